@@ -1,0 +1,1 @@
+//! Reads, prints and evaluates ClassAds. Knows nothing of pools.

@@ -1,0 +1,109 @@
+//! The program and its answer, as values.
+//!
+//! Each node takes exactly one of its offers. An offer puts slots into bins, and wants take
+//! slots out of them. The objective is the value of the wants served, less the cost of the slots
+//! that they use and of the offers taken.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::units::Size;
+
+/// An index into [`Problem::bins`].
+pub type BinId = usize;
+
+#[derive(Clone, Debug, Default)]
+pub struct Problem {
+    pub bins: Vec<Bin>,
+    pub wants: Vec<Want>,
+    /// The lists of items that packed offers choose from. Like nodes share one.
+    pub menus: Vec<Vec<Item>>,
+    /// Each node's offers. The first is to stay as it is: it is `Fixed`, and costs nothing.
+    pub nodes: Vec<Vec<Offer>>,
+    /// How many nodes may take an offer other than their first.
+    pub budget: usize,
+}
+
+/// Slots that no want can tell apart.
+#[derive(Clone, Debug, Default)]
+pub struct Bin {
+    /// Charged for each slot that a want uses. Never negative.
+    pub cost: f64,
+}
+
+/// Jobs that are worth the same and can use the same slots.
+#[derive(Clone, Debug)]
+pub struct Want {
+    pub count: u32,
+    /// For each job served.
+    pub value: f64,
+    /// Sorted.
+    pub bins: Arc<[BinId]>,
+    /// A parallel job: either `count` are served or none.
+    pub all_or_none: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Offer {
+    /// Never negative.
+    pub cost: f64,
+    pub supply: Supply,
+}
+
+#[derive(Clone, Debug)]
+pub enum Supply {
+    /// So many slots in each bin.
+    Fixed(Vec<(BinId, u32)>),
+    /// Any counts of the menu's items that fit the room together, within their bounds. The
+    /// lower bounds fit.
+    Pack { menu: usize, room: Size, bounds: Vec<Bounds> },
+}
+
+/// A kind of slot that a packed offer can make. Its size is not zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Item {
+    pub bin: BinId,
+    pub size: Size,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Bounds {
+    pub min: u32,
+    /// `u32::MAX` for no bound.
+    pub max: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Solution {
+    /// One for each node.
+    pub choices: Vec<Choice>,
+    pub objective: f64,
+    /// No solution has a greater objective.
+    pub bound: f64,
+    /// The backstop cut the search short, so another run may differ.
+    pub deadline_hit: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Choice {
+    /// An index into the node's offers.
+    pub offer: usize,
+    /// For a packed offer, the count of each item: the fewest that meet the lower bounds and
+    /// `uses`. Empty for a fixed one.
+    pub counts: Vec<u32>,
+    /// The wants that this node serves.
+    pub uses: Vec<Use>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Use {
+    pub want: usize,
+    pub bin: BinId,
+    pub count: u32,
+}
+
+/// The search is bounded by work done, so that it repeats. This is only the backstop.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub deadline: Duration,
+}
