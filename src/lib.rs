@@ -1,7 +1,25 @@
 //! Slotwright makes room for starved jobs in an HTCondor pool, without evicting any.
 #![allow(dead_code, unused_imports)]
 
+mod apply;
+
 mod classad;
+
+mod condor;
+
+mod control;
+
+mod diagnose;
+
+mod plan;
+
+mod policy;
+
+mod pool;
+
+mod report;
+
+mod sim;
 
 mod solve;
 

@@ -1,0 +1,155 @@
+//! A policy that has been read and checked.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::classad::{Expr, Scope};
+use crate::pool::{Layout, Mode, Node, SlotType};
+use crate::units::{Size, TypeName};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub control: Control,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Control {
+    /// Between polls.
+    pub interval: Duration,
+    /// A job counts once it has been idle this long.
+    pub min_wait: Duration,
+    /// Between reshapes of one node.
+    pub cooldown: Duration,
+    /// An unwanted layout goes home after this long.
+    pub restore_after: Duration,
+    /// A closure or hold that is not renewed ends after this long.
+    pub lease: Duration,
+    /// Room that stands ready and unclaimed for this long is released.
+    pub claim_within: Duration,
+    /// For each call to the pool.
+    pub timeout: Duration,
+    pub max_changing: Budget,
+    /// How many core-hours may stand idle to save one job an hour of waiting.
+    pub urgency: f64,
+}
+
+impl Default for Control {
+    fn default() -> Self {
+        let minutes = |count: u64| Duration::from_secs(60 * count);
+        Self {
+            interval: Duration::from_secs(30),
+            min_wait: minutes(2),
+            cooldown: minutes(10),
+            restore_after: minutes(30),
+            lease: minutes(10),
+            claim_within: minutes(10),
+            timeout: minutes(1),
+            max_changing: Budget::Percent(10.0),
+            urgency: 10.0,
+        }
+    }
+}
+
+/// How many nodes may be changing at once.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Budget {
+    Percent(f64),
+    Count(usize),
+}
+
+impl Budget {
+    pub fn of(self, nodes: usize) -> usize {
+        match self {
+            Self::Percent(percent) => (nodes as f64 * percent / 100.0).ceil() as usize,
+            Self::Count(count) => count,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub name: String,
+    /// `None` matches every node.
+    pub matches: Option<Expr>,
+    pub mode: Mode,
+    /// No two have the same size. Only a partitionable group may have none, and it then holds
+    /// room for jobs of any size.
+    pub types: Vec<SlotType>,
+    pub home: Home,
+    pub min: Layout,
+    pub max: BTreeMap<TypeName, u32>,
+}
+
+/// The layout that a node goes back to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Home {
+    /// The `min` counts, and then as many of the first type as fit.
+    #[default]
+    FirstType,
+    Layout(Layout),
+    /// Whatever the node has. A derived policy has no better idea.
+    AsFound,
+}
+
+impl Policy {
+    /// The index of the first group that matches the node.
+    pub fn group_of(&self, node: &Node) -> Option<usize> {
+        let scope = Scope { my: &node.ad, target: None, now: node.clock.0 };
+        self.groups.iter().position(|group| {
+            let holds = |expr| scope.eval(expr).is_ok_and(|value| value.is_true());
+            group.matches.as_ref().is_none_or(holds)
+        })
+    }
+}
+
+impl Group {
+    /// A group of every node, with no bounds.
+    pub fn new(name: &str, mode: Mode, types: Vec<SlotType>) -> Self {
+        Self {
+            name: name.to_owned(),
+            matches: None,
+            mode,
+            types,
+            home: Home::default(),
+            min: Layout::default(),
+            max: BTreeMap::new(),
+        }
+    }
+
+    pub fn max_of(&self, name: &TypeName) -> u32 {
+        self.max.get(name).copied().unwrap_or(u32::MAX)
+    }
+
+    /// The count of each type at home on a node of this size. Where the stated home is too large
+    /// for the node, it gets as much of it as fits, in the order of the types. A node that holds
+    /// none of that is filled with the first type that it does hold.
+    pub fn home_counts(&self, total: Size) -> Vec<u32> {
+        let mut counts = vec![0; self.types.len()];
+        let mut room = total;
+        let mut raise = |counts: &mut [u32], index: usize, wanted: u32| {
+            let kind = &self.types[index];
+            let more = wanted.min(self.max_of(&kind.name)).saturating_sub(counts[index]);
+            let more = more.min(kind.size.times_in(room));
+            counts[index] += more;
+            room -= kind.size * more;
+        };
+        for (index, kind) in self.types.iter().enumerate() {
+            raise(&mut counts, index, self.min.count(&kind.name));
+        }
+        for (index, kind) in self.types.iter().enumerate() {
+            let wanted = match &self.home {
+                Home::Layout(layout) => layout.count(&kind.name),
+                _ if index == 0 => u32::MAX,
+                _ => 0,
+            };
+            raise(&mut counts, index, wanted);
+        }
+        for index in 0..self.types.len() {
+            if counts.iter().all(|count| *count == 0) {
+                raise(&mut counts, index, u32::MAX);
+            }
+        }
+        counts
+    }
+}

@@ -1,0 +1,73 @@
+//! Idle jobs, by class.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::classad::Ad;
+use crate::units::{Kilobytes, Size, Time, UserName};
+
+/// A hash of what makes a class, the same from poll to poll and from one process to the next.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(transparent)]
+pub struct ClassKey(pub u64);
+
+/// One user's idle jobs that agree on every attribute that matching reads.
+#[derive(Clone, Debug, Default)]
+pub struct JobClass {
+    pub key: ClassKey,
+    /// The id of its oldest job, as `cluster.proc`.
+    pub example: String,
+    /// Only the attributes that matching reads.
+    pub ad: Arc<Ad>,
+    /// An index into [`super::Profiles::views`].
+    pub view: usize,
+    pub user: UserName,
+    /// Zero for what it does not ask for, but at least one core.
+    pub request: Size,
+    pub disk: Kilobytes,
+    /// How many became idle at each time, oldest first. Never empty.
+    pub arrivals: Vec<(Time, u32)>,
+    /// The longest that one has said it will run.
+    pub limit: Option<Duration>,
+    /// A parallel job is a class of its own, in which `arrivals` counts the slots that it needs.
+    pub parallel: Option<Parallel>,
+    /// What each job takes of the caps that it is charged to, by index into the snapshot's.
+    pub charges: Vec<(usize, f64)>,
+    /// The attributes that its side of a match reads and that the dump left out, if that is known.
+    pub unreadable: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parallel {
+    /// It runs only on nodes with this `DedicatedScheduler`, or with any where the ad does not say.
+    pub scheduler: Option<String>,
+}
+
+/// A concurrency limit or a group quota.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cap {
+    /// As a person would say it: `concurrency limit matlab`, `quota of group_physics`.
+    pub name: String,
+    /// How much of it is not in use.
+    pub room: f64,
+}
+
+impl JobClass {
+    pub fn count(&self) -> u32 {
+        self.idle_since(Time(i64::MAX))
+    }
+
+    /// How many were already idle at `time`.
+    pub fn idle_since(&self, time: Time) -> u32 {
+        let early = self.arrivals.iter().take_while(|(arrived, _)| *arrived <= time);
+        early.fold(0, |sum, (_, count)| sum.saturating_add(*count))
+    }
+
+    pub fn oldest(&self) -> Time {
+        self.arrivals.first().map_or(Time(0), |(arrived, _)| *arrived)
+    }
+}

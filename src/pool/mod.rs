@@ -1,0 +1,58 @@
+//! A pool as typed values, and the two traits that are the only way to one.
+
+mod access;
+mod gate;
+mod job;
+mod layout;
+mod node;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use access::*;
+pub use gate::*;
+pub use job::*;
+pub use layout::*;
+pub use node::*;
+
+use crate::classad::Ad;
+use crate::units::{Time, UserName};
+
+/// One moment of a pool.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub now: Time,
+    /// Sorted by name.
+    pub nodes: Vec<Arc<Node>>,
+    /// The idle jobs that want a slot, in an order that does not depend on the source's.
+    pub classes: Vec<Arc<JobClass>>,
+    /// Jobs that were put on hold for passing their memory. They are reported, but are not demand.
+    pub held_over_memory: u32,
+    pub profiles: Arc<Profiles>,
+    /// Effective priorities, where lower is better. Empty if they cannot be had.
+    pub priorities: BTreeMap<UserName, f64>,
+    /// The concurrency limits and group quotas that idle jobs are charged to.
+    pub caps: Vec<Cap>,
+    /// The schedds that did not answer, each with the cause. While there are any, a job that is
+    /// not in `classes` may still be waiting.
+    pub unheard: Vec<String>,
+}
+
+/// An index into [`Profiles::ads`].
+pub type ProfileId = usize;
+
+/// The pool's slots as matching sees them, each kind once.
+#[derive(Clone, Debug, Default)]
+pub struct Profiles {
+    /// A slot's ad as it would be when unclaimed, with our own gate set aside. Its `Requirements`
+    /// is the slot's whole side of a match. Whoever evaluates one supplies `Cpus`, `Memory`,
+    /// `GPUs`, `Disk` and their `TotalSlot` twins, so slots that differ only in those share one.
+    pub ads: Vec<Arc<Ad>>,
+    /// For each set of attributes that some class reads: for each profile, the first profile
+    /// that agrees with it on all of them. One job that names a machine thus makes every node
+    /// distinct for itself alone.
+    pub views: Vec<Vec<ProfileId>>,
+    /// Equal in two snapshots only if a class with the same key matches the same in both. It
+    /// covers the time where an expression reads the clock.
+    pub fingerprint: u64,
+}

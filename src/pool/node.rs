@@ -1,0 +1,144 @@
+//! Nodes and their slots.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Gate, Layout, Lease, Mode, ProfileId, SlotType};
+use crate::classad::Ad;
+use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
+
+/// A slot's `SlotID`. A dynamic slot has its parent's.
+pub type SlotId = u32;
+
+/// One startd.
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub name: NodeName,
+    /// What the admin gave HTCondor. On an overlay node it is the hardware, not the inflated sum.
+    pub total: Size,
+    pub disk: Kilobytes,
+    /// Sorted by id, each parent before its dynamic slots. An overlay's closed slots are here too.
+    pub slots: Vec<Slot>,
+    /// One of its slots' ads, for a group's `match`.
+    pub ad: Arc<Ad>,
+    /// The node's own clock when it made its newest ad.
+    pub clock: Time,
+    /// When the startd started, on its own clock. Only the collector's ads tell.
+    pub started: Option<Time>,
+    pub enrolment: Enrolment,
+    pub drain: Option<Drain>,
+    /// Why the node must be left alone whatever its slots are doing: it opts out, is offline, or
+    /// some of its ads are missing.
+    pub off_limits: Option<String>,
+    /// Its `DedicatedScheduler`.
+    pub dedicated: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Enrolment {
+    #[default]
+    None,
+    /// Our file is installed, but it is not safe to steer: the reason, with its mend.
+    Broken(String),
+    Enrolled(Arc<Gate>),
+}
+
+/// A `condor_drain` in force.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Drain {
+    /// The fence that comes before our restart.
+    Ours,
+    /// An admin's or `condor_defrag`'s, with the reason that they gave.
+    Theirs(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Slot {
+    pub id: SlotId,
+    pub kind: SlotKind,
+    /// For a partitionable slot, what is left of it.
+    pub size: Size,
+    pub disk: Kilobytes,
+    pub state: SlotState,
+    /// On the node's clock: when its job started, or else when it entered its state.
+    pub since: Time,
+    pub profile: ProfileId,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SlotKind {
+    #[default]
+    Static,
+    Partitionable {
+        whole: Size,
+    },
+    Dynamic,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum SlotState {
+    /// Unclaimed.
+    #[default]
+    Free,
+    /// Claimed, whether or not a job is running at this instant.
+    Busy(Tenant),
+    /// Any other state, by HTCondor's name for it: Owner, Matched, Preempting, Backfill, Drained.
+    Other(Arc<str>),
+}
+
+/// Who has claimed a slot.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tenant {
+    pub user: UserName,
+    /// What the job asked for, or the slot's size where the ad does not say.
+    pub request: Size,
+    /// The longest that the job has said it will run.
+    pub limit: Option<Duration>,
+}
+
+impl Slot {
+    pub fn is_free(&self) -> bool {
+        matches!(self.state, SlotState::Free)
+    }
+
+    pub fn tenant(&self) -> Option<&Tenant> {
+        match &self.state {
+            SlotState::Busy(tenant) => Some(tenant),
+            _ => None,
+        }
+    }
+}
+
+impl Node {
+    pub fn gate(&self) -> Option<&Gate> {
+        match &self.enrolment {
+            Enrolment::Enrolled(gate) => Some(gate),
+            _ => None,
+        }
+    }
+
+    /// The lease in the node's setting, which may have run out.
+    pub fn lease(&self) -> Option<&Lease> {
+        self.gate()?.setting.lease.as_ref()
+    }
+
+    /// False only for the slots of an overlay that are outside its open set.
+    pub fn is_open(&self, slot: &Slot) -> bool {
+        self.gate()
+            .is_none_or(|gate| gate.mode != Mode::Overlay || gate.setting.open.contains(&slot.id))
+    }
+
+    /// The static slots that make up the node's layout.
+    pub fn laid_out(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().filter(|slot| slot.kind == SlotKind::Static && self.is_open(slot))
+    }
+
+    pub fn layout(&self, types: &[SlotType]) -> Layout {
+        Layout::of_sizes(self.laid_out().map(|slot| slot.size), types)
+    }
+
+    /// No slot is claimed, or in any state but Unclaimed.
+    pub fn is_idle(&self) -> bool {
+        self.slots.iter().all(|slot| slot.is_free() && slot.kind != SlotKind::Dynamic)
+    }
+}
