@@ -5,6 +5,8 @@ mod apply;
 
 mod classad;
 
+mod cli;
+
 mod condor;
 
 mod control;
@@ -24,3 +26,5 @@ mod sim;
 mod solve;
 
 mod units;
+
+pub use cli::main;

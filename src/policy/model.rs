@@ -1,11 +1,11 @@
 //! A policy that has been read and checked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::classad::{Expr, Scope};
-use crate::pool::{Layout, Mode, Node, SlotType};
-use crate::units::{Size, TypeName};
+use crate::pool::{Layout, Mode, Node, SlotKind, SlotType};
+use crate::units::{NodeName, Size, TypeName};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
@@ -72,6 +72,7 @@ pub struct Group {
     pub name: String,
     /// `None` matches every node.
     pub matches: Option<Expr>,
+    pub members: Members,
     pub mode: Mode,
     /// No two have the same size. Only a partitionable group may have none, and it then holds
     /// room for jobs of any size.
@@ -79,6 +80,26 @@ pub struct Group {
     pub home: Home,
     pub min: Layout,
     pub max: BTreeMap<TypeName, u32>,
+}
+
+/// Narrows a group that no `[[group]]` table describes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Members {
+    #[default]
+    Any,
+    /// The nodes that are in the group's mode already.
+    InMode,
+    Named(BTreeSet<NodeName>),
+}
+
+/// The mode that a node is in: its gate's, or else what its slots show.
+pub fn mode_of(node: &Node) -> Mode {
+    let partitionable = || node.slots.iter().any(|slot| slot.kind != SlotKind::Static);
+    match node.gate() {
+        Some(gate) => gate.mode,
+        None if partitionable() => Mode::Partitionable,
+        None => Mode::Static,
+    }
 }
 
 /// The layout that a node goes back to.
@@ -98,7 +119,12 @@ impl Policy {
         let scope = Scope { my: &node.ad, target: None, now: node.clock.0 };
         self.groups.iter().position(|group| {
             let holds = |expr| scope.eval(expr).is_ok_and(|value| value.is_true());
-            group.matches.as_ref().is_none_or(holds)
+            let member = match &group.members {
+                Members::Any => true,
+                Members::InMode => mode_of(node) == group.mode,
+                Members::Named(names) => names.contains(&node.name),
+            };
+            member && group.matches.as_ref().is_none_or(holds)
         })
     }
 }
@@ -109,6 +135,7 @@ impl Group {
         Self {
             name: name.to_owned(),
             matches: None,
+            members: Members::default(),
             mode,
             types,
             home: Home::default(),

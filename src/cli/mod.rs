@@ -1,0 +1,133 @@
+//! The command line: one file for each command, and the frame that they share.
+
+mod common;
+mod error;
+mod generate;
+mod logging;
+
+// demo
+
+// plan
+
+// run
+
+// explain
+
+// node-config
+
+// doctor
+
+// init
+
+// snapshot
+
+// source
+
+// simulate
+
+// release
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use error::Error;
+
+const AFTER_HELP: &str = "\
+Examples:
+  slotwright demo                        watch it work on a simulated pool
+  slotwright plan                        see what it would do; needs only READ
+  slotwright explain 1234.0              ask why a job waits
+  slotwright init -o policy.toml         write a policy fitted to the pool
+  slotwright run --policy policy.toml    run the controller
+
+Results go to stdout and logs to stderr. The exit status is 0 for success,
+1 for a failure at run time, and 2 for bad usage or input.";
+
+/// Makes room for starved jobs in an HTCondor pool, without evicting any
+#[derive(Parser)]
+#[command(name = "slotwright", version, after_help = AFTER_HELP, max_term_width = 80)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Args,
+}
+
+// Each command's help is the doc comment of its `Args`.
+#[derive(Subcommand)]
+enum Command {
+    // demo
+
+    // plan
+
+    // run
+
+    // explain
+
+    // node-config
+
+    // doctor
+
+    // init
+
+    // snapshot
+
+    // simulate
+
+    // release
+
+    // generated
+    Completions(generate::Completions),
+    Man(generate::Man),
+    Schema(generate::Schema),
+}
+
+impl Command {
+    async fn run(self) -> Result<(), Error> {
+        match self {
+            // demo
+
+            // plan
+
+            // run
+
+            // explain
+
+            // node-config
+
+            // doctor
+
+            // init
+
+            // snapshot
+
+            // simulate
+
+            // release
+
+            // generated
+            Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
+            Self::Schema(args) => args.run(),
+        }
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.logging.start();
+    match execute(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => error.report(cli.logging.log_format),
+    }
+}
+
+fn execute(command: Command) -> Result<(), Error> {
+    let runtime = tokio::runtime::Runtime::new().map_err(Error::failure)?;
+    let result = runtime.block_on(command.run());
+    // Dropping the runtime would wait for work that was abandoned, such as a solve cut off by a signal.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,84 @@
+//! Checks the `[control]` table and fills in its defaults.
+
+use std::time::Duration;
+
+use super::Control;
+use super::error::{Mistake, quoted};
+use super::file::{ControlTable, Field};
+use super::quantity::{parse_budget, parse_duration};
+use crate::units::roughly;
+
+/// A lease is renewed at a poll. With fewer polls than this in it, one slow poll would let small
+/// jobs into room that took hours to clear.
+const POLLS_IN_A_LEASE: u32 = 3;
+
+/// A lease's end is told in whole seconds, so a shorter one could be over as it is written.
+const SHORTEST_LEASE: Duration = Duration::from_secs(2);
+
+/// Guards against a zero, which would poll without pause or fail every call.
+const SHORTEST_SPAN: Duration = Duration::from_millis(10);
+
+pub fn read(table: &ControlTable) -> Result<Control, Mistake> {
+    let default = Control::default();
+    let any = |field| duration(field, Duration::ZERO);
+    let (interval, lease) = pace(table, &default)?;
+    let max_changing = table.max_changing.as_ref().map(|field| {
+        field.read(parse_budget, "write a percentage, as in \"10%\", or a count, as in 3")
+    });
+    Ok(Control {
+        interval,
+        lease,
+        min_wait: any(&table.min_wait)?.unwrap_or(default.min_wait),
+        cooldown: any(&table.cooldown)?.unwrap_or(default.cooldown),
+        restore_after: any(&table.restore_after)?.unwrap_or(default.restore_after),
+        claim_within: duration(&table.claim_within, SHORTEST_SPAN)?.unwrap_or(default.claim_within),
+        timeout: duration(&table.timeout, SHORTEST_SPAN)?.unwrap_or(default.timeout),
+        max_changing: max_changing.transpose()?.unwrap_or(default.max_changing),
+        urgency: table.urgency.as_ref().map(urgency).transpose()?.unwrap_or(default.urgency),
+    })
+}
+
+/// The interval and the lease. Where only one is stated, the other's default gives way to it.
+fn pace(table: &ControlTable, default: &Control) -> Result<(Duration, Duration), Mistake> {
+    let stated_interval = duration(&table.interval, SHORTEST_SPAN)?;
+    let stated_lease = duration(&table.lease, SHORTEST_LEASE)?;
+    let interval = stated_interval.unwrap_or_else(|| {
+        default.interval.min(stated_lease.unwrap_or(default.lease) / POLLS_IN_A_LEASE)
+    });
+    let least = interval * POLLS_IN_A_LEASE;
+    let lease = stated_lease.unwrap_or(default.lease.max(least));
+    match &table.lease {
+        Some(field) if lease < least => Err(field.mistake(
+            format!(
+                "a lease of {} could run out between polls that are {} apart",
+                roughly(lease),
+                humantime::format_duration(interval)
+            ),
+            format!(
+                "make `lease` at least \"{}\", or shorten `interval`",
+                humantime::format_duration(least)
+            ),
+        )),
+        _ => Ok((interval, lease)),
+    }
+}
+
+fn duration(field: &Option<Field>, least: Duration) -> Result<Option<Duration>, Mistake> {
+    let Some(field) = field else { return Ok(None) };
+    let span = field.read(parse_duration, "write it as in \"90s\", \"10m\" or \"1h 30m\"")?;
+    if span < least {
+        let help = format!("make it at least \"{}\"", humantime::format_duration(least));
+        return Err(field.mistake("this is too short", help));
+    }
+    Ok(Some(span))
+}
+
+fn urgency(field: &Field) -> Result<f64, Mistake> {
+    /// Beyond this the solver's costs vanish in rounding beside its rewards.
+    const MOST: f64 = 1e6;
+    let parse = |text: &str| match text.trim().parse() {
+        Ok(urgency) if urgency > 0.0 && urgency <= MOST => Ok(urgency),
+        _ => Err(format!("`urgency` cannot be {}", quoted(text))),
+    };
+    field.read(parse, &format!("write a number above 0 and up to {MOST}"))
+}
