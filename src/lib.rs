@@ -13,6 +13,8 @@ mod control;
 
 mod diagnose;
 
+mod input;
+
 mod plan;
 
 mod policy;

@@ -1,0 +1,325 @@
+//! Evaluates an expression in a match between two ads, within bounds on depth and work.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use super::expr::{Kind, Op};
+use super::lexer::excerpt;
+use super::value::{List, Place, Record};
+use super::{Ad, Expr, Name, Value, functions, limits, operators};
+
+/// What an expression can see. An unscoped name is looked up in `my`, then in `target`.
+#[derive(Clone, Copy, Debug)]
+pub struct Scope<'a> {
+    pub my: &'a Ad,
+    pub target: Option<&'a Ad>,
+    /// Seconds since the epoch, for `time()` and `CurrentTime`.
+    pub now: i64,
+}
+
+/// HTCondor may have a value for the expression, but we cannot tell which.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("{0}")]
+pub struct Unknown(Arc<str>);
+
+impl Unknown {
+    pub(super) fn because(reason: impl std::fmt::Display) -> Unknown {
+        Unknown(reason.to_string().into())
+    }
+
+    fn too_deep() -> Unknown {
+        Unknown::because(format_args!(
+            "evaluation goes deeper than the limit of {} levels",
+            limits::EVAL_DEPTH
+        ))
+    }
+}
+
+pub(super) type Outcome = Result<Value, Unknown>;
+
+impl Scope<'_> {
+    pub fn eval(&self, expr: &Expr) -> Result<Value, Unknown> {
+        self.start(|context| context.eval(expr))
+    }
+
+    /// Evaluates an attribute of `my`, which is undefined if `my` lacks it.
+    pub fn attr(&self, name: impl Into<Name>) -> Result<Value, Unknown> {
+        let name = name.into();
+        match self.my.get(name) {
+            Some(expr) => {
+                self.start(|context| context.attribute(context.place, self.my, name, expr))
+            }
+            None => Ok(Value::Undefined),
+        }
+    }
+
+    fn start(&self, work: impl FnOnce(&Context) -> Outcome) -> Outcome {
+        let run = Run {
+            scope: *self,
+            steps: Cell::new(limits::EVAL_STEPS),
+            room: Cell::new(limits::EVAL_DEPTH),
+        };
+        work(&Context { run: &run, place: &MY, active: None })
+    }
+}
+
+static MY: Place = Place { in_target: false, nested: None };
+static TARGET: Place = Place { in_target: true, nested: None };
+
+fn top(in_target: bool) -> &'static Place {
+    if in_target { &TARGET } else { &MY }
+}
+
+/// What is left of one evaluation's bounds.
+struct Run<'a> {
+    scope: Scope<'a>,
+    steps: Cell<usize>,
+    room: Cell<usize>,
+}
+
+/// The attributes under evaluation, linked through the stack so that finding a cycle allocates nothing.
+struct Active<'a> {
+    ad: &'a Ad,
+    name: Name,
+    outer: Option<&'a Active<'a>>,
+}
+
+pub(super) struct Context<'a> {
+    run: &'a Run<'a>,
+    place: &'a Place,
+    active: Option<&'a Active<'a>>,
+}
+
+impl Record {
+    fn inside(self: &Arc<Record>) -> Place {
+        Place { in_target: self.place.in_target, nested: (!self.top).then(|| self.clone()) }
+    }
+}
+
+impl Context<'_> {
+    pub fn now(&self) -> i64 {
+        self.run.scope.now
+    }
+
+    /// Levels of depth left.
+    pub fn room(&self) -> usize {
+        self.run.room.get()
+    }
+
+    pub fn spend(&self, steps: usize) -> Result<(), Unknown> {
+        let Some(left) = self.run.steps.get().checked_sub(steps) else {
+            return Err(Unknown::because(format_args!(
+                "evaluation takes more than the limit of {} steps",
+                limits::EVAL_STEPS
+            )));
+        };
+        self.run.steps.set(left);
+        Ok(())
+    }
+
+    pub fn eval(&self, expr: &Expr) -> Outcome {
+        self.spend(1)?;
+        let room = self.room();
+        self.run.room.set(room.checked_sub(1).ok_or_else(Unknown::too_deep)?);
+        let outcome = match expr.kind() {
+            Kind::Literal(value) => Ok(value.clone()),
+            Kind::Attr(name) => self.unscoped(*name),
+            Kind::My(name) => self.scoped(self.place, *name),
+            Kind::Target(name) => self.scoped(top(!self.place.in_target), *name),
+            Kind::Absolute(name) => self.scoped(top(self.place.in_target), *name),
+            Kind::Select(base, name) => self.eval(base).and_then(|base| self.select(&base, *name)),
+            Kind::Index(base, index) => self.index(base, index),
+            Kind::Paren(inner) => self.eval(inner),
+            Kind::Unary(op, operand) => {
+                self.eval(operand).map(|value| operators::unary(*op, value))
+            }
+            Kind::Chain(first, rest) => self.chain(first, rest),
+            Kind::Conditional(test, yes, no) => self.choose(test, yes, no),
+            Kind::Call(name, args) => functions::call(self, *name, args),
+            Kind::List(items) => self.list(items.iter().map(|item| self.eval(item)), Some(expr)),
+            Kind::Ad(ad) => Ok(self.nest(ad.clone())),
+            Kind::Unreadable(text) => Err(unreadable(text)),
+        };
+        self.run.room.set(room);
+        outcome
+    }
+
+    /// Evaluates `expr` as if it stood inside `record`.
+    pub fn eval_in(&self, record: &Arc<Record>, expr: &Expr) -> Outcome {
+        Context { place: &record.inside(), ..*self }.eval(expr)
+    }
+
+    /// `ad` as a value that is nested here.
+    pub fn nest(&self, ad: Arc<Ad>) -> Value {
+        Value::Ad(Arc::new(Record { ad, place: self.place.clone(), top: false }))
+    }
+
+    pub fn choose(&self, test: &Expr, yes: &Expr, no: &Expr) -> Outcome {
+        match self.eval(test)? {
+            Value::Undefined => Ok(Value::Undefined),
+            test => test.truth().map_or(Ok(Value::Error), |b| self.eval(if b { yes } else { no })),
+        }
+    }
+
+    pub fn list(&self, items: impl Iterator<Item = Outcome>, source: Option<&Expr>) -> Outcome {
+        let mut values = Vec::new();
+        for item in items {
+            values.push(item?);
+        }
+        let list = Value::List(List::new(values, source.cloned()));
+        if list.nesting() > limits::NESTING {
+            return Err(Unknown::too_deep());
+        }
+        self.spend(list.weight()).map(|()| list)
+    }
+
+    fn chain(&self, first: &Expr, rest: &[(Op, Expr)]) -> Outcome {
+        let mut left = self.eval(first)?;
+        for (op, operand) in rest {
+            // Only operators that stand alone at their precedence can cut a chain short.
+            if let Some(settled) = operators::short_circuit(*op, &left) {
+                return Ok(settled);
+            }
+            let right = self.eval(operand)?;
+            if let (Value::Str(_), Value::Str(_)) = (&left, &right) {
+                self.spend(left.weight().min(right.weight()) - 1)?;
+            }
+            left = operators::binary(*op, &left, &right);
+        }
+        Ok(left)
+    }
+
+    fn ad_at<'p>(&'p self, place: &'p Place) -> Option<&'p Ad> {
+        match &place.nested {
+            Some(record) => Some(&record.ad),
+            None if place.in_target => self.run.scope.target,
+            None => Some(self.run.scope.my),
+        }
+    }
+
+    /// Looks in the ad at `place`, then in each ad around it.
+    fn find<'p>(
+        &'p self,
+        mut place: &'p Place,
+        name: Name,
+    ) -> Option<(&'p Place, &'p Ad, &'p Expr)> {
+        loop {
+            let ad = self.ad_at(place)?;
+            if let Some(expr) = ad.get(name) {
+                return Some((place, ad, expr));
+            }
+            place = &place.nested.as_ref()?.place;
+        }
+    }
+
+    /// The expression that a plain reference stands for.
+    pub fn definition(&self, reference: &Expr) -> Option<&Expr> {
+        let found = match *reference.kind() {
+            Kind::Attr(name) => self.find(self.place, name).or_else(|| self.fall_through(name)),
+            Kind::My(name) => self.find(self.place, name),
+            Kind::Target(name) => self.find(top(!self.place.in_target), name),
+            _ => None,
+        };
+        found.map(|(_, _, expr)| expr)
+    }
+
+    /// Only an expression outside any nested ad sees the other ad's names unscoped.
+    fn fall_through(&self, name: Name) -> Option<(&Place, &Ad, &Expr)> {
+        if self.place.nested.is_some() || name.is("CurrentTime") {
+            None
+        } else {
+            self.find(top(!self.place.in_target), name)
+        }
+    }
+
+    fn unscoped(&self, name: Name) -> Outcome {
+        match self.find(self.place, name).or_else(|| self.fall_through(name)) {
+            Some((place, ad, expr)) => self.attribute(place, ad, name, expr),
+            None => Ok(self.predefined(self.place, name)),
+        }
+    }
+
+    fn scoped(&self, place: &Place, name: Name) -> Outcome {
+        match self.find(place, name) {
+            Some((place, ad, expr)) => self.attribute(place, ad, name, expr),
+            None => Ok(self.predefined(place, name)),
+        }
+    }
+
+    fn attribute(&self, place: &Place, ad: &Ad, name: Name, expr: &Expr) -> Outcome {
+        if let Kind::Literal(value) = expr.kind() {
+            return Ok(value.clone());
+        }
+        let mut under_way = std::iter::successors(self.active, |active| active.outer);
+        if under_way.any(|active| active.name == name && std::ptr::eq(active.ad, ad)) {
+            return Ok(Value::Undefined);
+        }
+        Context { run: self.run, place, active: Some(&Active { ad, name, outer: self.active }) }
+            .eval(expr)
+    }
+
+    /// The value of a name that no ad in reach defines.
+    fn predefined(&self, place: &Place, name: Name) -> Value {
+        let named = if self.ad_at(place).is_none() {
+            None
+        } else if name.is("CurrentTime") {
+            return Value::Int(self.now());
+        } else if name.is("my") || name.is("self") {
+            Some(place)
+        } else if name.is("target") || name.is("other") {
+            Some(top(!place.in_target))
+        } else if name.is("parent") {
+            place.nested.as_ref().map(|record| &record.place)
+        } else {
+            (name.is("root") || name.is("toplevel")).then(|| top(place.in_target))
+        };
+        let record = named.and_then(|place| match &place.nested {
+            Some(record) => Some(record.clone()),
+            None => Some(Arc::new(Record {
+                ad: Arc::new(self.ad_at(place)?.clone()),
+                place: place.clone(),
+                top: true,
+            })),
+        });
+        record.map_or(Value::Undefined, Value::Ad)
+    }
+
+    fn select(&self, base: &Value, name: Name) -> Outcome {
+        match base {
+            Value::Undefined => Ok(Value::Undefined),
+            Value::Ad(record) => self.scoped(&record.inside(), name),
+            Value::List(items) => self.select_each(items, name),
+            _ => Ok(Value::Error),
+        }
+    }
+
+    fn select_each(&self, items: &[Value], name: Name) -> Outcome {
+        let room = self.room();
+        self.run.room.set(room.checked_sub(2).ok_or_else(Unknown::too_deep)?);
+        let outcome = self.list(items.iter().map(|item| self.select(item, name)), None);
+        self.run.room.set(room);
+        outcome
+    }
+
+    fn index(&self, base: &Expr, index: &Expr) -> Outcome {
+        let (base, index) = (self.eval(base)?, self.eval(index)?);
+        match (&base, &index) {
+            (Value::Error, _) | (_, Value::Error) => Ok(Value::Error),
+            (Value::Undefined, _) | (_, Value::Undefined) => Ok(Value::Undefined),
+            (Value::List(items), &Value::Int(i)) => Ok(usize::try_from(i)
+                .ok()
+                .and_then(|i| items.get(i))
+                .cloned()
+                .unwrap_or(Value::Error)),
+            (Value::Ad(record), Value::Str(text)) => match Name::existing(text) {
+                Some(name) if record.ad.get(name).is_some() => self.select(&base, name),
+                _ => Ok(Value::Undefined),
+            },
+            _ => Ok(Value::Error),
+        }
+    }
+}
+
+fn unreadable(text: &str) -> Unknown {
+    Unknown::because(format_args!("the expression `{}` cannot be parsed", excerpt(text)))
+}

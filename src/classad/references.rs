@@ -1,0 +1,85 @@
+//! Finds what an expression's value can depend on, without evaluating it.
+
+use rustc_hash::FxHashSet;
+
+use super::expr::Kind;
+use super::lexer::Escapes;
+use super::{Expr, Name, Value, limits, parser};
+
+/// The ad in which a reference is looked up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Side {
+    My,
+    Target,
+    /// MY if it has the attribute, otherwise TARGET.
+    Unscoped,
+}
+
+impl Expr {
+    /// Every attribute named, once each, in order of appearance. A name that is computed, as in
+    /// `eval(strcat(...))`, cannot be found.
+    pub fn references(&self) -> Vec<(Side, Name)> {
+        let mut seen = FxHashSet::default();
+        let mut all = Vec::new();
+        walk(self, 0, &mut |kind| all.extend(reference(kind).filter(|&found| seen.insert(found))));
+        all
+    }
+
+    /// Whether the expression itself reads the clock. The attributes that it refers to may too.
+    pub fn depends_on_time(&self) -> bool {
+        let mut found = false;
+        walk(self, 0, &mut |kind| {
+            found |= match kind {
+                Kind::Call(name, args) => {
+                    args.is_empty()
+                        && ["time", "currentTime", "dayTime", "absTime", "formatTime", "splitTime"]
+                            .iter()
+                            .any(|f| name.is(f))
+                }
+                _ => reference(kind).is_some_and(|(_, name)| name.is("CurrentTime")),
+            }
+        });
+        found
+    }
+}
+
+fn scope_named(name: Name) -> Option<Side> {
+    if name.is("target") || name.is("other") {
+        Some(Side::Target)
+    } else {
+        ["my", "self", "parent"].iter().any(|word| name.is(word)).then_some(Side::My)
+    }
+}
+
+fn reference(kind: &Kind) -> Option<(Side, Name)> {
+    let side = |base: &Expr| match base.without_parens().kind() {
+        Kind::Attr(name) => scope_named(*name),
+        _ => None,
+    };
+    match kind {
+        Kind::Attr(name) => scope_named(*name).is_none().then_some((Side::Unscoped, *name)),
+        Kind::My(name) | Kind::Absolute(name) => Some((Side::My, *name)),
+        Kind::Target(name) => Some((Side::Target, *name)),
+        Kind::Select(base, name) => Some((side(base)?, *name)),
+        Kind::Index(base, index) => {
+            Some((side(base)?, Name::bounded(index.as_literal()?.as_str()?).ok()?))
+        }
+        _ => None,
+    }
+}
+
+fn walk(expr: &Expr, depth: usize, visit: &mut dyn FnMut(&Kind)) {
+    visit(expr.kind());
+    if let Some(inner) = evaluated_text(expr.kind(), depth) {
+        walk(&inner, depth + 1, visit);
+    }
+    expr.kind().for_each_child(|child| walk(child, depth + 1, visit));
+}
+
+fn evaluated_text(kind: &Kind, depth: usize) -> Option<Expr> {
+    let Kind::Call(name, args) = kind else { return None };
+    let Value::Str(text) = args.first().filter(|_| name.is("eval"))?.as_literal()? else {
+        return None;
+    };
+    parser::parse(&text, Escapes::New, limits::NESTING.saturating_sub(depth)).ok()
+}
