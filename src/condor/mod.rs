@@ -1,1 +1,5 @@
 //! condor
+
+pub mod read;
+
+pub mod tools;

@@ -1,0 +1,134 @@
+//! What the negotiator knows: user priorities, and the room under each limit and quota.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::classes::Draft;
+use super::fields::Fields;
+use super::queue::IDLE;
+use crate::classad::Ad;
+use crate::pool::Cap;
+use crate::units::{Time, UserName};
+
+/// A refusal older than this, ten of the negotiator's usual cycles, says nothing about now.
+pub const REFUSAL_LIFE_S: i64 = 600;
+
+/// All of it is optional. Limits and groups are named in lower case, as the negotiator ignores case.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Accounting {
+    pub priorities: BTreeMap<UserName, f64>,
+    /// The room under each concurrency limit.
+    pub limits: BTreeMap<String, f64>,
+    /// The groups that have a quota, or that may negotiate outside of one.
+    pub groups: BTreeMap<String, Quota>,
+    /// The cores left under each user's ceiling.
+    pub ceilings: BTreeMap<UserName, f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quota {
+    /// The cores left to a group that takes no surplus.
+    Room(f64),
+    /// Its jobs also compete with those of no group, so no quota above it binds them either.
+    Regroups,
+}
+
+impl Accounting {
+    /// From one ad for each user and group, as the accountant reports them.
+    pub fn of_records(records: &[Ad]) -> Self {
+        let mut all = Self::default();
+        for ad in records {
+            let Some(name) = ad.text("Name") else { continue };
+            let number = |name| ad.value(name).as_f64().filter(|number| number.is_finite());
+            let used = number("HierWeightedResourcesUsed").or(number("WeightedResourcesUsed"));
+            let room = |most: f64| (most - used.unwrap_or(0.0)).max(0.0);
+            if !ad.flag("IsAccountingGroup") {
+                let user = UserName::from(&*name);
+                let ceiling = number("Ceiling").filter(|ceiling| *ceiling > 0.0);
+                all.ceilings.extend(ceiling.map(|ceiling| (user.clone(), room(ceiling))));
+                all.priorities.extend(number("Priority").filter(|p| *p > 0.0).map(|p| (user, p)));
+                continue;
+            }
+            let quota = match ad.text("SurplusPolicy").as_deref() {
+                Some("no") => number("SubtreeQuota").map(|quota| Quota::Room(room(quota))),
+                Some("regroup") => Some(Quota::Regroups),
+                _ => None,
+            };
+            all.groups.extend(quota.map(|quota| (name.to_lowercase(), quota)));
+        }
+        all
+    }
+
+    /// Takes a limit that is not otherwise known as full if it lately refused one of `jobs`.
+    pub fn learn_refusals(&mut self, jobs: &[Ad], now: Time) {
+        for ad in jobs {
+            let Some(reason) = ad.text("LastRejMatchReason") else { continue };
+            let names = reason.trim().strip_prefix("concurrency limit ");
+            let Some(names) = names.and_then(|rest| rest.strip_suffix(" reached")) else {
+                continue;
+            };
+            let fresh = |time: Time| time.0 >= now.0.saturating_sub(REFUSAL_LIFE_S);
+            if ad.integer("JobStatus") == Some(IDLE)
+                && ad.time("LastRejMatchTime").is_some_and(fresh)
+            {
+                for (name, _) in limits_in(names) {
+                    self.limits.entry(name).or_insert(0.0);
+                }
+            }
+        }
+    }
+
+    /// Sets each class's charges, and returns the caps that they point to.
+    pub(super) fn charge(&self, drafts: &mut [Draft]) -> Vec<Cap> {
+        let mut caps: Vec<Cap> = Vec::new();
+        let mut places = BTreeMap::new();
+        for draft in drafts {
+            for (cap, amount) in self.caps_of(draft) {
+                let place = *places.entry(cap.name.clone()).or_insert(caps.len());
+                caps.extend((place == caps.len()).then_some(cap));
+                match draft.class.charges.iter_mut().find(|(charged, _)| *charged == place) {
+                    Some((_, sum)) => *sum += amount,
+                    None => draft.class.charges.push((place, amount)),
+                }
+            }
+        }
+        caps
+    }
+
+    fn caps_of(&self, draft: &Draft) -> Vec<(Cap, f64)> {
+        let mut caps = Vec::new();
+        for (name, amount) in limits_in(draft.limits.as_deref().unwrap_or_default()) {
+            if let Some(&room) = self.limits.get(&name) {
+                caps.push((Cap { name: format!("concurrency limit {name}"), room }, amount));
+            }
+        }
+        // Quotas and ceilings count `SlotWeight`, which is cores unless a site says otherwise.
+        let (user, cores) = (&draft.class.user, f64::from(draft.class.request.cpus.0));
+        if let Some(&room) = self.ceilings.get(user) {
+            caps.push((Cap { name: format!("ceiling of {user}"), room }, cores));
+        }
+        let path = user.as_str().split('@').next().unwrap_or_default().to_lowercase();
+        for group in path.rmatch_indices('.').map(|(end, _)| &path[..end]) {
+            match self.groups.get(group) {
+                Some(&Quota::Room(room)) => {
+                    caps.push((Cap { name: format!("quota of {group}"), room }, cores));
+                }
+                Some(Quota::Regroups) => break,
+                None => {}
+            }
+        }
+        caps
+    }
+}
+
+/// The names and amounts in a list such as `matlab, db.main:2`.
+pub fn limits_in(list: &str) -> impl Iterator<Item = (String, f64)> {
+    list.split([',', ' ']).filter(|item| !item.is_empty()).map(|item| {
+        let (name, amount) = item.split_once(':').unwrap_or((item, "1"));
+        let amount = amount.parse().ok().filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
+        (name.to_lowercase(), amount.unwrap_or(1.0))
+    })
+}

@@ -1,0 +1,158 @@
+//! Finds the part of an ad that matching can read, and tells when two such parts match alike.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::classad::{Ad, Expr, Name, Scope, Side, Value};
+use crate::units::Time;
+
+pub type Names = BTreeSet<Name>;
+
+/// The same in every process, unlike the hashes of the maps.
+pub fn stable_hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// What is known of an expression without evaluating it.
+pub struct Facts {
+    pub references: Vec<(Side, Name)>,
+    /// It builds an attribute's name as it runs, so `references` is not all that it reads.
+    pub computes_names: bool,
+    clock: bool,
+    hash: u64,
+}
+
+/// What an ad's part in a match comes to.
+#[derive(Default)]
+pub struct Digest {
+    /// Equal for ads that match alike.
+    pub hash: u64,
+    /// What it may read in the other ad.
+    pub asks: Names,
+    /// Whether it can match differently at another time, while `hash` stays the same.
+    pub clock: bool,
+}
+
+/// Studies each distinct expression once.
+#[derive(Default)]
+pub struct Closures {
+    facts: FxHashMap<Expr, Rc<Facts>>,
+    seen: FxHashSet<Name>,
+    pending: Vec<Name>,
+}
+
+impl Closures {
+    pub fn facts(&mut self, expr: &Expr) -> Rc<Facts> {
+        if let Some(facts) = self.facts.get(expr) {
+            return facts.clone();
+        }
+        let text = expr.to_string();
+        let mut references = expr.references();
+        references.retain(|(_, name)| *name != Name::new("CurrentTime"));
+        let facts = Rc::new(Facts {
+            references,
+            computes_names: expr.as_literal().is_none() && computes_names(&text),
+            clock: expr.depends_on_time(),
+            hash: stable_hash(text),
+        });
+        self.facts.insert(expr.clone(), facts.clone());
+        facts
+    }
+
+    /// Fills `found` with `roots` and whatever they refer to in the same ad, as far as `get` has
+    /// them. Returns false if an expression computes a name, so that some may be missing.
+    pub fn gather(
+        &mut self,
+        get: impl Fn(Name) -> Option<Expr>,
+        roots: impl IntoIterator<Item = Name>,
+        found: &mut Vec<(Name, Expr)>,
+    ) -> bool {
+        let mut complete = true;
+        found.clear();
+        self.seen.clear();
+        self.pending.extend(roots);
+        while let Some(name) = self.pending.pop() {
+            let Some(expr) = self.seen.insert(name).then(|| get(name)).flatten() else { continue };
+            if expr.as_literal().is_none() {
+                let facts = self.facts(&expr);
+                complete &= !facts.computes_names;
+                let own = facts.references.iter().filter(|(side, _)| *side != Side::Target);
+                self.pending.extend(own.map(|(_, name)| *name));
+            }
+            found.push((name, expr));
+        }
+        complete
+    }
+
+    /// Digests `roots` and what they refer to. A clause that reads neither the other ad nor a
+    /// `supplied` name counts by its value alone, so two desktops that have both been idle for
+    /// long enough are alike, whatever their `KeyboardIdle`.
+    pub fn digest(&mut self, ad: &Ad, roots: &[Name], supplied: &[Name], now: Time) -> Digest {
+        let mut digest = Digest::default();
+        let mut parts = Vec::new();
+        let mut seen = FxHashSet::default();
+        let mut pending = roots.to_vec();
+        while let Some(name) = pending.pop() {
+            let Some(expr) = ad.get(name).filter(|_| seen.insert(name)) else { continue };
+            let mut clauses = Vec::new();
+            for clause in expr.conjuncts() {
+                let clause = self.settled(&clause, ad, supplied, now).unwrap_or(clause);
+                let facts = self.facts(&clause);
+                clauses.push(facts.hash);
+                digest.clock |= facts.clock;
+                for &(side, name) in &facts.references {
+                    if side != Side::Target && (ad.get(name).is_some() || supplied.contains(&name))
+                    {
+                        pending.push(name);
+                    } else if side != Side::My {
+                        digest.asks.insert(name);
+                    }
+                }
+            }
+            parts.push(stable_hash((name.as_str().to_ascii_lowercase(), clauses)));
+        }
+        parts.sort_unstable();
+        Digest { hash: stable_hash(parts), ..digest }
+    }
+
+    /// The value of `clause`, if that is the same in every match.
+    fn settled(&mut self, clause: &Expr, ad: &Ad, supplied: &[Name], now: Time) -> Option<Expr> {
+        if clause.as_literal().is_some() {
+            return None;
+        }
+        let mut clock = false;
+        let mut seen = FxHashSet::default();
+        let mut pending = vec![clause];
+        while let Some(expr) = pending.pop() {
+            let facts = self.facts(expr);
+            clock |= facts.clock;
+            if facts.computes_names {
+                return None;
+            }
+            for &(side, name) in &facts.references {
+                match (side, ad.get(name)) {
+                    (Side::Target, _) | (Side::Unscoped, None) => return None,
+                    (Side::My, None) if supplied.contains(&name) => return None,
+                    (_, own) => pending.extend(own.filter(|_| seen.insert(name))),
+                }
+            }
+        }
+        let value = Scope { my: ad, target: None, now: now.0 }.eval(clause).ok()?;
+        match value {
+            Value::Bool(_) => Some(value.into()),
+            // A nested ad reads its surroundings later, and an age would change the hash each second.
+            Value::Ad(_) | Value::List(_) => None,
+            _ => (!clock).then(|| value.into()),
+        }
+    }
+}
+
+/// Whether printed text calls `eval` on anything but a string written out.
+fn computes_names(text: &str) -> bool {
+    text.to_ascii_lowercase().split("eval(").skip(1).any(|rest| !rest.starts_with('"'))
+}

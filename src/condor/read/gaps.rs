@@ -1,0 +1,94 @@
+//! Notices when a match reads what the ads leave out, which would otherwise pass for a refusal.
+
+use super::closure::{Closures, Names};
+use super::fields::JOB_PRIVATE;
+use super::profiles::Kinds;
+use crate::classad::{Ad, Name, Scope, Side};
+use crate::units::Time;
+
+/// Every real slot ad has these, so a dump in which none has one was projected.
+const IN_EVERY_SLOT: [&str; 14] = [
+    "Arch",
+    "CondorLoadAvg",
+    "CondorVersion",
+    "ConsoleIdle",
+    "FileSystemDomain",
+    "HasFileTransfer",
+    "KeyboardIdle",
+    "LoadAvg",
+    "Machine",
+    "OpSys",
+    "OpSysAndVer",
+    "OpSysMajorVer",
+    "OpSysName",
+    "UidDomain",
+];
+
+/// Every real job ad has these.
+const IN_EVERY_JOB: [&str; 6] = ["ClusterId", "ImageSize", "JobUniverse", "Owner", "QDate", "User"];
+
+/// What `htcondor-restd` puts in place of an attribute that it hides.
+const REDACTED: &str = "<REDACTED>";
+
+/// An attribute that a match reads in `job`, and that is kept from us or that we do not keep.
+pub fn withheld(job: &Ad, roots: &[Name], closures: &mut Closures) -> Option<String> {
+    let mut read = roots.to_vec();
+    for (name, expr) in job.iter() {
+        match expr.as_literal() {
+            Some(value) if value.as_str() == Some(REDACTED) => return Some(name.to_string()),
+            Some(_) => {}
+            None => read.extend(closures.facts(expr).references.iter().map(|(_, name)| *name)),
+        }
+    }
+    let private = JOB_PRIVATE.iter().find(|name| read.contains(&Name::new(name)))?;
+    Some(format!("{private}, which Slotwright never reads"))
+}
+
+pub struct Gaps<'a> {
+    kinds: &'a Kinds,
+    /// What the slot dump left out.
+    absent: Names,
+    now: Time,
+}
+
+impl<'a> Gaps<'a> {
+    pub fn new(kinds: &'a Kinds, slots: &[Ad], now: Time) -> Self {
+        let absent = |name: &Name| slots.iter().all(|ad| ad.get(*name).is_none());
+        let names = IN_EVERY_SLOT.map(Name::new).into_iter();
+        Self {
+            kinds,
+            absent: names.filter(|name| !slots.is_empty() && absent(name)).collect(),
+            now,
+        }
+    }
+
+    /// What is missing for a verdict on `job`, which reads `asks` in a slot.
+    pub fn of(&self, job: &Ad, asks: &Names) -> Option<String> {
+        let read_by_slots = &self.kinds.digest.asks;
+        let own = IN_EVERY_JOB.map(Name::new);
+        let own = own.iter().find(|n| read_by_slots.contains(n) && job.get(**n).is_none());
+        if let Some(name) = own {
+            return Some(format!("{name}, which a slot's START reads"));
+        }
+        let mut lacks: Names = (self.absent.intersection(read_by_slots).copied())
+            .filter(|name| job.get(*name).is_none())
+            .collect();
+        if !self.absent.is_disjoint(asks) {
+            for clause in job.get("Requirements")?.conjuncts() {
+                let read = clause.references().into_iter().filter(|(side, _)| *side != Side::My);
+                let read: Names =
+                    read.map(|(_, n)| n).filter(|n| self.absent.contains(n)).collect();
+                // A clause such as `a || b` may hold without one of the two.
+                let holds = |slot: &Ad| {
+                    let scope = Scope { my: job, target: Some(slot), now: self.now.0 };
+                    scope.eval(&clause).is_ok_and(|value| value.is_true())
+                };
+                if !read.is_empty() && !self.kinds.ads.iter().any(|slot| holds(slot)) {
+                    lacks.extend(read);
+                }
+            }
+        }
+        let names: Vec<_> = lacks.iter().map(Name::as_str).collect();
+        (!names.is_empty()).then(|| format!("the slots' {}", names.join(", ")))
+    }
+}
