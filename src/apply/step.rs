@@ -1,0 +1,192 @@
+//! The next step towards a goal, from one look at the node. What the modes share is here.
+
+use std::mem::discriminant;
+
+use super::{Authority, Goal, Outcome, fixed, overlay};
+use crate::pool::{
+    Drain, Enrolment, Gate, Hold, Keep, Layout, Lease, Mode, Node, Setting, SlotKind, Terms,
+};
+use crate::units::roughly;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Write the knob, and reconfigure.
+    Set(Setting),
+    Fence,
+    Unfence,
+    Restart,
+    /// Go to [`Goal::Open`] instead, and then report this.
+    Undo(Outcome),
+    Done(Outcome),
+}
+
+/// `node` is the startd's own answer. Its clock is the only one that a lease is reckoned on.
+pub fn next(node: &Node, goal: &Goal, authority: Authority) -> Step {
+    let gate = match (&node.enrolment, goal) {
+        (Enrolment::Enrolled(gate), _) => gate,
+        (Enrolment::None, Goal::Open) => return Step::Done(Outcome::Reached),
+        (Enrolment::None, _) => return Step::Done(Outcome::Abandoned("it is not enrolled".into())),
+        (Enrolment::Broken(why), _) => return Step::Done(Outcome::Abandoned(why.clone())),
+    };
+    let view = View { node, gate, authority };
+    if let Some(why) = view.rival() {
+        return Step::Done(Outcome::Abandoned(why));
+    }
+    match (goal, view.trespass()) {
+        (Goal::Open, _) => view.rest_at(opened(node, gate)),
+        (_, Some(why)) => Step::Undo(Outcome::Abandoned(why)),
+        (Goal::Hold(hold), None) => view.hold(hold),
+        (Goal::Layout { to, wait, keep }, None) => view.lay_out(to, *wait, keep),
+    }
+}
+
+/// The node's setting with no lease, and with no layout lying in wait for the next restart.
+pub fn opened(node: &Node, gate: &Gate) -> Setting {
+    let mut setting = Setting { lease: None, ..gate.setting.clone() };
+    let present = node.layout(&gate.types);
+    if gate.mode == Mode::Static && fits(&present, node, gate) {
+        setting.layout = present;
+    }
+    setting
+}
+
+fn fits(layout: &Layout, node: &Node, gate: &Gate) -> bool {
+    !layout.is_empty() && layout.size(&gate.types).is_some_and(|size| size.fits_in(node.total))
+}
+
+/// A layout to reach, with its `keep` in the one form that the knob can hold.
+pub(super) struct Target<'a> {
+    pub to: &'a Layout,
+    pub wait: bool,
+    pub keep: Vec<Keep>,
+}
+
+impl Target<'_> {
+    /// The terms once the layout is there.
+    pub fn kept(&self) -> Option<Terms> {
+        (!self.keep.is_empty()).then(|| Terms::Kept(self.keep.clone()))
+    }
+}
+
+/// An enrolled node, and who is looking at it.
+pub(super) struct View<'a> {
+    pub node: &'a Node,
+    pub gate: &'a Gate,
+    authority: Authority,
+}
+
+impl View<'_> {
+    pub fn terms(&self) -> Option<&Terms> {
+        self.node.lease().map(|lease| &lease.terms)
+    }
+
+    /// The lease, if it has not run out.
+    pub fn live_lease(&self) -> Option<&Lease> {
+        self.node.lease().filter(|lease| self.node.clock <= lease.until)
+    }
+
+    /// A living owner renews at half time, so one that has let three quarters go by is dead.
+    fn rival(&self) -> Option<String> {
+        let lease = self.live_lease().filter(|lease| lease.owner != self.authority.id)?;
+        let left = lease.until.since(self.node.clock);
+        (!self.authority.overrule && left >= self.authority.lease / 4).then(|| {
+            format!("controller {} has a lease on it for {} more", lease.owner.0, roughly(left))
+        })
+    }
+
+    fn trespass(&self) -> Option<String> {
+        match &self.node.drain {
+            Some(Drain::Theirs(reason)) => Some(format!("someone else is draining it: {reason}")),
+            _ => self.node.off_limits.clone(),
+        }
+    }
+
+    /// A lease on these terms: the present one while more than half of it is left.
+    pub fn lease(&self, terms: Terms) -> Lease {
+        let Authority { id, lease: length, .. } = self.authority;
+        match self.live_lease() {
+            Some(lease) if lease.owner == id && lease.terms == terms => {
+                let left = lease.until.since(self.node.clock);
+                if length / 2 < left && left <= length { lease.clone() } else { self.fresh(terms) }
+            }
+            _ => self.fresh(terms),
+        }
+    }
+
+    /// A lease of full length on these terms.
+    pub fn fresh(&self, terms: Terms) -> Lease {
+        let now = self.node.clock;
+        let alike = self.live_lease().filter(|it| discriminant(&it.terms) == discriminant(&terms));
+        let since = alike.map_or(now, |lease| lease.since);
+        Lease { owner: self.authority.id, since, until: now + self.authority.lease, terms }
+    }
+
+    /// Puts the setting in force, and `then` is the step once it is.
+    pub fn set(&self, setting: Setting, then: Step) -> Step {
+        if setting == self.gate.setting { then } else { Step::Set(setting) }
+    }
+
+    /// The end of every path. The knob comes before the fence goes, so that a restart that is
+    /// already on its way finds the layout that is meant.
+    pub fn rest_at(&self, setting: Setting) -> Step {
+        let fenced = self.node.drain == Some(Drain::Ours);
+        self.set(setting, if fenced { Step::Unfence } else { Step::Done(Outcome::Reached) })
+    }
+
+    /// A job is in the way of a change that may not wait. Slots that were kept before stay so.
+    pub fn give_way(&self) -> Step {
+        let outcome = Outcome::Abandoned("a slot that had to go is no longer idle".to_owned());
+        match self.terms() {
+            Some(Terms::Closed { .. }) => Step::Undo(outcome),
+            _ => Step::Done(outcome),
+        }
+    }
+
+    fn hold(&self, hold: &Hold) -> Step {
+        let divisible = self.node.slots.iter().any(|slot| {
+            slot.id == hold.slot && matches!(slot.kind, SlotKind::Partitionable { .. })
+        });
+        if self.gate.mode != Mode::Partitionable {
+            impossible(format!("its file is for {} mode, which holds no room", self.gate.mode))
+        } else if !divisible {
+            impossible(format!("its slot {} is not partitionable", hold.slot))
+        } else {
+            let lease = Some(self.lease(Terms::Held(*hold)));
+            self.rest_at(Setting { lease, ..self.gate.setting.clone() })
+        }
+    }
+
+    fn lay_out(&self, to: &Layout, wait: bool, keep: &[Keep]) -> Step {
+        let target = Target { to, wait, keep: self.one_for_each_type(keep) };
+        match self.gate.mode {
+            Mode::Partitionable => {
+                impossible("its file is for partitionable mode, which has no layouts".to_owned())
+            }
+            _ if to.size(&self.gate.types).is_none() => {
+                impossible(format!("its file lacks a type of {to}: run node-config again"))
+            }
+            _ if !fits(to, self.node, self.gate) => {
+                impossible(format!("{to} is no layout for its {}", self.node.total))
+            }
+            Mode::Static => fixed::next(self, &target),
+            Mode::Overlay => overlay::next(self, &target),
+        }
+    }
+
+    /// In the file's order. Where a type is kept twice, either's jobs are admitted.
+    fn one_for_each_type(&self, keep: &[Keep]) -> Vec<Keep> {
+        let least = |mut all: Keep, one: Keep| {
+            all.admit.cpus = all.admit.cpus.min(one.admit.cpus);
+            all.admit.memory = all.admit.memory.min(one.admit.memory);
+            all.admit.gpus = all.admit.gpus.min(one.admit.gpus);
+            all.admit_disk = all.admit_disk.min(one.admit_disk);
+            all
+        };
+        let of = |name| keep.iter().filter(|keep| keep.slot_type == name).cloned().reduce(least);
+        self.gate.types.iter().filter_map(|kind| of(kind.name.clone())).collect()
+    }
+}
+
+pub(super) fn impossible(why: String) -> Step {
+    Step::Undo(Outcome::Failed(why))
+}

@@ -1,0 +1,152 @@
+//! Reads the gate from a startd's ads, and judges whether it is safe to steer.
+
+use std::sync::{Arc, LazyLock};
+
+use super::knob;
+use super::schema::{FORMAT, Schema, parse_size};
+use crate::classad::{Ad, Expr, Name, Scope, Value};
+use crate::pool::{Enrolment, Gate, Mode};
+use crate::units::Size;
+
+/// What a projection must include for this module, and for commands, to work.
+pub const ATTRIBUTES: &[&str] = &[
+    "SlotwrightFormat",
+    "SlotwrightMode",
+    "SlotwrightTypes",
+    "SlotwrightHardware",
+    "SlotwrightKnob",
+    "SlotwrightSetting",
+    "Draining",
+    "DrainingRequestId",
+    "MyAddress",
+    "MyCurrentTime",
+    "Name",
+    "PartitionableSlot",
+    "Requirements",
+    "Start",
+    "TotalMemory",
+];
+
+/// The attributes that the file advertises, but for the gate itself.
+static ADVERTISED: LazyLock<Vec<Name>> = LazyLock::new(|| {
+    let own = ["SlotwrightLeased", "SlotwrightAdmits", "SlotwrightFits", "SlotwrightEndsClaim"];
+    let read = ATTRIBUTES.iter().filter(|name| name.starts_with("Slotwright"));
+    read.chain(&own).map(|name| Name::new(name)).collect()
+});
+
+static FORMAT_NAME: LazyLock<Name> = LazyLock::new(|| Name::new("SlotwrightFormat"));
+
+/// The clause that is joined to `START`. Should the attribute go missing, an overlay's slots must
+/// not all open, and no other node must close.
+pub fn clause(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Overlay => "MY.SlotwrightGate =?= true",
+        _ => "MY.SlotwrightGate =!= false",
+    }
+}
+
+static CLAUSES: LazyLock<Vec<Expr>> = LazyLock::new(|| {
+    [Mode::Static, Mode::Overlay].iter().flat_map(|mode| Expr::parse(clause(*mode))).collect()
+});
+
+/// `slots` is all of one startd's ads.
+pub fn enrolment(slots: &[Ad]) -> Enrolment {
+    // The collector's ads may be of different ages.
+    let ours = slots.iter().filter(|ad| ad.get(*FORMAT_NAME).is_some());
+    match ours.max_by_key(|ad| value(ad, "MyCurrentTime").as_i64()) {
+        Some(newest) => match gate(newest, slots) {
+            Ok(gate) => Enrolment::Enrolled(Arc::new(gate)),
+            Err(why) => Enrolment::Broken(why),
+        },
+        None if slots.first().is_some_and(has_clause) => Enrolment::Broken(
+            "its START has the gate, but the gate's attributes are not advertised: later config \
+             replaces STARTD_ATTRS, so make Slotwright's file the last one read"
+                .to_owned(),
+        ),
+        None => Enrolment::None,
+    }
+}
+
+/// An overlay's true size, where `TotalCpus` and `TotalMemory` count its closed slots too.
+pub fn hardware(slots: &[Ad]) -> Option<Size> {
+    let ad = slots.iter().find(|ad| ad.get(*FORMAT_NAME).is_some())?;
+    parse_size(value(ad, "SlotwrightHardware").as_str()?).filter(|size| *size != Size::ZERO)
+}
+
+/// Makes our gate read as open, and drops its attributes.
+pub fn set_aside(ad: &mut Ad) {
+    if ad.get(*FORMAT_NAME).is_some() {
+        ADVERTISED.iter().for_each(|name| ad.remove(*name));
+        ad.set("SlotwrightGate", true);
+    }
+}
+
+fn gate(newest: &Ad, slots: &[Ad]) -> Result<Gate, String> {
+    let format = value(newest, "SlotwrightFormat");
+    if format.as_i64() != Some(FORMAT) {
+        return Err(format!(
+            "its file has format {format}, and this Slotwright reads format {FORMAT}: install the \
+             output of this version's node-config"
+        ));
+    }
+    let edited = || {
+        "what it advertises of the gate is not what node-config writes: install the file again, \
+         unedited, as the last one read"
+            .to_owned()
+    };
+    let text = |name| value(newest, name).as_str().map(str::to_owned).ok_or_else(edited);
+    let (mode, types) = (text("SlotwrightMode")?, text("SlotwrightTypes")?);
+    let schema = Schema::parse(&mode, &types, &text("SlotwrightHardware")?).ok_or_else(edited)?;
+    let knob = schema.knob();
+    if text("SlotwrightKnob")? != knob {
+        return Err(edited());
+    }
+    let Value::List(fields) = value(newest, "SlotwrightSetting") else { return Err(edited()) };
+    let fields: Option<Vec<u64>> = fields.iter().map(|it| it.as_i64()?.try_into().ok()).collect();
+    let setting = fields.and_then(|fields| knob::decode(&schema, &fields)).ok_or_else(edited)?;
+    if let Some(slot) = slots.iter().find(|ad| !has_clause(ad) && !start_is_overridden(ad)) {
+        return Err(format!(
+            "the START of {} lacks the gate: later config replaces START or SLOT_TYPE_<n>_START, \
+             so make Slotwright's file the last one read",
+            value(slot, "Name").as_str().unwrap_or("a slot")
+        ));
+    }
+    if !made_by(&schema, slots) {
+        return Err(format!(
+            "its slots are not those of its {mode} file: run `condor_restart -peaceful -daemon \
+             startd` on it, and see that Slotwright's file is the last one read"
+        ));
+    }
+    if schema.mode == Mode::Static && setting.layout.is_empty() {
+        return Err("no type in its file fits it: put it in another group".to_owned());
+    }
+    Ok(Gate { mode: schema.mode, types: schema.types, knob, setting })
+}
+
+/// A static node with slots of other sizes passes, since its first reshape replaces them.
+fn made_by(schema: &Schema, slots: &[Ad]) -> bool {
+    let divisible = || slots.iter().any(|ad| value(ad, "PartitionableSlot").is_true());
+    match schema.mode {
+        Mode::Partitionable => true,
+        Mode::Static => !divisible(),
+        Mode::Overlay => {
+            let memory = Some(schema.inflated().memory.0 as f64);
+            !divisible() && slots.iter().all(|ad| value(ad, "TotalMemory").as_f64() == memory)
+        }
+    }
+}
+
+fn has_clause(ad: &Ad) -> bool {
+    ad.get("Start").is_some_and(|start| start.conjuncts().iter().any(|it| CLAUSES.contains(it)))
+}
+
+/// A startd that is draining or shutting down does not advertise its configured `START`.
+fn start_is_overridden(ad: &Ad) -> bool {
+    value(ad, "Draining").is_true()
+        || ad.get("Requirements").and_then(Expr::as_literal) == Some(Value::Bool(false))
+}
+
+/// None of the attributes read here depends on the time.
+fn value(ad: &Ad, name: &str) -> Value {
+    Scope { my: ad, target: None, now: 0 }.attr(name).unwrap_or(Value::Error)
+}

@@ -1,0 +1,169 @@
+//! A [`Setting`] as the knob's value: a fixed number of whole numbers, with commas between.
+//!
+//! | mode | after the five fields of the header |
+//! | --- | --- |
+//! | static | a count for each type, then for each type its aim |
+//! | overlay | for each slot whether it is closed, open or paused, then for each type its aim |
+//! | partitionable | the slot, `each`, `count`, `admit` and `counted` of the hold |
+//!
+//! A type's aim is its count in the layout to come, whether it is kept, and what it then admits.
+
+use std::collections::BTreeSet;
+
+use super::schema::Schema;
+use crate::pool::{ControllerId, Hold, Keep, Layout, Lease, Mode, Setting, Terms};
+use crate::units::{Kilobytes, Size, Time};
+
+/// Positions in the header. The owner, `since` and `reshaped` follow, and the node ignores them.
+pub const TERMS: usize = 0;
+pub const UNTIL: usize = 1;
+/// The position of the first field after the header.
+pub const BODY: usize = 5;
+
+/// Values of the field at [`TERMS`]. Zero is no lease.
+pub const CLOSED: u64 = 1;
+pub const KEPT: u64 = 2;
+pub const HELD: u64 = 3;
+
+/// Values of an overlay slot's field. Zero is closed.
+pub const OPEN: u64 = 1;
+pub const PAUSED: u64 = 2;
+
+/// A type's aim: count, kept, cores, memory, GPUs, disk.
+const AIM_FIELDS: usize = 6;
+const HOLD_FIELDS: usize = 9;
+
+/// Positions of a hold's fields. Its sizes take three each.
+pub const HOLD_SLOT: usize = BODY;
+pub const HOLD_EACH: usize = BODY + 1;
+pub const HOLD_COUNT: usize = BODY + 4;
+pub const HOLD_ADMIT: usize = BODY + 5;
+
+/// How many fields give the layout.
+pub fn layout_fields(schema: &Schema) -> usize {
+    match schema.mode {
+        Mode::Static => schema.types.len(),
+        Mode::Overlay => schema.slots.iter().map(|count| *count as usize).sum(),
+        Mode::Partitionable => 0,
+    }
+}
+
+/// How many fields follow the layout. With no lease they are all zero.
+pub fn lease_fields(schema: &Schema) -> usize {
+    match schema.mode {
+        Mode::Partitionable => HOLD_FIELDS,
+        _ => AIM_FIELDS * schema.types.len(),
+    }
+}
+
+/// The position of the field that says whether a type is kept. What it admits comes next.
+pub fn kept_at(schema: &Schema, index: usize) -> usize {
+    BODY + layout_fields(schema) + AIM_FIELDS * index + 1
+}
+
+/// The values that the node accepts, as a regular expression. Counts are short, so that the
+/// node's sums of them cannot overflow into a size that seems to fit.
+pub fn pattern(schema: &Schema) -> String {
+    let number = "(0|[1-9][0-9]{0,17})";
+    let layout = if schema.mode == Mode::Overlay { "[012]" } else { "(0|[1-9][0-9]{0,3})" };
+    let terms = if schema.mode == Mode::Partitionable { "[03]" } else { "[012]" };
+    let (header, counts, rest) = (BODY - 1, layout_fields(schema), lease_fields(schema));
+    format!("^{terms}(,{number}){{{header}}}(,{layout}){{{counts}}}(,{number}){{{rest}}}$")
+}
+
+pub fn encode(schema: &Schema, setting: &Setting) -> String {
+    let time = |time: Time| u64::try_from(time.0).unwrap_or(0);
+    let (none, nothing) = (Layout::default(), BTreeSet::new());
+    let (terms, to, paused, keep) = match setting.lease.as_ref().map(|lease| &lease.terms) {
+        None => (0, &none, &nothing, &[][..]),
+        Some(Terms::Closed { to, paused, keep }) => (CLOSED, to, paused, &keep[..]),
+        Some(Terms::Kept(keep)) => (KEPT, &none, &nothing, &keep[..]),
+        Some(Terms::Held(_)) => (HELD, &none, &nothing, &[][..]),
+    };
+    let mut fields = vec![terms];
+    fields.extend(
+        setting
+            .lease
+            .as_ref()
+            .map_or([0; 3], |lease| [time(lease.until), lease.owner.0.into(), time(lease.since)]),
+    );
+    fields.push(setting.reshaped.map_or(0, time));
+    match (schema.mode, setting.lease.as_ref().map(|lease| &lease.terms)) {
+        (Mode::Static, _) => {
+            fields.extend(setting.layout.counts(&schema.types).into_iter().map(u64::from));
+        }
+        (Mode::Overlay, _) => fields.extend((1..).take(layout_fields(schema)).map(|id| {
+            match (setting.open.contains(&id), paused.contains(&id)) {
+                (false, _) => 0,
+                (true, false) => OPEN,
+                (true, true) => PAUSED,
+            }
+        })),
+        (Mode::Partitionable, Some(Terms::Held(hold))) => {
+            fields.push(hold.slot.into());
+            fields.extend(hold.each.amounts());
+            fields.push(hold.count.into());
+            fields.extend(hold.admit.amounts());
+            fields.push(time(hold.counted));
+        }
+        (Mode::Partitionable, _) => fields.extend([0; HOLD_FIELDS]),
+    }
+    for kind in &schema.types {
+        let keep = keep.iter().find(|keep| keep.slot_type == kind.name);
+        fields.extend([to.count(&kind.name).into(), u64::from(keep.is_some())]);
+        fields.extend(keep.map_or(Size::ZERO, |keep| keep.admit).amounts());
+        fields.push(keep.map_or(0, |keep| keep.admit_disk.0));
+    }
+    fields.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// Reads every value that [`pattern`] admits, so that a controller can always overwrite it.
+pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
+    let (&[terms, until, owner, since, reshaped], body) = fields.split_first_chunk::<BODY>()?;
+    let (layout, rest) = body.split_at_checked(layout_fields(schema))?;
+    if rest.len() != lease_fields(schema) {
+        return None;
+    }
+    let small = |field: u64| u32::try_from(field).unwrap_or(u32::MAX);
+    let time = |field: u64| Time(i64::try_from(field).unwrap_or(i64::MAX));
+    let size = |at: &[u64]| Size::new(small(at[0]), at[1], small(at[2]));
+    let slots = |wanted: fn(u64) -> bool| -> BTreeSet<_> {
+        let states = (1..).zip(layout).filter(|_| schema.mode == Mode::Overlay);
+        states.filter(|(_, state)| wanted(**state)).map(|(id, _)| id).collect()
+    };
+    let aims = || schema.types.iter().zip(rest.chunks(AIM_FIELDS));
+    let keep = aims().filter(|(_, aim)| aim[1] != 0).map(|(kind, aim)| Keep {
+        slot_type: kind.name.clone(),
+        admit: size(&aim[2..]),
+        admit_disk: Kilobytes(aim[5]),
+    });
+    let terms = match (terms, schema.mode) {
+        (0, _) => None,
+        (CLOSED, Mode::Static | Mode::Overlay) => Some(Terms::Closed {
+            to: aims().map(|(kind, aim)| (kind.name.clone(), small(aim[0]))).collect(),
+            paused: slots(|state| state == PAUSED),
+            keep: keep.collect(),
+        }),
+        (KEPT, Mode::Static | Mode::Overlay) => Some(Terms::Kept(keep.collect())),
+        (HELD, Mode::Partitionable) => Some(Terms::Held(Hold {
+            slot: small(fields[HOLD_SLOT]),
+            each: size(&fields[HOLD_EACH..]),
+            count: small(fields[HOLD_COUNT]),
+            admit: size(&fields[HOLD_ADMIT..]),
+            counted: time(rest[HOLD_FIELDS - 1]),
+        })),
+        _ => return None,
+    };
+    let counts = schema.types.iter().zip(layout).filter(|_| schema.mode == Mode::Static);
+    Some(Setting {
+        layout: counts.map(|(kind, count)| (kind.name.clone(), small(*count))).collect(),
+        open: slots(|state| state != 0),
+        reshaped: (reshaped != 0).then(|| time(reshaped)),
+        lease: terms.map(|terms| Lease {
+            owner: ControllerId(small(owner)),
+            since: time(since),
+            until: time(until),
+            terms,
+        }),
+    })
+}

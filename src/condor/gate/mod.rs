@@ -1,0 +1,10 @@
+//! The gate in HTCondor's terms: the file that enrols a node, its one knob, and what the ads tell.
+
+mod ads;
+mod knob;
+mod schema;
+
+pub use ads::{ATTRIBUTES, enrolment, hardware, set_aside};
+
+/// The `DrainReason` by which our own fence is told from anyone else's drain.
+pub const FENCE_REASON: &str = "slotwright: restarting with a new layout";
