@@ -14,6 +14,7 @@ mod logging;
 // explain
 
 // node-config
+mod node_config;
 
 // doctor
 
@@ -66,6 +67,7 @@ enum Command {
     // explain
 
     // node-config
+    NodeConfig(node_config::Args),
 
     // doctor
 
@@ -95,6 +97,7 @@ impl Command {
             // explain
 
             // node-config
+            Self::NodeConfig(args) => args.run(),
 
             // doctor
 
