@@ -2,5 +2,5 @@
 
 pub mod read;
 
-pub mod tools;
 pub mod gate;
+pub mod tools;
