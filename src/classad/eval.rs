@@ -63,8 +63,8 @@ impl Scope<'_> {
     }
 }
 
-static MY: Place = Place { in_target: false, nested: None };
-static TARGET: Place = Place { in_target: true, nested: None };
+static MY: Place = Place { in_target: false, nested: None, falls_through: true };
+static TARGET: Place = Place { in_target: true, nested: None, falls_through: true };
 
 fn top(in_target: bool) -> &'static Place {
     if in_target { &TARGET } else { &MY }
@@ -92,7 +92,11 @@ pub(super) struct Context<'a> {
 
 impl Record {
     fn inside(self: &Arc<Record>) -> Place {
-        Place { in_target: self.place.in_target, nested: (!self.top).then(|| self.clone()) }
+        Place {
+            in_target: self.place.in_target,
+            nested: (!self.top).then(|| self.clone()),
+            falls_through: self.top,
+        }
     }
 }
 
@@ -146,7 +150,7 @@ impl Context<'_> {
 
     /// Evaluates `expr` as if it stood inside `record`.
     pub fn eval_in(&self, record: &Arc<Record>, expr: &Expr) -> Outcome {
-        Context { place: &record.inside(), ..*self }.eval(expr)
+        Context { place: &Place { falls_through: true, ..record.inside() }, ..*self }.eval(expr)
     }
 
     /// `ad` as a value that is nested here.
@@ -189,6 +193,11 @@ impl Context<'_> {
         Ok(left)
     }
 
+    /// The innermost ad around the expression.
+    pub fn here(&self) -> Option<&Ad> {
+        self.ad_at(self.place)
+    }
+
     fn ad_at<'p>(&'p self, place: &'p Place) -> Option<&'p Ad> {
         match &place.nested {
             Some(record) => Some(&record.ad),
@@ -223,9 +232,8 @@ impl Context<'_> {
         found.map(|(_, _, expr)| expr)
     }
 
-    /// Only an expression outside any nested ad sees the other ad's names unscoped.
     fn fall_through(&self, name: Name) -> Option<(&Place, &Ad, &Expr)> {
-        if self.place.nested.is_some() || name.is("CurrentTime") {
+        if !self.place.falls_through || name.is("CurrentTime") {
             None
         } else {
             self.find(top(!self.place.in_target), name)
@@ -284,7 +292,7 @@ impl Context<'_> {
         record.map_or(Value::Undefined, Value::Ad)
     }
 
-    fn select(&self, base: &Value, name: Name) -> Outcome {
+    pub fn select(&self, base: &Value, name: Name) -> Outcome {
         match base {
             Value::Undefined => Ok(Value::Undefined),
             Value::Ad(record) => self.scoped(&record.inside(), name),

@@ -14,6 +14,8 @@ pub struct Expr(Arc<Node>);
 struct Node {
     hash: u32,
     height: u32,
+    /// Roughly its printed size, in the evaluator's steps.
+    weight: u32,
     kind: Kind,
 }
 
@@ -139,13 +141,16 @@ impl Kind {
 
 impl Expr {
     pub(super) fn new(kind: Kind) -> Expr {
-        let mut below = if let Kind::Literal(value) = &kind { value.nesting() } else { 0 };
-        kind.for_each_child(|child| below = below.max(child.height()));
-        Expr(Arc::new(Node {
-            hash: FxBuildHasher.hash_one(&kind) as u32,
-            height: below as u32 + 1,
-            kind,
-        }))
+        let (mut below, mut weight) = match &kind {
+            Kind::Literal(value) => (value.nesting(), value.weight()),
+            Kind::Unreadable(text) => (0, text.len()),
+            _ => (0, 1),
+        };
+        kind.for_each_child(|child| {
+            (below, weight) = (below.max(child.height()), weight.saturating_add(child.weight()))
+        });
+        let (height, weight) = (below as u32 + 1, weight.try_into().unwrap_or(u32::MAX));
+        Expr(Arc::new(Node { hash: FxBuildHasher.hash_one(&kind) as u32, height, weight, kind }))
     }
 
     /// A list, evaluated here and now if its items are all literals.
@@ -165,6 +170,10 @@ impl Expr {
 
     pub(super) fn height(&self) -> usize {
         self.0.height as usize
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.0.weight as usize
     }
 
     pub(super) fn without_parens(&self) -> &Expr {

@@ -11,6 +11,13 @@ pub struct ParseError {
     pub message: String,
 }
 
+impl ParseError {
+    /// Whether the text broke a limit of ours, and so may be sound.
+    pub(super) fn is_limit(&self) -> bool {
+        self.message.contains("than the limit of")
+    }
+}
+
 /// What a backslash means in a string.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Escapes {

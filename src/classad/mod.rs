@@ -13,6 +13,8 @@ mod parser;
 mod print;
 mod read;
 mod references;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub use ad::Ad;

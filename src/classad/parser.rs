@@ -85,7 +85,10 @@ impl Parser<'_> {
     }
 
     fn node(&self, kind: Kind) -> Parsed {
-        let expr = Expr::new(kind);
+        self.checked(Expr::new(kind))
+    }
+
+    fn checked(&self, expr: Expr) -> Parsed {
         if expr.height() > limits::NESTING { Err(self.lexer.error(too_deep())) } else { Ok(expr) }
     }
 
@@ -100,8 +103,17 @@ impl Parser<'_> {
 
     fn conditional(&mut self, test: Expr) -> Parsed {
         self.advance()?;
+        if self.eat(b':')? {
+            return self.expression().and_then(|fallback| self.spaced_elvis(test, fallback));
+        }
         let yes = self.closed_by(b':')?;
         self.expression().and_then(|no| self.node(Kind::Conditional(test, yes, no)))
+    }
+
+    /// `a ? : b` means `a ?: b`, but binds as loosely as a conditional.
+    fn spaced_elvis(&self, value: Expr, fallback: Expr) -> Parsed {
+        let (value, fallback) = (self.node(Kind::Paren(value))?, self.node(Kind::Paren(fallback))?);
+        self.node(Kind::Chain(value, Box::new([(Op::Elvis, fallback)])))
     }
 
     fn closed_by(&mut self, mark: u8) -> Parsed {
@@ -190,7 +202,7 @@ impl Parser<'_> {
         match self.token {
             Token::Name(name) => self.reference_or_call(name),
             Token::Mark(b'(') => self.parenthesised(),
-            Token::Mark(b'{') => self.items(b'}').map(Expr::list),
+            Token::Mark(b'{') => self.items(b'}').and_then(|items| self.checked(Expr::list(items))),
             Token::Mark(b'[') => self.ad(),
             _ => self.leaf(),
         }
@@ -244,9 +256,8 @@ impl Parser<'_> {
         if self.eat(close)? {
             return Ok(false);
         }
-        // The old syntax also separates arguments with semicolons.
-        if first || self.eat(b',')? || (close == b')' && self.eat(b';')?) {
-            return Ok(close == b')' || !self.eat(close)?);
+        if first || self.eat(b',')? {
+            return Ok(true);
         }
         Err(self.expected(&format!("`,` or `{}`", close as char)))
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::expr::{Kind, Unary};
+use super::expr::{Kind, Op, Unary};
 use super::lexer::{is_name_byte, keyword};
 use super::{Ad, Expr, Name, Value};
 
@@ -12,7 +12,7 @@ pub fn quote(text: &str) -> String {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Style {
+enum Style {
     /// The new syntax, with reals in the fewest digits that read back the same.
     New,
     /// The long form's syntax, which escapes only quotes.
@@ -22,8 +22,15 @@ pub(super) enum Style {
 }
 
 pub(super) struct Printer<'a> {
-    pub out: &'a mut dyn Write,
-    pub style: Style,
+    out: &'a mut dyn Write,
+    style: Style,
+}
+
+/// What `print` writes in HTCondor's own spelling.
+pub(super) fn unparsed(print: impl FnOnce(&mut Printer) -> fmt::Result) -> String {
+    let mut text = String::new();
+    print(&mut Printer { out: &mut text, style: Style::Unparse }).expect("a string takes any text");
+    text
 }
 
 impl Printer<'_> {
@@ -48,14 +55,16 @@ impl Printer<'_> {
             }
             Kind::Paren(inner) => self.then("(", inner).and_then(|()| self.text(")")),
             Kind::Unary(Unary::Plus, operand) => self.then("+", operand),
+            Kind::Unary(Unary::Minus, operand) if self.style == Style::Unparse => {
+                self.then(" -", operand)
+            }
             Kind::Unary(Unary::Minus, operand) => self.then("-", operand),
             Kind::Unary(Unary::Not, operand) => self.then("!", operand),
             Kind::Unary(Unary::Complement, operand) => self.then("~", operand),
             Kind::Chain(first, rest) => {
                 self.expr(first)?;
-                rest.iter().try_for_each(|(op, e)| {
-                    write!(self.out, " {}", op.symbol()).and_then(|()| self.then(" ", e))
-                })
+                rest.iter()
+                    .try_for_each(|(op, e)| self.operator(*op).and_then(|()| self.then(" ", e)))
             }
             Kind::Conditional(test, yes, no) => self
                 .expr(test)
@@ -85,6 +94,14 @@ impl Printer<'_> {
             Value::Str(text) => self.quoted(text, '"'),
             Value::AbsTime(seconds, offset) => write!(self.out, "absTime({seconds},{offset})"),
             Value::RelTime(seconds) => write!(self.out, "relTime({seconds:?})"),
+        }
+    }
+
+    fn operator(&mut self, op: Op) -> fmt::Result {
+        match (op, self.style) {
+            (Op::Is, Style::Unparse) => self.text(" is"),
+            (Op::Isnt, Style::Unparse) => self.text(" isnt"),
+            _ => write!(self.out, " {}", op.symbol()),
         }
     }
 

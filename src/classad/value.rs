@@ -46,10 +46,13 @@ pub struct Record {
 }
 
 /// Where an expression stands: in which ad of a match, and within which nested ad of that.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Place {
     pub in_target: bool,
     pub nested: Option<Arc<Record>>,
+    /// Whether a name that is not found here is looked for in the other ad. Within a nested ad it
+    /// is not, except under `evalInEachContext` and `countMatches`.
+    pub falls_through: bool,
 }
 
 impl Value {
@@ -101,6 +104,9 @@ impl Value {
         match self {
             Value::Str(s) => 1 + s.len() / super::limits::BYTES_PER_STEP,
             Value::List(list) => list.0.weight,
+            Value::Ad(record) => {
+                record.ad.iter().map(|(_, expr)| expr.weight()).fold(1, usize::saturating_add)
+            }
             _ => 1,
         }
     }
@@ -109,7 +115,10 @@ impl Value {
 impl List {
     pub(super) fn new(values: Vec<Value>, source: Option<Expr>) -> List {
         let nesting = 1 + values.iter().map(Value::nesting).max().unwrap_or(0);
-        let weight = values.iter().map(Value::weight).fold(1, usize::saturating_add);
+        let weight = values
+            .iter()
+            .map(Value::weight)
+            .fold(source.as_ref().map_or(1, Expr::weight), usize::saturating_add);
         List(Arc::new(Items { values: values.into(), source, nesting, weight }))
     }
 
