@@ -22,7 +22,7 @@ mod node_config;
 
 // snapshot
 
-// source
+mod source;
 
 // simulate
 

@@ -1,6 +1,8 @@
-//! condor
-
-pub mod read;
+//! The only code that knows HTCondor's commands, REST routes, attributes and config text.
 
 pub mod gate;
+
+pub mod poll;
+pub mod read;
+pub mod saved;
 pub mod tools;

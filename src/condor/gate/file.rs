@@ -251,7 +251,8 @@ impl File {
         self.set("STARTD_ATTRS", format!("$(STARTD_ATTRS)\n{}", names.trim_end()));
         self.set("STARTD_JOB_ATTRS", format!("$(STARTD_JOB_ATTRS)\n{JOB_ATTRIBUTES}"));
         let start = |name: &str| format!("($({name}:true)) && {}", clause(schema.mode));
-        let worklife = |name: &str| format!("MY.SlotwrightEndsClaim =?= true ? 0 : ($({name}:undefined))");
+        let worklife =
+            |name: &str| format!("MY.SlotwrightEndsClaim =?= true ? 0 : ($({name}:undefined))");
         self.set("START", start("START"));
         self.set("CLAIM_WORKLIFE", worklife("CLAIM_WORKLIFE"));
 

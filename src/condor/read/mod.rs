@@ -5,6 +5,7 @@ mod classes;
 mod closure;
 mod fields;
 mod gaps;
+mod needs;
 mod profiles;
 mod queue;
 mod request;
@@ -15,12 +16,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use accounting::Accounting;
+pub(super) use accounting::{Quota, REFUSAL_LIFE_S, limits_in};
 use classes::Draft;
-use closure::{Closures, Names, stable_hash};
-use fields::{Fields, Subject};
+pub(super) use closure::Names;
+use closure::{Closures, stable_hash};
+use fields::Subject;
+pub(super) use fields::{Fields, is_private};
 use gaps::Gaps;
+pub(super) use needs::Needs;
 use profiles::{Kinds, Vacate, Views};
 use queue::Idle;
+pub(super) use queue::{JobId, is_parallel, jobs_in, wanted};
 use slot::Address;
 use startd::Startd;
 
@@ -217,17 +223,4 @@ fn warn_of_defaults(drafts: &[Draft], slots: &[Ad]) {
     {
         tracing::warn!("some slot ads lack Disk, so they are taken to have enough");
     }
-}
-
-/// Stands in until `condor::gate` is there.
-mod gate {
-    use crate::classad::Ad;
-    pub const FENCE_REASON: &str = "slotwright";
-    pub fn enrolment(_: &[Ad]) -> crate::pool::Enrolment {
-        crate::pool::Enrolment::None
-    }
-    pub fn hardware(_: &[Ad]) -> Option<crate::units::Size> {
-        None
-    }
-    pub fn set_aside(_: &mut Ad) {}
 }

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::closure::{Closures, Digest, Names, stable_hash};
 use super::fields::{Fields, is_private};
-use super::gate;
 use crate::classad::{Ad, Expr, Name, Value};
+use crate::condor::gate;
 use crate::pool::ProfileId;
 use crate::units::Time;
 

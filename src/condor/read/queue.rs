@@ -10,16 +10,23 @@ use crate::classad::Ad;
 use crate::units::Time;
 
 pub const IDLE: i64 = 1;
-pub const HELD: i64 = 5;
+const HELD: i64 = 5;
 /// The `HoldReasonCode` of a job that used more memory than it asked for.
-pub const OVER_MEMORY: i64 = 34;
+const OVER_MEMORY: i64 = 34;
 /// Scheduler, grid and local jobs run without a slot.
-pub const SLOTLESS_UNIVERSES: [i64; 3] = [7, 9, 12];
+const SLOTLESS_UNIVERSES: [i64; 3] = [7, 9, 12];
 /// MPI and parallel jobs need all their slots at once.
 const PARALLEL_UNIVERSES: [i64; 2] = [8, 11];
 
 /// How long a job has waited if its ad does not say: longer than any sensible `min_wait`.
 const UNKNOWN_WAIT_S: i64 = 86_400;
+
+/// A constraint that leaves out the jobs which [`read`] would pass over.
+pub fn wanted() -> String {
+    let universes = SLOTLESS_UNIVERSES.map(|universe| format!(" && JobUniverse =!= {universe}"));
+    let held = format!("JobStatus == {HELD} && HoldReasonCode =?= {OVER_MEMORY}");
+    format!("(JobStatus == {IDLE} || {held}){}", universes.concat())
+}
 
 /// Unique only within one schedd.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

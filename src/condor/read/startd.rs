@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use super::fields::Fields;
-use super::gate;
 use super::slot::{self, Address, UNKNOWN_DISK};
 use crate::classad::Ad;
+use crate::condor::gate;
 use crate::pool::{Drain, Node, Slot, SlotKind, SlotState, Tenant};
 use crate::units::{Kilobytes, Size, Time};
 

@@ -1,0 +1,179 @@
+//! Where a command finds the pool: through the tools, the REST service, or in files.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::Error;
+use crate::classad::{Ad, Expr, read_ads};
+use crate::condor::poll::{Poller, Queries, Restd};
+use crate::condor::read::{self, Dump, DumpError};
+use crate::condor::saved;
+use crate::condor::tools::Tools;
+use crate::input;
+use crate::pool::{Observe, PoolError, Snapshot};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Where the pool is (default: the HTCondor tools on PATH)")]
+pub struct SourceArgs {
+    /// The collector that the tools ask
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = collector)]
+    pub pool: Option<String>,
+
+    /// Observe through htcondor-restd
+    #[arg(long, value_name = "URL")]
+    pub restd: Option<String>,
+
+    /// A file with the bearer token for --restd
+    #[arg(long, value_name = "FILE", requires = "restd")]
+    pub restd_token_file: Option<PathBuf>,
+
+    /// PEM certificates to trust for --restd, beside the system's
+    #[arg(long, value_name = "FILE", requires = "restd")]
+    pub restd_ca_file: Option<PathBuf>,
+
+    /// The output of `condor_status -json`, -long or -xml; `-` is stdin
+    #[arg(long, value_name = "FILE", requires = "jobs", conflicts_with_all = ["pool", "restd"])]
+    pub slots: Option<PathBuf>,
+
+    /// The output of `condor_q -global -allusers -json`, -long or -xml
+    #[arg(long, value_name = "FILE", requires = "slots", conflicts_with_all = ["pool", "restd"])]
+    pub jobs: Option<PathBuf>,
+
+    /// A file that `slotwright snapshot` wrote
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["pool", "restd", "slots", "jobs"])]
+    pub snapshot: Option<PathBuf>,
+}
+
+fn collector(text: &str) -> Result<String, &'static str> {
+    let fit = !text.is_empty() && !text.starts_with('-');
+    fit.then(|| text.to_owned()).ok_or("expected a host name")
+}
+
+/// A pool that can be observed.
+pub struct Source {
+    tools: Option<Tools>,
+    way: Way,
+}
+
+enum Way {
+    Tools(Poller<Queries>),
+    Restd(Poller<Restd>),
+    Files(Snapshot),
+}
+
+impl SourceArgs {
+    /// Files are read here; a live pool is not asked until it is observed. `timeout` is for each
+    /// call, and `extra` is what will be evaluated in a node's ad: the groups' `match`.
+    pub fn open(&self, timeout: Duration, extra: &[Expr]) -> Result<Source, Error> {
+        if let Some(dump) = self.files(extra)? {
+            let snapshot = read::snapshot(dump).map_err(|error| self.blame(error))?;
+            return Ok(Source { tools: None, way: Way::Files(snapshot) });
+        }
+        let tools = Tools::new(self.pool.clone(), timeout);
+        let way = match &self.restd {
+            Some(url) => {
+                let (token, ca) = (self.restd_token_file.as_deref(), self.restd_ca_file.as_deref());
+                let restd = Restd::new(url, token, ca, timeout).map_err(Error::input)?;
+                Way::Restd(Poller::new(restd, extra))
+            }
+            None => Way::Tools(Poller::new(Queries::new(tools.clone()), extra)),
+        };
+        Ok(Source { tools: Some(tools), way })
+    }
+
+    /// The ads themselves, once, and without those of other kinds.
+    pub async fn dump(&self, timeout: Duration, extra: &[Expr]) -> Result<Dump, Error> {
+        let mut dump = match self.files(extra)? {
+            Some(dump) => dump,
+            None => match self.open(timeout, extra)?.way {
+                Way::Tools(poller) => poller.dump().await.map_err(Error::failure)?,
+                Way::Restd(poller) => poller.dump().await.map_err(Error::failure)?,
+                Way::Files(_) => unreachable!("no file is named"),
+            },
+        };
+        dump.sift().map_err(|error| self.blame(error))?;
+        Ok(dump)
+    }
+
+    /// Names the file that is at fault, if one is.
+    pub fn blame(&self, error: DumpError) -> Error {
+        let file = if matches!(error, DumpError::Slots(_)) { &self.slots } else { &self.jobs };
+        match file.as_ref().or(self.snapshot.as_ref()) {
+            Some(path) => bad_file(path, error),
+            None => Error::failure(error),
+        }
+    }
+
+    fn files(&self, extra: &[Expr]) -> Result<Option<Dump>, Error> {
+        if let Some(path) = &self.snapshot {
+            let mut text = String::new();
+            let read = input::open(path).and_then(|mut file| file.read_to_string(&mut text));
+            read.map_err(|error| bad_file(path, error))?;
+            return saved::load(&text, extra).map(Some).map_err(|error| bad_file(path, error));
+        }
+        let (Some(slot_file), Some(job_file)) = (&self.slots, &self.jobs) else { return Ok(None) };
+        let (slots, jobs) = if slot_file == job_file {
+            // One stream can be read only once, and each side passes over the other's ads.
+            let ads = ads_in(slot_file)?;
+            (ads.clone(), ads)
+        } else {
+            std::thread::scope(|scope| {
+                let jobs = scope.spawn(|| ads_in(job_file));
+                let slots = ads_in(slot_file)?;
+                let jobs = jobs.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                Ok::<_, Error>((slots, jobs?))
+            })?
+        };
+        if slots.is_empty() {
+            return Err(bad_file(slot_file, "it holds no slot ads"));
+        }
+        Ok(Some(Dump { slots, jobs, ..Dump::default() }))
+    }
+}
+
+fn ads_in(path: &Path) -> Result<Vec<Ad>, Error> {
+    let file = input::open(path).map_err(|error| bad_file(path, error))?;
+    read_ads(file, &input::label(path)).map_err(Error::input)
+}
+
+fn bad_file(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::input(format!("{}: {cause}", input::label(path)))
+}
+
+impl Source {
+    /// The way to act on the pool, even where the REST service observes it. `None` for files.
+    pub fn tools(&self) -> Option<&Tools> {
+        self.tools.as_ref()
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.tools.is_some()
+    }
+}
+
+impl Observe for Source {
+    async fn observe(&self) -> Result<Snapshot, PoolError> {
+        match &self.way {
+            Way::Tools(poller) => poller.observe().await,
+            Way::Restd(poller) => poller.observe().await,
+            Way::Files(snapshot) => Ok(snapshot.clone()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_source_can_be_observed_from_another_task() {
+        let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/pool");
+        let [slots, jobs] = ["slots.json", "jobs.json"].map(|name| Some(samples.join(name)));
+        let args = SourceArgs { slots, jobs, ..SourceArgs::default() };
+        let source = args.open(Duration::ZERO, &[]).unwrap();
+        assert!(!source.is_live());
+        let snapshot = tokio::spawn(async move { source.observe().await }).await.unwrap().unwrap();
+        assert_eq!(snapshot.nodes.len(), 3);
+    }
+}

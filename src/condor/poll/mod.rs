@@ -1,0 +1,213 @@
+//! Polls a live pool lightly: only the attributes that its expressions refer to, and only the jobs
+//! that wait.
+
+mod ages;
+mod negotiator;
+mod queries;
+mod restd;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+pub use queries::Queries;
+pub use restd::Restd;
+
+use super::read::{self, Accounting, Dump, Fields, Names, Needs};
+use crate::classad::{Ad, Expr, Name, read_ads};
+use crate::pool::{Observe, PoolError, Snapshot};
+use crate::units::Time;
+
+/// Schedds asked at once. Each query costs the collector a look-up, and us a process.
+const SCHEDDS_AT_ONCE: usize = 8;
+
+/// Each round of queries uncovers one more level of references, and real policies have a few.
+const ROUNDS: usize = 32;
+
+/// An attribute stays in the projection for this many polls after its last use, so that a kind of
+/// job that comes and goes does not cause a second query each time.
+const REMEMBERED_POLLS: u64 = 100;
+
+/// A collector that has restarted learns of each schedd only at its next update, and drops one
+/// that is silent for this long (`CLASSAD_LIFETIME`). Until then a schedd that was there is missed.
+const SCHEDD_LIFE: Duration = Duration::from_secs(900);
+
+/// A way to ask a pool's daemons.
+pub trait Daemons: Send + Sync {
+    /// Whether `jobs` groups by its attributes, and adds what they refer to.
+    const GROUPS: bool;
+
+    /// `None` asks for every attribute.
+    fn slots(&self, attributes: Option<&Names>) -> impl Future<Output = Ads> + Send;
+
+    fn schedds(&self) -> impl Future<Output = Ads> + Send;
+
+    /// All the jobs that [`read::wanted`] selects, or an error.
+    fn jobs(&self, schedd: &str, attributes: &Names) -> impl Future<Output = Ads> + Send;
+
+    /// As much as can be had of what bears on `jobs`.
+    fn accounting(
+        &self,
+        jobs: &[Ad],
+        schedds: &[String],
+    ) -> impl Future<Output = Accounting> + Send;
+}
+
+type Ads = Result<Vec<Ad>, PoolError>;
+
+pub struct Poller<D> {
+    daemons: D,
+    /// Expressions that will be evaluated in a node's ad.
+    extra: Arc<[Expr]>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    polls: u64,
+    slots: Projection,
+    whole_slots: bool,
+    jobs: Projection,
+    /// When the collector last listed each.
+    schedds: BTreeMap<String, Instant>,
+}
+
+/// The attributes to ask for, each with the poll that last needed it.
+#[derive(Default)]
+struct Projection(BTreeMap<Name, u64>);
+
+impl Projection {
+    /// Returns whether any of `needed` is new.
+    fn learn(&mut self, needed: &Names, poll: u64) -> bool {
+        let before = self.0.len();
+        self.0.extend(needed.iter().map(|name| (*name, poll)));
+        self.0.len() > before
+    }
+
+    fn forget_unused(&mut self, poll: u64) {
+        self.0.retain(|_, used| *used + REMEMBERED_POLLS > poll);
+    }
+
+    fn names(&self) -> Names {
+        self.0.keys().copied().collect()
+    }
+}
+
+impl<D: Daemons> Poller<D> {
+    pub fn new(daemons: D, extra: &[Expr]) -> Self {
+        Self { daemons, extra: extra.into(), memory: Mutex::default() }
+    }
+
+    /// Asks again for as long as the answers refer to attributes that were not asked for.
+    pub async fn dump(&self) -> Result<Dump, PoolError> {
+        let memory = &mut *self.memory.lock().await;
+        let poll = memory.polls;
+        let (schedds, missed) = self.schedds(memory).await?;
+        let mut dump = Dump { live: true, ..Dump::default() };
+        let (mut ask_slots, mut ask_jobs, mut jobs_due) = (true, poll > 0, poll == 0);
+        if poll == 0 {
+            let needs = Needs::of(&[], &[], &self.extra);
+            memory.slots.learn(&needs.slots, poll);
+        }
+        for _ in 0..ROUNDS {
+            if ask_slots {
+                let names = (!memory.whole_slots).then(|| memory.slots.names());
+                dump.slots = self.daemons.slots(names.as_ref()).await?;
+            }
+            if ask_jobs {
+                (dump.jobs, dump.unheard) = self.jobs(&schedds, &memory.jobs.names()).await;
+            }
+            let (needs, extra): (Needs, _);
+            extra = self.extra.clone();
+            (needs, dump) =
+                aside(move || (Needs::of(&dump.slots, &dump.jobs, &extra), dump)).await?;
+            ask_slots =
+                (memory.slots.learn(&needs.slots, poll) | needs.whole_slots) && !memory.whole_slots;
+            memory.whole_slots = needs.whole_slots;
+            // The schedds are the dearer to ask, so they wait until the slots are settled.
+            ask_jobs = !ask_slots && {
+                let needed = if D::GROUPS { &needs.job_groups } else { &needs.jobs };
+                memory.jobs.learn(needed, poll) | std::mem::take(&mut jobs_due)
+            };
+            if !ask_slots && !ask_jobs {
+                memory.slots.forget_unused(poll);
+                memory.jobs.forget_unused(poll);
+                memory.polls += 1;
+                if !dump.jobs.is_empty() {
+                    dump.accounting = self.daemons.accounting(&dump.jobs, &schedds).await;
+                }
+                dump.unheard.extend(missed);
+                return Ok(Dump { now: Some(Time::now()), ..dump });
+            }
+        }
+        Err(PoolError(format!("the ads still refer to new attributes after {ROUNDS} queries")))
+    }
+
+    /// The schedds to ask, and a word on each that should have been listed and is not.
+    async fn schedds(&self, memory: &mut Memory) -> Result<(Vec<String>, Vec<String>), PoolError> {
+        let ads = self.daemons.schedds().await?;
+        let mut listed: Vec<_> =
+            ads.iter().filter_map(|ad| Some(ad.text("Name")?.to_string())).collect();
+        listed.sort_unstable();
+        listed.dedup();
+        let now = Instant::now();
+        memory.schedds.retain(|_, seen| now.duration_since(*seen) < SCHEDD_LIFE);
+        memory.schedds.extend(listed.iter().map(|name| (name.clone(), now)));
+        let gone = memory.schedds.keys().filter(|name| listed.binary_search(name).is_err());
+        let mut missed: Vec<_> =
+            gone.map(|name| format!("{name}: the collector no longer lists it")).collect();
+        if memory.schedds.is_empty() {
+            missed.push("any schedd: the collector lists none".to_owned());
+        }
+        Ok((listed, missed))
+    }
+
+    async fn jobs(&self, schedds: &[String], attributes: &Names) -> (Vec<Ad>, Vec<String>) {
+        let asks = schedds.iter().map(|schedd| self.daemons.jobs(schedd, attributes));
+        let (mut jobs, mut unheard) = (Vec::new(), Vec::new());
+        for (schedd, answer) in schedds.iter().zip(bounded(asks.collect()).await) {
+            match answer {
+                Ok(ads) => jobs.extend(ads),
+                Err(error) => unheard.push(format!("{schedd}: {error}")),
+            }
+        }
+        (jobs, unheard)
+    }
+}
+
+impl<D: Daemons> Observe for Poller<D> {
+    async fn observe(&self) -> Result<Snapshot, PoolError> {
+        let dump = self.dump().await?;
+        Ok(aside(move || read::snapshot(dump)).await??)
+    }
+}
+
+/// The answers of the schedds, in order. A slow one holds up only its own place.
+async fn bounded(asks: Vec<impl Future<Output = Ads>>) -> Vec<Ads> {
+    let numbered = |(place, ask)| async move { (place, IntoFuture::into_future(ask).await) };
+    let asks: Vec<_> = asks.into_iter().enumerate().map(numbered).collect();
+    let mut answers: Vec<(usize, Ads)> =
+        stream::iter(asks).buffer_unordered(SCHEDDS_AT_ONCE).collect().await;
+    answers.sort_by_key(|(place, _)| *place);
+    answers.into_iter().map(|(_, answer)| answer).collect()
+}
+
+/// Does heavy work off the threads that renew leases and serve the page.
+async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, PoolError> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| PoolError(error.to_string()))
+}
+
+async fn parse(reply: impl AsRef<[u8]> + Send + 'static, from: &str) -> Ads {
+    let label = format!("the reply of {from}");
+    aside(move || read_ads(reply.as_ref(), &label)).await?.map_err(|e| PoolError(e.to_string()))
+}
+
+fn joined(names: &Names) -> String {
+    names.iter().map(Name::as_str).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,127 @@
+//! Asks the daemons through `condor_status` and `condor_q`.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use futures_util::future::try_join;
+
+use super::ages::{Ages, SINCE};
+use super::negotiator::Negotiator;
+use super::{Ads, Daemons, aside, bounded, joined, parse};
+use crate::classad::Ad;
+use crate::condor::read::{self, Accounting, Fields, Names, REFUSAL_LIFE_S, limits_in};
+use crate::condor::tools::Tools;
+use crate::pool::PoolError;
+use crate::units::Time;
+
+/// Linux takes no longer argument than 128 KiB.
+const ARGUMENT_BYTES: usize = 120_000;
+
+pub struct Queries {
+    tools: Tools,
+    negotiator: Negotiator,
+    /// For each schedd, with the attributes that its jobs were grouped by.
+    ages: Mutex<HashMap<String, (String, Ages)>>,
+}
+
+impl Queries {
+    pub fn new(tools: Tools) -> Self {
+        Self { negotiator: Negotiator::new(&tools), tools, ages: Mutex::default() }
+    }
+
+    async fn status(&self, args: &[&str]) -> Ads {
+        let reply = self.tools.ask("condor_status", &[args, &["-json"]].concat()).await?;
+        parse(reply, "condor_status").await
+    }
+
+    /// One ad for each distinct set of values. The schedd tests `constraint` on each job and then
+    /// again on each ad that it makes, so it must hold for an ad that has only `attributes`.
+    async fn grouped(&self, schedd: &str, constraint: &str, attributes: &str) -> Ads {
+        if schedd.starts_with('-') {
+            return Err(PoolError("its name would be taken for an option".to_owned()));
+        }
+        let query = ["-group-by", "-constraint", constraint, "-attributes", attributes];
+        let args = [&["-name", schedd, "-allusers", "-json"], &query[..]].concat();
+        parse(self.tools.ask("condor_q", &args).await?, "condor_q").await
+    }
+
+    /// The jobs grouped by `attributes` and by when they became idle.
+    async fn timed(&self, schedd: &str, attributes: &str) -> Ads {
+        let ages = || self.ages.lock().unwrap_or_else(PoisonError::into_inner);
+        let (wanted, with_time) = (read::wanted(), format!("{attributes},{SINCE}"));
+        let known = ages().remove(schedd).filter(|(grouped_by, _)| grouped_by == attributes);
+        let mut timed = None;
+        if let Some((grouped_by, known)) = known {
+            let old = format!("{wanted} && ({SINCE} ?: 0) < {}", known.before.0);
+            let new = format!("{wanted} && {SINCE} >= {}", known.before.0);
+            let both =
+                (self.grouped(schedd, &old, attributes), self.grouped(schedd, &new, &with_time));
+            let (old, new) = match try_join(both.0, both.1).await {
+                Ok(both) => both,
+                Err(error) => {
+                    // A schedd that is struggling should not be sent the dearer query next.
+                    ages().insert(schedd.to_owned(), (grouped_by, known));
+                    return Err(error);
+                }
+            };
+            timed = aside(move || Some([known.date(old)?, new].concat())).await?;
+        }
+        let timed = match timed {
+            Some(timed) => timed,
+            None => self.grouped(schedd, &wanted, &with_time).await?,
+        };
+        let (learnt, timed) = aside(move || (Ages::of(&timed), timed)).await?;
+        ages().extend(learnt.map(|learnt| (schedd.to_owned(), (attributes.to_owned(), learnt))));
+        Ok(timed)
+    }
+
+    /// The reasons for which the negotiator has lately refused jobs.
+    async fn refusals(&self, schedds: &[String], now: Time) -> Vec<Ad> {
+        let lately =
+            format!("{} && LastRejMatchTime >= {}", read::wanted(), now.0 - REFUSAL_LIFE_S);
+        let attributes = "JobStatus,LastRejMatchReason,LastRejMatchTime";
+        let asks = schedds.iter().map(|schedd| self.grouped(schedd, &lately, attributes));
+        bounded(asks.collect()).await.into_iter().flatten().flatten().collect()
+    }
+}
+
+impl Daemons for Queries {
+    const GROUPS: bool = true;
+
+    async fn slots(&self, attributes: Option<&Names>) -> Ads {
+        match attributes.map(joined).filter(|list| list.len() < ARGUMENT_BYTES) {
+            Some(list) => self.status(&["-attributes", &list]).await,
+            None => self.status(&[]).await,
+        }
+    }
+
+    async fn schedds(&self) -> Ads {
+        self.status(&["-schedd", "-attributes", "Name"]).await
+    }
+
+    async fn jobs(&self, schedd: &str, attributes: &Names) -> Ads {
+        let attributes = joined(attributes);
+        let mut jobs = self.timed(schedd, &attributes).await?;
+        // Each parallel job is a class of its own, so these few are asked for one by one.
+        if let Some(universe) = jobs.iter().find(|ad| read::is_parallel(ad)) {
+            let universe = universe.integer("JobUniverse").unwrap_or_default();
+            let constraint = format!("{} && JobUniverse == {universe}", read::wanted());
+            let attributes = format!("{attributes},{SINCE},GlobalJobId");
+            jobs.retain(|ad| ad.integer("JobUniverse") != Some(universe));
+            jobs.extend(self.grouped(schedd, &constraint, &attributes).await?);
+        }
+        Ok(jobs)
+    }
+
+    async fn accounting(&self, jobs: &[Ad], schedds: &[String]) -> Accounting {
+        let lists = jobs.iter().filter_map(|ad| ad.text("ConcurrencyLimits"));
+        let lists: std::collections::BTreeSet<_> = lists.collect();
+        let limits: Vec<_> = lists.iter().flat_map(|list| limits_in(list)).map(|l| l.0).collect();
+        let mut accounting = self.negotiator.accounting(&limits).await;
+        if !limits.iter().all(|limit| accounting.limits.contains_key(limit)) {
+            let now = Time::now();
+            accounting.learn_refusals(&self.refusals(schedds, now).await, now);
+        }
+        accounting
+    }
+}

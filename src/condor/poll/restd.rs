@@ -1,0 +1,239 @@
+//! Asks the daemons through `htcondor-restd`.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::{Certificate, Client, StatusCode, Url};
+
+use super::{Ads, Daemons, joined, parse};
+use crate::classad::Ad;
+use crate::condor::read::{self, Accounting, JobId, Names};
+use crate::condor::tools::brief;
+use crate::pool::PoolError;
+
+/// The pause before each further try. The next poll is the retry after these.
+const BACK_OFF: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+
+/// Gunicorn, which usually serves it, refuses a request line of over 4,094 bytes.
+const PROJECTION_BYTES: usize = 3000;
+
+/// The most requests for one schedd's jobs. Each makes the schedd go through its whole queue.
+const PAGES: usize = 64;
+
+pub struct Restd {
+    client: Client,
+    base: Url,
+    /// Read for each request, so that the token can be replaced while we run.
+    token_file: Option<PathBuf>,
+    timeout: Duration,
+}
+
+struct Failure {
+    cause: String,
+    transient: bool,
+}
+
+impl Restd {
+    /// `ca_file` holds certificates to trust beside the system's. The error is about the arguments.
+    pub fn new(
+        url: &str,
+        token_file: Option<&Path>,
+        ca_file: Option<&Path>,
+        timeout: Duration,
+    ) -> Result<Self, String> {
+        let base = (Url::parse(url).ok())
+            .filter(|url| ["http", "https"].contains(&url.scheme()))
+            .ok_or("the REST service's URL must be like https://cm.example.org:9680")?;
+        if base.password().is_some() || !base.username().is_empty() {
+            return Err("the URL must not hold a user or password: use a token file".to_owned());
+        }
+        if let Some(path) = token_file {
+            bearer(path)?;
+            if base.scheme() == "http" && !is_loopback(&base) {
+                return Err(format!(
+                    "a token would cross the network in the clear to {base}: use https"
+                ));
+            }
+        }
+        // A redirect could carry the token elsewhere, or lead to a login page.
+        let mut client = Client::builder()
+            .user_agent(concat!("slotwright/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(timeout);
+        if is_loopback(&base) {
+            client = client.no_proxy();
+        }
+        for certificate in ca_file.map(certificates).transpose()?.unwrap_or_default() {
+            client = client.add_root_certificate(certificate);
+        }
+        let client =
+            client.build().map_err(|error| format!("cannot set up TLS: {}", chain(&error)))?;
+        Ok(Self { client, base, token_file: token_file.map(Path::to_owned), timeout })
+    }
+
+    async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Ads {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().push("v1").extend(path);
+        }
+        let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
+        url.query_pairs_mut().extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()));
+        let mut pauses = BACK_OFF.iter();
+        loop {
+            match self.try_get(url.clone()).await {
+                Ok(body) => return parse(body, &place).await,
+                Err(failure) => match pauses.next().filter(|_| failure.transient) {
+                    Some(pause) => tokio::time::sleep(*pause).await,
+                    None => return Err(PoolError(format!("{place}: {}", failure.cause))),
+                },
+            }
+        }
+    }
+
+    async fn try_get(&self, url: Url) -> Result<Vec<u8>, Failure> {
+        let lasting = |cause| Failure { cause, transient: false };
+        let broken = |error: reqwest::Error| match error.is_timeout() {
+            // A service that is too slow is not helped by being asked again.
+            true => {
+                lasting(format!("no answer within {}", humantime::format_duration(self.timeout)))
+            }
+            false => Failure { cause: chain(&error.without_url()), transient: true },
+        };
+        let token = self.token_file.as_deref().map(bearer).transpose().map_err(lasting)?;
+        let mut request = self.client.get(url);
+        if let Some((_, header)) = &token {
+            request = request.header(AUTHORIZATION, header);
+        }
+        let response = request.send().await.map_err(broken)?;
+        let status = response.status();
+        let body = Vec::from(response.bytes().await.map_err(broken)?);
+        match status {
+            // An empty reply must not pass for an empty list.
+            StatusCode::OK if body.trim_ascii_start().starts_with(b"[") => Ok(body),
+            StatusCode::OK => Err(lasting("the reply is not a list of ads".to_owned())),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(lasting(match token {
+                Some(_) => format!("{status}: the token was refused"),
+                None => format!("{status}: it wants a token"),
+            })),
+            _ => {
+                let mut said = String::from_utf8_lossy(&body).into_owned();
+                if let Some((token, _)) = token {
+                    said = said.replace(&token, "[secret]");
+                }
+                Err(Failure {
+                    cause: format!("{status} {}", brief(said.as_bytes())).trim_end().to_owned(),
+                    transient: status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
+                })
+            }
+        }
+    }
+
+    async fn status(&self, kind: &str, projection: &str) -> Ads {
+        self.get(&["status"], &[("query", kind), ("projection", projection)]).await
+    }
+
+    /// The wanted jobs whose ids lie between the two, which are themselves left out.
+    async fn page(&self, schedd: &str, (above, below): Span, projection: &str) -> Ads {
+        let mut constraint = read::wanted();
+        for (sign, JobId(cluster, proc)) in
+            [('>', above), ('<', below)].into_iter().filter_map(|(sign, id)| Some((sign, id?)))
+        {
+            let within = format!("ClusterId == {cluster} && ProcId {sign} {proc}");
+            constraint += &format!(" && (ClusterId {sign} {cluster} || {within})");
+        }
+        self.get(&["jobs", schedd], &[("constraint", &constraint), ("projection", projection)])
+            .await
+    }
+}
+
+type Span = (Option<JobId>, Option<JobId>);
+
+impl Daemons for Restd {
+    const GROUPS: bool = false;
+
+    async fn slots(&self, attributes: Option<&Names>) -> Ads {
+        self.status("startd", &projection(attributes)).await
+    }
+
+    async fn schedds(&self) -> Ads {
+        self.status("schedd", "Name").await
+    }
+
+    /// `RESTD_MAX_JOBS` cuts a list short without saying so. A reply is known to be whole only if
+    /// another was longer, so the ids come first, and a range that is as long is halved.
+    async fn jobs(&self, schedd: &str, attributes: &Names) -> Ads {
+        let id = |ad: &Ad| JobId::range(ad).unwrap_or_default().0;
+        let mut ids: Vec<_> =
+            self.page(schedd, (None, None), "ClusterId,ProcId").await?.iter().map(id).collect();
+        ids.sort_unstable();
+        let Some(&middle) = ids.get(ids.len() / 2) else { return Ok(Vec::new()) };
+        let mut longest = ids.len();
+        let before_middle = JobId(middle.0, middle.1.saturating_sub(1));
+        let mut spans = vec![(Some(before_middle), None), (None, Some(middle))];
+        let (projection, mut jobs) = (projection(Some(attributes)), Vec::new());
+        for _ in 0..PAGES {
+            let Some(span @ (above, below)) = spans.pop() else { break };
+            let mut page = self.page(schedd, span, &projection).await?;
+            let length = page.len();
+            page.retain(|ad| Some(id(ad)) > above && below.is_none_or(|below| id(ad) < below));
+            // A service that ignores the range, such as a cache, cannot be asked for more.
+            if length < longest || page.len() < length {
+                jobs.extend(page);
+                continue;
+            }
+            longest = length;
+            page.sort_by_key(id);
+            let middle = page.swap_remove(length / 2);
+            spans.extend([(Some(id(&middle)), below), (above, Some(id(&middle)))]);
+            jobs.push(middle);
+        }
+        if !spans.is_empty() {
+            let cause = format!("the REST service cuts the job list short at {longest} jobs");
+            return Err(PoolError(format!("{cause}: raise RESTD_MAX_JOBS")));
+        }
+        Ok(jobs)
+    }
+
+    async fn accounting(&self, _: &[Ad], _: &[String]) -> Accounting {
+        Accounting::of_records(&self.status("accounting", "").await.unwrap_or_default())
+    }
+}
+
+/// Empty for every attribute. Each comma takes three bytes in a URL.
+fn projection(attributes: Option<&Names>) -> String {
+    let list = attributes.map(|names| (joined(names), 2 * names.len()));
+    list.filter(|(list, more)| list.len() + more < PROJECTION_BYTES).unwrap_or_default().0
+}
+
+/// The token in the file, and the header that carries it.
+fn bearer(path: &Path) -> Result<(String, HeaderValue), String> {
+    let name = path.display();
+    let text = std::fs::read_to_string(path).map_err(|error| format!("{name}: {error}"))?;
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let tokens: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    let unfit = || format!("{name}: expected one token, on a line of its own");
+    let [token] = tokens[..] else { return Err(unfit()) };
+    let mut header = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| unfit())?;
+    header.set_sensitive(true);
+    Ok((token.to_owned(), header))
+}
+
+fn certificates(path: &Path) -> Result<Vec<Certificate>, String> {
+    let name = path.display();
+    let pem = std::fs::read(path).map_err(|error| format!("{name}: {error}"))?;
+    let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+    found.ok_or_else(|| format!("{name}: expected certificates in PEM form"))
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+}
+
+/// The HTTP client's own words are only "error sending request".
+fn chain(error: &(dyn Error + 'static)) -> String {
+    let root = std::iter::successors(Some(error), |&error| error.source()).last();
+    root.unwrap_or(error).to_string()
+}

@@ -1,0 +1,133 @@
+//! The snapshot file: the ads that a plan reads, and nothing else, so that it replays anywhere.
+
+mod anonymize;
+
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::read::{self, Accounting, Dump, Names, Needs, is_private};
+use crate::classad::{Ad, Expr, Scope, read_ads};
+use crate::units::Time;
+
+const FORMAT: u64 = 1;
+
+/// All but the ads.
+#[derive(Serialize, Deserialize)]
+struct Head {
+    format: u64,
+    now: Time,
+    live: bool,
+    /// The slot attributes that were kept where present, or `None` for all.
+    slot_attributes: Option<Vec<String>>,
+    #[serde(default)]
+    unheard: Vec<String>,
+    #[serde(default)]
+    accounting: Accounting,
+}
+
+pub struct Saved {
+    dump: Dump,
+    slot_attributes: Option<Names>,
+}
+
+impl Saved {
+    /// Keeps what reading needs, and what `extra` reads in a slot. `dump` has been sifted.
+    pub fn of(dump: Dump, extra: &[Expr]) -> Self {
+        let now = dump.now();
+        let Dump { slots, mut jobs, mut accounting, .. } = dump;
+        accounting.learn_refusals(&jobs, now);
+        let wanted = Expr::parse(&read::wanted()).expect("a constant expression parses");
+        let holds = |my: &Ad| Scope { my, target: None, now: now.0 }.eval(&wanted);
+        jobs.retain(|ad| holds(ad).is_ok_and(|value| value.is_true()));
+
+        let mut needs = Needs::of(&slots, &jobs, extra);
+        // What it tells is now in the accounting, and it is free text.
+        needs.jobs.remove(&"LastRejMatchReason".into());
+        let slot_attributes = (!needs.whole_slots).then_some(needs.slots);
+        let (slots, jobs) = (cut(slots, slot_attributes.as_ref()), cut(jobs, Some(&needs.jobs)));
+        Self { dump: Dump { slots, jobs, accounting, now: Some(now), ..dump }, slot_attributes }
+    }
+
+    /// One JSON object, with one ad on each line.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let names = |names: &Names| names.iter().map(ToString::to_string).collect();
+        let head = serde_json::to_string(&Head {
+            format: FORMAT,
+            now: self.dump.now(),
+            live: self.dump.live,
+            slot_attributes: self.slot_attributes.as_ref().map(names),
+            unheard: self.dump.unheard.clone(),
+            accounting: self.dump.accounting.clone(),
+        })?;
+        out.write_all(&head.as_bytes()[..head.len() - "}".len()])?;
+        for (key, ads) in [("slots", &self.dump.slots), ("jobs", &self.dump.jobs)] {
+            write!(out, ",\n\"{key}\":[")?;
+            for (place, ad) in ads.iter().enumerate() {
+                write!(out, "{}\n{}", if place > 0 { "," } else { "" }, ad.to_json())?;
+            }
+            write!(out, "\n]")?;
+        }
+        writeln!(out, "}}")
+    }
+}
+
+fn cut(ads: Vec<Ad>, keep: Option<&Names>) -> Vec<Ad> {
+    let cut = |ad: Ad| match keep {
+        Some(keep) => keep.iter().filter_map(|&name| Some((name, ad.get(name)?.clone()))).collect(),
+        None => ad.iter().filter(|(n, _)| !is_private(*n)).map(|(n, e)| (n, e.clone())).collect(),
+    };
+    ads.into_iter().map(cut).collect()
+}
+
+/// Reads a snapshot file. It fails if `extra` reads a slot attribute that was not saved.
+pub fn load(text: &str, extra: &[Expr]) -> Result<Dump, String> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u64,
+    }
+    #[derive(Deserialize)]
+    struct Ads<'a> {
+        #[serde(borrow)]
+        slots: &'a RawValue,
+        #[serde(borrow)]
+        jobs: &'a RawValue,
+    }
+    let damaged = |error: serde_json::Error| match error.is_eof() {
+        true => format!("the snapshot is cut off: {error}"),
+        false => format!("this is not a file that `slotwright snapshot` wrote: {error}"),
+    };
+    if !text.trim_start().starts_with('{') {
+        return Err("this is not a snapshot: give dumps of ads as --slots and --jobs".to_owned());
+    }
+    let Version { format } = serde_json::from_str(text).map_err(damaged)?;
+    if format != FORMAT {
+        let reads = format!("this version of Slotwright reads format {FORMAT}");
+        let mend = if format > FORMAT { ": use a newer one" } else { "" };
+        return Err(format!("the snapshot has format {format}, and {reads}{mend}"));
+    }
+    let head: Head = serde_json::from_str(text).map_err(damaged)?;
+    let saved = |name: &str| {
+        (head.slot_attributes.as_ref())
+            .is_none_or(|all| all.iter().any(|n| n.eq_ignore_ascii_case(name)))
+    };
+    let mut read = extra.iter().flat_map(Expr::references).map(|(_, name)| name);
+    if let Some(name) = read.find(|name| !saved(name.as_str())) {
+        return Err(format!(
+            "the policy reads {name}, which the snapshot left out: take it again with this --policy"
+        ));
+    }
+    let ads: Ads = serde_json::from_str(text).map_err(damaged)?;
+    let parse = |raw: &RawValue, label| {
+        read_ads(raw.get().as_bytes(), label).map_err(|error| error.to_string())
+    };
+    Ok(Dump {
+        slots: parse(ads.slots, "its slots")?,
+        jobs: parse(ads.jobs, "its jobs")?,
+        now: Some(head.now),
+        accounting: head.accounting,
+        unheard: head.unheard,
+        live: head.live,
+    })
+}
