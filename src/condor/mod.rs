@@ -1,5 +1,6 @@
 //! The only code that knows HTCondor's commands, REST routes, attributes and config text.
 
+mod act;
 pub mod gate;
 
 pub mod poll;

@@ -3,9 +3,10 @@
 use std::sync::{Arc, LazyLock};
 
 use super::knob;
+use super::rules::TAKEN;
 use super::schema::{FORMAT, Schema, parse_size};
 use crate::classad::{Ad, Expr, Name, Scope, Value};
-use crate::pool::{Enrolment, Gate, Mode};
+use crate::pool::{Enrolment, Gate, Mode, Setting};
 use crate::units::Size;
 
 /// What a projection must include for this module, and for commands, to work.
@@ -29,7 +30,7 @@ pub const ATTRIBUTES: &[&str] = &[
 
 /// The attributes that the file advertises, but for the gate itself.
 static ADVERTISED: LazyLock<Vec<Name>> = LazyLock::new(|| {
-    let own = ["SlotwrightLeased", "SlotwrightAdmits", "SlotwrightFits", "SlotwrightEndsClaim"];
+    let own = ["SlotwrightLeased", "SlotwrightAdmits", "SlotwrightVacant", "SlotwrightFits", "SlotwrightEndsClaim"];
     let read = ATTRIBUTES.iter().filter(|name| name.starts_with("Slotwright"));
     read.chain(&own).map(|name| Name::new(name)).collect()
 });
@@ -73,10 +74,22 @@ pub fn hardware(slots: &[Ad]) -> Option<Size> {
     parse_size(value(ad, "SlotwrightHardware").as_str()?).filter(|size| *size != Size::ZERO)
 }
 
+/// The line that stores a setting in the knob of the node that `ad` is from.
+pub fn assignment(ad: &Ad, setting: &Setting) -> Option<String> {
+    let schema = schema(ad)?;
+    Some(format!("{} = {}", schema.knob(), knob::encode(&schema, setting)))
+}
+
 /// Makes our gate read as open, and drops its attributes.
 pub fn set_aside(ad: &mut Ad) {
     if ad.get(*FORMAT_NAME).is_some() {
         ADVERTISED.iter().for_each(|name| ad.remove(*name));
+        for name in (0..).map(|index| Name::new(&format!("{TAKEN}{index}"))) {
+            if ad.get(name).is_none() {
+                break;
+            }
+            ad.remove(name);
+        }
         ad.set("SlotwrightGate", true);
     }
 }
@@ -94,13 +107,7 @@ fn gate(newest: &Ad, slots: &[Ad]) -> Result<Gate, String> {
          unedited, as the last one read"
             .to_owned()
     };
-    let text = |name| value(newest, name).as_str().map(str::to_owned).ok_or_else(edited);
-    let (mode, types) = (text("SlotwrightMode")?, text("SlotwrightTypes")?);
-    let schema = Schema::parse(&mode, &types, &text("SlotwrightHardware")?).ok_or_else(edited)?;
-    let knob = schema.knob();
-    if text("SlotwrightKnob")? != knob {
-        return Err(edited());
-    }
+    let schema = schema(newest).ok_or_else(edited)?;
     let Value::List(fields) = value(newest, "SlotwrightSetting") else { return Err(edited()) };
     let fields: Option<Vec<u64>> = fields.iter().map(|it| it.as_i64()?.try_into().ok()).collect();
     let setting = fields.and_then(|fields| knob::decode(&schema, &fields)).ok_or_else(edited)?;
@@ -113,14 +120,23 @@ fn gate(newest: &Ad, slots: &[Ad]) -> Result<Gate, String> {
     }
     if !made_by(&schema, slots) {
         return Err(format!(
-            "its slots are not those of its {mode} file: run `condor_restart -peaceful -daemon \
-             startd` on it, and see that Slotwright's file is the last one read"
+            "its slots are not those of its {} file: run `condor_restart -peaceful -daemon \
+             startd` on it, and see that Slotwright's file is the last one read", schema.mode
         ));
     }
     if schema.mode == Mode::Static && setting.layout.is_empty() {
         return Err("no type in its file fits it: put it in another group".to_owned());
     }
-    Ok(Gate { mode: schema.mode, types: schema.types, knob, setting })
+    Ok(Gate { mode: schema.mode, knob: schema.knob(), types: schema.types, setting })
+}
+
+/// `None` unless the knob's name is the one that this schema gives.
+fn schema(ad: &Ad) -> Option<Schema> {
+    let [mode, types, hardware, knob] =
+        ["SlotwrightMode", "SlotwrightTypes", "SlotwrightHardware", "SlotwrightKnob"]
+            .map(|name| value(ad, name));
+    let schema = Schema::parse(mode.as_str()?, types.as_str()?, hardware.as_str()?)?;
+    (schema.knob() == knob.as_str()?).then_some(schema)
 }
 
 /// A static node with slots of other sizes passes, since its first reshape replaces them.

@@ -243,8 +243,10 @@ impl File {
                          SlotwrightKnob SlotwrightSetting\n"
             .to_owned();
         for rule in rules::all(schema) {
-            self.note(rule.note);
-            self.set(rule.name, rule.text);
+            if !rule.note.is_empty() {
+ self.note(rule.note);
+ }
+            self.set(&rule.name, rule.text);
             names.push_str(&format!("{} ", rule.name));
         }
         self.note("The site's own settings keep their say.");

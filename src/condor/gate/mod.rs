@@ -7,7 +7,7 @@ mod knob;
 mod rules;
 mod schema;
 
-pub use ads::{ATTRIBUTES, enrolment, hardware, set_aside};
+pub use ads::{ATTRIBUTES, assignment, enrolment, hardware, set_aside};
 pub use file::{Hardware, node_config};
 
 /// The `DrainReason` by which our own fence is told from anyone else's drain.

@@ -7,10 +7,20 @@ use crate::units::Gpus;
 
 /// An attribute that every slot advertises.
 pub struct Rule {
-    pub name: &'static str,
+    pub name: String,
+    /// Empty where the rule before it has said all.
     pub note: &'static str,
     pub text: String,
 }
+
+impl Rule {
+    fn new(name: &str, note: &'static str, text: String) -> Self {
+        Self { name: name.to_owned(), note, text }
+    }
+}
+
+/// With a type's index, the attribute in which an overlay's second guard counts that type.
+pub const TAKEN: &str = "SlotwrightTaken";
 
 /// A job's cores, memory, GPUs and disk, as the controller reads them.
 const REQUEST: [&str; 4] = [
@@ -27,30 +37,23 @@ const SLOT: [&str; 3] = ["MY.Cpus", "MY.Memory", "(MY.GPUs ?: 0)"];
 const VACANT: &str = r#"{"Unclaimed", "Owner", "Drained"}"#;
 
 pub fn all(schema: &Schema) -> Vec<Rule> {
-    let rule = |name, note, text| Rule { name, note, text };
     let mut rules = vec![
-        rule(
+        Rule::new(
             "SlotwrightLeased",
             "Whatever keeps jobs out ends by itself at this time.",
             format!("{} != 0 && time() <= {}", field(TERMS), field(UNTIL)),
         ),
-        rule(
+        Rule::new(
             "SlotwrightEndsClaim",
             "A claim on this slot gets no further job.",
             ends_claim(schema.mode),
         ),
-        rule("SlotwrightAdmits", "Whether the knob lets a job into this slot.", admits(schema)),
+        Rule::new("SlotwrightAdmits", "Whether the knob lets a job into this slot.", admits(schema)),
     ];
     if schema.mode == Mode::Overlay {
-        rules.push(rule(
-            "SlotwrightFits",
-            "A second guard, for a write that takes effect late and closes a slot that is in use.\n\
-             This slot, the open ones before it, and all that are claimed must fit together.\n\
-             Open slots count whether claimed or not, so that jobs that arrive at once cannot race.",
-            overlay_fits(schema),
-        ));
+        rules.extend(second_guard(schema));
     }
-    rules.push(rule(
+    rules.push(Rule::new(
         "SlotwrightGate",
         "The gate judges only jobs that want to start. It reads as open with no job in view, and\n\
          to the startd (whose own ads lack LastHeardFrom) while a job runs. So an IS_OWNER,\n\
@@ -145,12 +148,25 @@ fn leaves_the_hold() -> String {
 /// Let the claimed slot with the highest id that has gained a job since the last reconfig be `s`.
 /// Its test counted every open slot up to `s`, and every other slot that is claimed now was
 /// claimed then. So the claimed slots fit, however stale its view of them was.
-fn overlay_fits(schema: &Schema) -> String {
+///
+/// Each type's count is an attribute, since a nested ad in a slot's ad cannot see the slot.
+fn second_guard(schema: &Schema) -> Vec<Rule> {
     let counts = per_type(schema, "\n+ ", |id| {
-        format!("(!member(slot{id}_State ?: \"\", e) || (i >= {id} && k[{}]) ? 1 : 0)", at(id))
+        let (state, open) = (format!("MY.slot{id}_State ?: \"\""), field(at(id)));
+        format!("(!member({state}, MY.SlotwrightVacant)\n|| (MY.SlotID >= {id} && {open}) ? 1 : 0)")
     });
-    let sums = sums_fit(schema, schema.hardware.amounts().map(|amount| amount.to_string()));
-    format!("[ k = SlotwrightSetting; i = SlotID; e = {VACANT};\n{counts}\nv = {sums} ].v")
+    let mut rules = vec![Rule::new(
+        "SlotwrightVacant",
+        "A second guard, for a write that takes effect late and closes a slot that is in use.\n\
+         This slot, the open ones before it, and all that are claimed must fit together.\n\
+         Open slots count whether claimed or not, so that jobs that arrive at once cannot race.",
+        VACANT.to_owned(),
+    )];
+    let named = counts.into_iter().enumerate();
+    rules.extend(named.map(|(index, count)| Rule::new(&format!("{TAKEN}{index}"), "", count)));
+    let room = schema.hardware.amounts().map(|amount| amount.to_string());
+    rules.push(Rule::new("SlotwrightFits", "", sums_fit(schema, &format!("MY.{TAKEN}"), room)));
+    rules
 }
 
 /// Attributes of a nested ad, of which `fits` says whether the layout in the fields `k` does.
@@ -158,9 +174,9 @@ pub fn knob_fits(schema: &Schema, gpus: Gpus) -> String {
     let (counts, room) = match schema.mode {
         Mode::Partitionable => return "fits = true;".to_owned(),
         Mode::Static => {
-            let each = (0..schema.types.len()).map(|it| format!("n{it} = k[{}];", BODY + it));
+            let each = (0..schema.types.len()).map(|index| format!("k[{}]", BODY + index));
             let own = ["$(SLOTWRIGHT_CPUS)", "$(SLOTWRIGHT_MEMORY)", &gpus.0.to_string()];
-            (each.collect::<Vec<_>>().join(" "), own.map(str::to_owned))
+            (each.collect(), own.map(str::to_owned))
         }
         Mode::Overlay => (
             per_type(schema, " + ", |id| format!("(k[{}] ? 1 : 0)", at(id))),
@@ -168,7 +184,8 @@ pub fn knob_fits(schema: &Schema, gpus: Gpus) -> String {
         ),
     };
     let all: Vec<_> = (0..schema.types.len()).map(|index| format!("n{index}")).collect();
-    format!("{counts}\nfits = {} > 0\n&& {};", all.join(" + "), sums_fit(schema, room))
+    let counts: String = all.iter().zip(counts).map(|(n, count)| format!("{n} = {count};\n")).collect();
+    format!("{counts}fits = {} > 0\n&& {};", all.join(" + "), sums_fit(schema, "n", room))
 }
 
 /// The position of an overlay slot's field.
@@ -176,23 +193,22 @@ fn at(id: u32) -> usize {
     BODY - 1 + id as usize
 }
 
-/// Defines `n0`, `n1` and so on: for each type of an overlay, a sum over its slots.
-fn per_type(schema: &Schema, plus: &str, term: impl Fn(u32) -> String) -> String {
+/// For each type of an overlay, a sum over its slots.
+fn per_type(schema: &Schema, plus: &str, term: impl Fn(u32) -> String) -> Vec<String> {
     let mut ids = 1..;
-    let sums = schema.slots.iter().enumerate().map(|(index, count)| {
+    let sums = schema.slots.iter().map(|count| {
         let terms = ids.by_ref().take(*count as usize).map(&term);
-        let terms: Vec<_> = std::iter::once("0".to_owned()).chain(terms).collect();
-        format!("n{index} = {};", terms.join(plus))
+        std::iter::once("0".to_owned()).chain(terms).collect::<Vec<_>>().join(plus)
     });
-    sums.collect::<Vec<_>>().join("\n")
+    sums.collect()
 }
 
-/// Whether `n0`, `n1` and so on of the types fit in `room`.
-fn sums_fit(schema: &Schema, room: [String; 3]) -> String {
+/// Whether the types fit in `room`, where `count` with a type's index names how many there are.
+fn sums_fit(schema: &Schema, count: &str, room: [String; 3]) -> String {
     let each = room.iter().enumerate().filter_map(|(resource, room)| {
         let amounts = schema.types.iter().map(|kind| kind.size.amounts()[resource]).enumerate();
         let used = amounts.filter(|(_, each)| *each > 0);
-        let terms: Vec<_> = used.map(|(index, each)| format!("{each} * n{index}")).collect();
+        let terms: Vec<_> = used.map(|(index, each)| format!("{each} * {count}{index}")).collect();
         (!terms.is_empty()).then(|| format!("{} <= {room}", terms.join(" + ")))
     });
     each.collect::<Vec<_>>().join("\n&& ")

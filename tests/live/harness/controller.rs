@@ -1,0 +1,175 @@
+//! The `slotwright` binary, and wrappers round the tools by which a test stops it at an exact step.
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+use super::{Pool, stdout, wait_until};
+
+pub const MODES: [&str; 3] = ["static", "overlay", "partitionable"];
+
+/// The lease in [`policy`], in seconds.
+pub const LEASE: u64 = 20;
+
+/// One group, `workers`, with the types slim (2 GB) and fat (6 GB), and short times.
+pub fn policy(mode: &str) -> String {
+    format!(
+        r#"
+[control]
+interval = "2s"
+min_wait = "2s"
+cooldown = "5s"
+restore_after = "10s"
+lease = "{LEASE}s"
+max_changing = "100%"
+
+[[slot_type]]
+name = "slim"
+cpus = 1
+memory = "2GB"
+
+[[slot_type]]
+name = "fat"
+cpus = 1
+memory = "6GB"
+
+[[group]]
+name = "workers"
+mode = "{mode}"
+"#
+    )
+}
+
+/// Runs the real tool. But the nth call whose arguments match `$0.pattern` first says so, either
+/// before or after it does, and then waits for a lock that the test holds.
+const WRAPPER: &str = r#"#!/bin/sh
+PATH=${PATH#*:}
+tool=${0##*/}
+read -r when nth pattern <"$0.trap"
+case "$*" in
+    $pattern) echo >>"$0.calls" ;;
+    *) exec "$tool" "$@" ;;
+esac
+[ "$(wc -l <"$0.calls")" = "$nth" ] || exec "$tool" "$@"
+if [ "$when" = after ]; then "$tool" "$@" || exit; fi
+: >"$0.sprung"
+flock -s "$0.lock" true
+if [ "$when" = before ] && [ -e "$0.go" ]; then exec "$tool" "$@"; fi
+"#;
+
+/// A place to stop a controller: `before` or `after` the nth call of a tool that matches a glob.
+#[derive(Clone, Copy, Debug)]
+pub struct Stop {
+    pub when: &'static str,
+    pub nth: usize,
+    pub tool: &'static str,
+    pub args: &'static str,
+}
+
+impl Stop {
+    pub fn before(tool: &'static str) -> Self {
+        Self { when: "before", nth: 1, tool, args: "*" }
+    }
+
+    pub fn after(tool: &'static str) -> Self {
+        Self { when: "after", ..Self::before(tool) }
+    }
+
+    pub fn nth(self, nth: usize) -> Self {
+        Self { nth, ..self }
+    }
+
+    pub fn matching(self, args: &'static str) -> Self {
+        Self { args, ..self }
+    }
+}
+
+/// A running `slotwright run`. Dropping it is `kill -9`.
+pub struct Controller {
+    child: Child,
+    /// The wrapper's path, and the lock that it waits for.
+    trap: Option<(PathBuf, File)>,
+}
+
+impl Controller {
+    #[track_caller]
+    pub fn wait_until_stopped(&self) {
+        let (wrapper, _) = self.trap.as_ref().unwrap();
+        wait_until("the controller to reach its stop", || wrapper.with_extension("sprung").exists());
+    }
+
+    pub fn resume(&self) {
+        let (wrapper, lock) = self.trap.as_ref().unwrap();
+        fs::write(wrapper.with_extension("go"), "").unwrap();
+        lock.unlock().unwrap();
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Pool {
+    /// Writes the file that [`Self::slotwright`] passes as `--policy`.
+    pub fn set_policy(&self, text: &str) {
+        fs::write(self.path("policy.toml"), text).unwrap();
+    }
+
+    /// The binary, with these arguments and the pool's policy.
+    pub fn slotwright(&self, args: &[&str]) -> Command {
+        let binary = std::env::var_os("SLOTWRIGHT_BIN");
+        let mut command = self.command(binary.unwrap_or(env!("CARGO_BIN_EXE_slotwright").into()));
+        command.args(args).arg("--policy").arg(self.path("policy.toml"));
+        command
+    }
+
+    /// The file that enrols a node of this size in the group `workers`.
+    #[track_caller]
+    pub fn node_config(&self, cpus: u64, memory: u64) -> String {
+        let size = ["--cpus", &cpus.to_string(), "--memory", &memory.to_string()];
+        stdout(self.slotwright(&["node-config", "--group", "workers"]).args(size))
+    }
+
+    /// Starts an enrolled node of 4 cores and 8 GB, and does not wait for it.
+    pub fn enrol(&mut self, name: &str, site: &str) {
+        self.add_node(name, 4, 8192, site, &self.node_config(4, 8192));
+    }
+
+    /// Starts `slotwright run` with these flags, and with no memory of any earlier controller.
+    pub fn controller(&self, flags: &[&str]) -> Controller {
+        Controller { child: self.run_command(flags).0.spawn().unwrap(), trap: None }
+    }
+
+    /// Starts a controller that will hang at `stop`.
+    pub fn controller_stopping(&self, stop: Stop) -> Controller {
+        let (mut command, dir) = self.run_command(&[]);
+        let wrapper = dir.join(stop.tool);
+        fs::write(&wrapper, WRAPPER).unwrap();
+        fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
+        let trap = format!("{} {} {}\n", stop.when, stop.nth, stop.args);
+        fs::write(wrapper.with_extension("trap"), trap).unwrap();
+        let lock = File::create(wrapper.with_extension("lock")).unwrap();
+        lock.lock().unwrap();
+        command.env("PATH", format!("{}:{}", dir.display(), std::env::var("PATH").unwrap()));
+        Controller { child: command.spawn().unwrap(), trap: Some((wrapper, lock)) }
+    }
+
+    /// What all of the pool's controllers have printed.
+    pub fn controller_log(&self) -> String {
+        fs::read_to_string(self.path("controller.log")).unwrap_or_default()
+    }
+
+    fn run_command(&self, flags: &[&str]) -> (Command, PathBuf) {
+        let dir = tempfile::tempdir_in(self.path("")).unwrap().keep();
+        let log = File::options().create(true).append(true).open(self.path("controller.log"));
+        let log = log.unwrap();
+        let mut command = self.slotwright(&["run"]);
+        command.args(flags).arg("--state-dir").arg(dir.join("state"));
+        command.stdout(log.try_clone().unwrap()).stderr(log);
+        (command, dir)
+    }
+}

@@ -1,0 +1,42 @@
+//! A small HTCondor pool on loopback, with its jobs and its controller.
+
+mod controller;
+mod jobs;
+mod pool;
+
+use std::fmt::Debug;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+pub use controller::*;
+pub use jobs::*;
+pub use pool::*;
+
+/// Far longer than anything takes, since the machine may be loaded. Only a failure waits it out.
+pub const PATIENCE: Duration = Duration::from_secs(180);
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, true, &mut holds);
+}
+
+/// Waits until `read` gives `wanted`, and says what it gave instead if it never does.
+#[track_caller]
+pub fn wait_for<W: Debug, T: Debug + PartialEq<W>>(
+    what: &str,
+    wanted: W,
+    mut read: impl FnMut() -> T,
+) {
+    let start = Instant::now();
+    loop {
+        let found = read();
+        if found == wanted {
+            return println!("{:5.1} s for: {what}", start.elapsed().as_secs_f64());
+        }
+        assert!(start.elapsed() < PATIENCE, "waited for {what}: {found:?} is not {wanted:?}");
+        std::thread::sleep(Duration::from_millis(700));
+    }
+}
+
+pub fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs()
+}

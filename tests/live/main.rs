@@ -1,0 +1,6 @@
+//! The real binary against real HTCondor daemons. `scripts/live` provides them and runs these
+//! tests, which are ignored otherwise. Each test starts a pool of its own.
+
+mod harness;
+
+mod node_file;
