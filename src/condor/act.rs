@@ -90,8 +90,9 @@ impl Tools {
     /// What the collector has now for the slot that `node.ad` is from.
     async fn listed(&self, node: &Node) -> Result<Ad, PoolError> {
         let named = format!("Name == {}", quote(&node.ad.text("Name").unwrap_or_default()));
-        let ads = self.ads(&["-constraint", &named, "-attributes", "MyAddress,DaemonStartTime"]);
-        let newest = ads.await?.into_iter().max_by_key(|ad| ad.time("DaemonStartTime"));
+        let query = ["-constraint", &named, "-attributes", "MyAddress,DaemonStartTime"];
+        let newest =
+            self.ads(&query).await?.into_iter().max_by_key(|ad| ad.time("DaemonStartTime"));
         newest.ok_or_else(|| PoolError(format!("the collector does not list {}", node.name)))
     }
 

@@ -30,7 +30,13 @@ pub const ATTRIBUTES: &[&str] = &[
 
 /// The attributes that the file advertises, but for the gate itself.
 static ADVERTISED: LazyLock<Vec<Name>> = LazyLock::new(|| {
-    let own = ["SlotwrightLeased", "SlotwrightAdmits", "SlotwrightVacant", "SlotwrightFits", "SlotwrightEndsClaim"];
+    let own = [
+        "SlotwrightLeased",
+        "SlotwrightAdmits",
+        "SlotwrightVacant",
+        "SlotwrightFits",
+        "SlotwrightEndsClaim",
+    ];
     let read = ATTRIBUTES.iter().filter(|name| name.starts_with("Slotwright"));
     read.chain(&own).map(|name| Name::new(name)).collect()
 });
@@ -121,7 +127,8 @@ fn gate(newest: &Ad, slots: &[Ad]) -> Result<Gate, String> {
     if !made_by(&schema, slots) {
         return Err(format!(
             "its slots are not those of its {} file: run `condor_restart -peaceful -daemon \
-             startd` on it, and see that Slotwright's file is the last one read", schema.mode
+             startd` on it, and see that Slotwright's file is the last one read",
+            schema.mode
         ));
     }
     if schema.mode == Mode::Static && setting.layout.is_empty() {

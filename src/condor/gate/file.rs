@@ -244,8 +244,8 @@ impl File {
             .to_owned();
         for rule in rules::all(schema) {
             if !rule.note.is_empty() {
- self.note(rule.note);
- }
+                self.note(rule.note);
+            }
             self.set(&rule.name, rule.text);
             names.push_str(&format!("{} ", rule.name));
         }

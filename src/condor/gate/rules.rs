@@ -48,7 +48,11 @@ pub fn all(schema: &Schema) -> Vec<Rule> {
             "A claim on this slot gets no further job.",
             ends_claim(schema.mode),
         ),
-        Rule::new("SlotwrightAdmits", "Whether the knob lets a job into this slot.", admits(schema)),
+        Rule::new(
+            "SlotwrightAdmits",
+            "Whether the knob lets a job into this slot.",
+            admits(schema),
+        ),
     ];
     if schema.mode == Mode::Overlay {
         rules.extend(second_guard(schema));
@@ -184,7 +188,8 @@ pub fn knob_fits(schema: &Schema, gpus: Gpus) -> String {
         ),
     };
     let all: Vec<_> = (0..schema.types.len()).map(|index| format!("n{index}")).collect();
-    let counts: String = all.iter().zip(counts).map(|(n, count)| format!("{n} = {count};\n")).collect();
+    let counts: String =
+        all.iter().zip(counts).map(|(n, count)| format!("{n} = {count};\n")).collect();
     format!("{counts}fits = {} > 0\n&& {};", all.join(" + "), sums_fit(schema, "n", room))
 }
 

@@ -96,7 +96,9 @@ impl Controller {
     #[track_caller]
     pub fn wait_until_stopped(&self) {
         let (wrapper, _) = self.trap.as_ref().unwrap();
-        wait_until("the controller to reach its stop", || wrapper.with_extension("sprung").exists());
+        wait_until("the controller to reach its stop", || {
+            wrapper.with_extension("sprung").exists()
+        });
     }
 
     pub fn resume(&self) {

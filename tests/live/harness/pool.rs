@@ -188,7 +188,8 @@ impl Pool {
 
     /// The memory of each of a node's slots, smallest first.
     pub fn memories(&self, node: &str) -> Vec<u64> {
-        let mut all: Vec<_> = self.slots(node, &["Memory"]).iter().flat_map(|it| it.parse()).collect();
+        let mut all: Vec<_> =
+            self.slots(node, &["Memory"]).iter().flat_map(|it| it.parse()).collect();
         all.sort_unstable();
         all
     }
@@ -220,7 +221,10 @@ impl Pool {
     /// Stores a value in the node's knob, as an admin might by hand.
     pub fn write_knob(&self, node: &str, value: &str) {
         let line = format!("{} = {value}", self.slots(node, &["SlotwrightKnob"])[0]);
-        self.tool("condor_config_val", &["-address", &self.address(node), "-startd", "-set", &line]);
+        self.tool(
+            "condor_config_val",
+            &["-address", &self.address(node), "-startd", "-set", &line],
+        );
     }
 
     /// The value that is in force, whose first field is 0 when there is no lease.
