@@ -54,12 +54,9 @@ impl Scope<'_> {
     }
 
     fn start(&self, work: impl FnOnce(&Context) -> Outcome) -> Outcome {
-        let run = Run {
-            scope: *self,
-            steps: Cell::new(limits::EVAL_STEPS),
-            room: Cell::new(limits::EVAL_DEPTH),
-        };
-        work(&Context { run: &run, place: &MY, active: None })
+        let budget =
+            Budget { steps: Cell::new(limits::EVAL_STEPS), room: Cell::new(limits::EVAL_DEPTH) };
+        work(&Context { scope: self, budget: &budget, place: &MY, active: None })
     }
 }
 
@@ -71,8 +68,7 @@ fn top(in_target: bool) -> &'static Place {
 }
 
 /// What is left of one evaluation's bounds.
-struct Run<'a> {
-    scope: Scope<'a>,
+struct Budget {
     steps: Cell<usize>,
     room: Cell<usize>,
 }
@@ -85,7 +81,8 @@ struct Active<'a> {
 }
 
 pub(super) struct Context<'a> {
-    run: &'a Run<'a>,
+    scope: &'a Scope<'a>,
+    budget: &'a Budget,
     place: &'a Place,
     active: Option<&'a Active<'a>>,
 }
@@ -102,29 +99,29 @@ impl Record {
 
 impl Context<'_> {
     pub fn now(&self) -> i64 {
-        self.run.scope.now
+        self.scope.now
     }
 
     /// Levels of depth left.
     pub fn room(&self) -> usize {
-        self.run.room.get()
+        self.budget.room.get()
     }
 
     pub fn spend(&self, steps: usize) -> Result<(), Unknown> {
-        let Some(left) = self.run.steps.get().checked_sub(steps) else {
+        let Some(left) = self.budget.steps.get().checked_sub(steps) else {
             return Err(Unknown::because(format_args!(
                 "evaluation takes more than the limit of {} steps",
                 limits::EVAL_STEPS
             )));
         };
-        self.run.steps.set(left);
+        self.budget.steps.set(left);
         Ok(())
     }
 
     pub fn eval(&self, expr: &Expr) -> Outcome {
         self.spend(1)?;
         let room = self.room();
-        self.run.room.set(room.checked_sub(1).ok_or_else(Unknown::too_deep)?);
+        self.budget.room.set(room.checked_sub(1).ok_or_else(Unknown::too_deep)?);
         let outcome = match expr.kind() {
             Kind::Literal(value) => Ok(value.clone()),
             Kind::Attr(name) => self.unscoped(*name),
@@ -144,7 +141,7 @@ impl Context<'_> {
             Kind::Ad(ad) => Ok(self.nest(ad.clone())),
             Kind::Unreadable(text) => Err(unreadable(text)),
         };
-        self.run.room.set(room);
+        self.budget.room.set(room);
         outcome
     }
 
@@ -201,8 +198,8 @@ impl Context<'_> {
     fn ad_at<'p>(&'p self, place: &'p Place) -> Option<&'p Ad> {
         match &place.nested {
             Some(record) => Some(&record.ad),
-            None if place.in_target => self.run.scope.target,
-            None => Some(self.run.scope.my),
+            None if place.in_target => self.scope.target,
+            None => Some(self.scope.my),
         }
     }
 
@@ -221,15 +218,30 @@ impl Context<'_> {
         }
     }
 
-    /// The expression that a plain reference stands for.
-    pub fn definition(&self, reference: &Expr) -> Option<&Expr> {
-        let found = match *reference.kind() {
+    /// The two arguments of `evalInEachContext`: the expression to evaluate, and the list's value.
+    ///
+    /// A plain reference stands for its definition, as in `countMatches(MY.RequireGPUs, TARGET.AvailableGPUs)`.
+    /// HTCondor then evaluates the list from where that search ended: in the definition's ad, or in none.
+    pub fn resolve<'p>(
+        &'p self,
+        expr: &'p Expr,
+        list: &Expr,
+    ) -> Result<(&'p Expr, Value), Unknown> {
+        let found = match *expr.kind() {
             Kind::Attr(name) => self.find(self.place, name).or_else(|| self.fall_through(name)),
             Kind::My(name) => self.find(self.place, name),
             Kind::Target(name) => self.find(top(!self.place.in_target), name),
-            _ => None,
+            _ => return self.eval(list).map(|list| (expr, list)),
         };
-        found.map(|(_, _, expr)| expr)
+        match found {
+            Some((place, _, definition)) => {
+                Context { place, ..*self }.eval(list).map(|list| (definition, list))
+            }
+            None => {
+                let nowhere = Scope { my: &Ad::default(), target: None, now: self.now() };
+                Context { scope: &nowhere, place: &MY, ..*self }.eval(list).map(|list| (expr, list))
+            }
+        }
     }
 
     fn fall_through(&self, name: Name) -> Option<(&Place, &Ad, &Expr)> {
@@ -262,7 +274,7 @@ impl Context<'_> {
         if under_way.any(|active| active.name == name && std::ptr::eq(active.ad, ad)) {
             return Ok(Value::Undefined);
         }
-        Context { run: self.run, place, active: Some(&Active { ad, name, outer: self.active }) }
+        Context { place, active: Some(&Active { ad, name, outer: self.active }), ..*self }
             .eval(expr)
     }
 
@@ -303,9 +315,9 @@ impl Context<'_> {
 
     fn select_each(&self, items: &[Value], name: Name) -> Outcome {
         let room = self.room();
-        self.run.room.set(room.checked_sub(2).ok_or_else(Unknown::too_deep)?);
+        self.budget.room.set(room.checked_sub(2).ok_or_else(Unknown::too_deep)?);
         let outcome = self.list(items.iter().map(|item| self.select(item, name)), None);
-        self.run.room.set(room);
+        self.budget.room.set(room);
         outcome
     }
 

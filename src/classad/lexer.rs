@@ -138,7 +138,11 @@ impl<'a> Lexer<'a> {
             [b'*', ..] => Op::Mul,
             [b'/', ..] => Op::Div,
             [b'%', ..] => Op::Rem,
-            [b'?', b':', ..] => Op::Elvis,
+            [b'?', after @ ..] if after.trim_ascii_start().starts_with(b":") => {
+                self.skip_while(|byte| byte != b':');
+                self.at += 1;
+                return Ok(Token::Op(Op::Elvis));
+            }
             &[mark, ..] if b"()[]{}.,;:?=!~".contains(&mark) => {
                 self.at += 1;
                 return Ok(Token::Mark(mark));
@@ -234,7 +238,7 @@ fn c_escape(text: &[u8]) -> (u8, usize) {
         Some(b'r') => b'\r',
         Some(b't') => b'\t',
         Some(b'v') => 0x0b,
-        Some(&same @ (b'\\' | b'"' | b'\'' | b'?')) => same,
+
         Some(&first @ b'0'..=b'7') => {
             let digits = text
                 .iter()
@@ -243,7 +247,9 @@ fn c_escape(text: &[u8]) -> (u8, usize) {
             return digits
                 .fold((0, 0), |(byte, length), digit| (byte * 8 + (digit - b'0'), length + 1));
         }
-        _ => return (b'\\', 0),
+        // Before any other character the backslash is dropped, so `\.` is a bare dot.
+        Some(&same) => same,
+        None => return (b'\\', 0),
     };
     (byte, 1)
 }

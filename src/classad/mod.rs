@@ -4,6 +4,8 @@ mod ad;
 mod eval;
 mod expr;
 mod functions;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod json;
 mod lexer;
 mod limits;

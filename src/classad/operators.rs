@@ -129,10 +129,10 @@ fn time_arithmetic(op: Op, left: &Value, right: &Value) -> Value {
         (Op::Add, RelTime(a), RelTime(b)) => RelTime(a + b),
         (Op::Sub, RelTime(a), RelTime(b)) => RelTime(a - b),
         (Op::Mul, RelTime(span), factor) | (Op::Mul, factor, RelTime(span)) => {
-            real(factor).map_or(Error, |factor| RelTime(span * factor))
+            factor.as_f64().map_or(Error, |factor| RelTime(span * factor))
         }
         (Op::Div, RelTime(span), divisor) => {
-            real(divisor).map_or(Error, |divisor| RelTime(span / divisor))
+            divisor.as_f64().map_or(Error, |divisor| RelTime(span / divisor))
         }
         _ => Error,
     }

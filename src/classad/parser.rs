@@ -103,17 +103,8 @@ impl Parser<'_> {
 
     fn conditional(&mut self, test: Expr) -> Parsed {
         self.advance()?;
-        if self.eat(b':')? {
-            return self.expression().and_then(|fallback| self.spaced_elvis(test, fallback));
-        }
         let yes = self.closed_by(b':')?;
         self.expression().and_then(|no| self.node(Kind::Conditional(test, yes, no)))
-    }
-
-    /// `a ? : b` means `a ?: b`, but binds as loosely as a conditional.
-    fn spaced_elvis(&self, value: Expr, fallback: Expr) -> Parsed {
-        let (value, fallback) = (self.node(Kind::Paren(value))?, self.node(Kind::Paren(fallback))?);
-        self.node(Kind::Chain(value, Box::new([(Op::Elvis, fallback)])))
     }
 
     fn closed_by(&mut self, mark: u8) -> Parsed {
@@ -150,7 +141,19 @@ impl Parser<'_> {
         let prefixes = self.prefixes()?;
         self.primary()
             .and_then(|base| self.postfix(base))
+            .and_then(|base| self.fallbacks(base))
             .and_then(|operand| self.prefixed(&prefixes, operand))
+    }
+
+    /// `?:` binds tighter than any prefix: `!a ?: b` is `!(a ?: b)`.
+    fn fallbacks(&mut self, first: Expr) -> Parsed {
+        let mut rest = Vec::new();
+        while matches!(self.token, Token::Op(Op::Elvis)) {
+            let prefixes = self.advance().and_then(|()| self.prefixes())?;
+            let fallback = self.primary().and_then(|base| self.postfix(base));
+            rest.push((Op::Elvis, fallback.and_then(|operand| self.prefixed(&prefixes, operand))?));
+        }
+        if rest.is_empty() { Ok(first) } else { self.node(Kind::Chain(first, rest.into())) }
     }
 
     fn prefixes(&mut self) -> Parsed<Vec<Unary>> {

@@ -47,7 +47,10 @@ fn scope_named(name: Name) -> Option<Side> {
     if name.is("target") || name.is("other") {
         Some(Side::Target)
     } else {
-        ["my", "self", "parent"].iter().any(|word| name.is(word)).then_some(Side::My)
+        ["my", "self", "parent", "root", "toplevel"]
+            .iter()
+            .any(|word| name.is(word))
+            .then_some(Side::My)
     }
 }
 
@@ -60,7 +63,8 @@ fn reference(kind: &Kind) -> Option<(Side, Name)> {
         Kind::Attr(name) => scope_named(*name).is_none().then_some((Side::Unscoped, *name)),
         Kind::My(name) | Kind::Absolute(name) => Some((Side::My, *name)),
         Kind::Target(name) => Some((Side::Target, *name)),
-        Kind::Select(base, name) => Some((side(base)?, *name)),
+        // What a nested ad lacks is looked for in the ad around it.
+        Kind::Select(base, name) => Some((side(base).unwrap_or(Side::Unscoped), *name)),
         Kind::Index(base, index) => {
             Some((side(base)?, Name::bounded(index.as_literal()?.as_str()?).ok()?))
         }

@@ -46,9 +46,7 @@ pub fn unparse(context: &Context, args: &[Expr]) -> Outcome {
 
 pub fn eval_in_each(context: &Context, args: &[Expr]) -> Outcome {
     let [expr, ads] = args else { return Ok(Value::Error) };
-    // A plain reference stands for its expression, as in `countMatches(MY.RequireGPUs, TARGET.AvailableGPUs)`.
-    let expr = context.definition(expr).unwrap_or(expr);
-    let ads = context.eval(ads)?;
+    let (expr, ads) = context.resolve(expr, ads)?;
     let Value::List(ads) = &ads else { return Ok(undefined_or_error(&ads)) };
     let results = ads.iter().map(|ad| match ad {
         Value::Ad(record) => context.eval_in(record, expr),

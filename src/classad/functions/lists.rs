@@ -53,7 +53,12 @@ pub fn average(args: &[Value]) -> Value {
 }
 
 pub fn extreme(args: &[Value], beats: Op) -> Value {
-    let better = |best, next| if binary(beats, &next, &best).is_true() { next } else { best };
+    let better = |best: Value, next: Value| {
+        // The winner takes the type that the two would have as a sum.
+        let zero =
+            if matches!((&best, &next), (Real(_), _) | (_, Real(_))) { Real(-0.0) } else { Int(0) };
+        binary(Op::Add, if binary(beats, &next, &best).is_true() { &next } else { &best }, &zero)
+    };
     numbers(args).map_or_else(|other| other, |all| all.reduce(better).unwrap_or(Undefined))
 }
 

@@ -3,9 +3,16 @@
 use crate::classad::Value::{self, AbsTime, Bool, Error, Int, Real, RelTime, Str, Undefined};
 use crate::classad::operators;
 
-/// The number that `text` starts with, as C's `strtod` reads a decimal one.
+/// The number that `text` starts with, as C's `strtod` reads it, save for hexadecimal fractions.
 pub fn leading_real(text: &str) -> Option<f64> {
     let text = text.trim_ascii_start();
+    if let Some(hex) = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        return Some(
+            hex.chars()
+                .map_while(|c| c.to_digit(16))
+                .fold(0.0, |sum, digit| sum * 16.0 + f64::from(digit)),
+        );
+    }
     let bytes = text.as_bytes();
     let digits =
         |from: usize| from + bytes[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -30,7 +37,7 @@ fn to_real(value: &Value) -> Option<f64> {
     match value {
         Str(text) => leading_real(text),
         AbsTime(seconds, _) => Some(*seconds as f64),
-        RelTime(seconds) => Some(*seconds),
+        RelTime(seconds) => Some(truncate(*seconds) as f64),
         _ => operators::real(value),
     }
 }

@@ -16,16 +16,19 @@ use crate::classad::{Unknown, limits};
 /// Patterns kept compiled by each thread. A full cache starts again, which bounds a daemon's memory.
 const CACHED_PATTERNS: usize = 2048;
 /// Bounds on one compiled pattern and one search, since any user can submit a pattern.
-const COMPILED_BYTES: usize = 4 << 20;
+const COMPILED_BYTES: usize = 2 << 20;
 const BACKTRACKS: usize = 100_000;
 /// What a search costs at the least, so that one evaluation cannot run very many of them.
-const SEARCH_STEPS: usize = 200;
+const SEARCH_STEPS: usize = 100;
 
 /// `None` is a pattern that PCRE refuses too.
 type Compiled = Result<Option<Rc<Regex>>, Unknown>;
 
+/// The options `i`, `m`, `s` and `x`, and whether `$` must also match before a last line break.
+type Flags = [bool; 5];
+
 thread_local! {
-    static CACHE: RefCell<HashMap<(Arc<str>, [bool; 4]), Compiled>> = RefCell::default();
+    static CACHE: RefCell<HashMap<(Arc<str>, Flags), Compiled>> = RefCell::default();
 }
 
 fn unknown(pattern: &str, error: fancy_regex::Error) -> Unknown {
@@ -36,8 +39,10 @@ fn unknown(pattern: &str, error: fancy_regex::Error) -> Unknown {
     ))
 }
 
-fn compiled(pattern: &Arc<str>, options: &str) -> Compiled {
-    let flags = ['i', 'm', 's', 'x'].map(|flag| options.contains(flag));
+fn compiled(pattern: &Arc<str>, options: &str, text: &str) -> Compiled {
+    let [i, m, s, x] = ['i', 'm', 's', 'x'].map(|flag| options.contains(flag));
+    // Looking ahead needs the slower engine, so only a text that has such a line break gets it.
+    let flags = [i, m, s, x, !m && text.ends_with('\n')];
     CACHE.with_borrow_mut(|cache| {
         if cache.len() >= CACHED_PATTERNS {
             cache.clear();
@@ -46,13 +51,17 @@ fn compiled(pattern: &Arc<str>, options: &str) -> Compiled {
     })
 }
 
-fn compile(pattern: &str, [caseless, multi_line, dot_all, extended]: [bool; 4]) -> Compiled {
-    use ParseError::{InvalidClass, TrailingBackslash, UnclosedOpenParen};
+fn compile(
+    pattern: &str,
+    [caseless, multi_line, dot_all, extended, last_break]: Flags,
+) -> Compiled {
+    use ParseError::{GeneralParseError, InvalidClass, TrailingBackslash, UnclosedOpenParen};
     // A shell's wildcard, written by mistake, is the usual pattern that PCRE refuses.
     if pattern.starts_with(['*', '+', '?']) {
         return Ok(None);
     }
-    let built = RegexBuilder::new(&translate(pattern))
+    let translated = translate(pattern, last_break);
+    let built = RegexBuilder::new(&translated)
         .bytes_mode(BytesMode::Ascii)
         .case_insensitive(caseless)
         .multi_line(multi_line)
@@ -67,12 +76,17 @@ fn compile(pattern: &str, [caseless, multi_line, dot_all, extended]: [bool; 4]) 
             _,
             UnclosedOpenParen | TrailingBackslash | InvalidClass,
         )) => Ok(None),
+        Err(fancy_regex::Error::ParseError(at, GeneralParseError(_)))
+            if translated.as_bytes().get(at) == Some(&b')') =>
+        {
+            Ok(None)
+        }
         Err(error) => Err(unknown(pattern, error)),
     }
 }
 
 /// Rewrites what means one thing to PCRE and another to `fancy_regex`.
-fn translate(pattern: &str) -> String {
+fn translate(pattern: &str, last_break: bool) -> String {
     let mut out = String::new();
     let mut in_class = false;
     let mut rest = pattern;
@@ -109,6 +123,7 @@ fn translate(pattern: &str) -> String {
                 length = rest.find(']').map_or(rest.len(), |end| end + 1);
                 &rest[..length]
             }
+            ([b'$', ..], false) if last_break => "(?=\\n?$)",
             ([b'[', ..], true) => "\\[",
             ([b'&', ..], true) => "\\x26",
             ([b'~', ..], true) => "\\x7e",
@@ -125,7 +140,7 @@ fn translate(pattern: &str) -> String {
 }
 
 fn search(context: &Context, pattern: &Arc<str>, options: &str, text: &str) -> Outcome {
-    let Some(regex) = compiled(pattern, options)? else { return Ok(Error) };
+    let Some(regex) = compiled(pattern, options, text)? else { return Ok(Error) };
     context.spend(SEARCH_STEPS)?;
     regex.is_match(text.as_bytes()).map(Bool).map_err(|error| unknown(pattern, error))
 }
@@ -172,7 +187,7 @@ pub fn string_list_member(context: &Context, args: &[Value]) -> Outcome {
         }
         _ => return Ok(Error),
     };
-    let mut result = Undefined;
+    let mut result = if compiled(pattern, &options, "")?.is_some() { Undefined } else { Error };
     for item in string_lists::items(list, delimiters) {
         result = search(context, pattern, &options, item)?;
         if result != Bool(false) {
@@ -186,14 +201,15 @@ pub fn string_list_member(context: &Context, args: &[Value]) -> Outcome {
 pub fn substitute(context: &Context, args: &[Value], implied: &str) -> Outcome {
     let (pattern, text, template, options) = match with_options(args) {
         Ok(([Str(pattern), Str(text), Str(template)], options)) => {
-            (pattern, text.as_bytes(), template, options)
+            (pattern, text, template, options)
         }
         other => return Ok(other.err().unwrap_or(Error)),
     };
-    let Some(regex) = compiled(pattern, options)? else { return Ok(Error) };
+    let Some(regex) = compiled(pattern, options, text)? else { return Ok(Error) };
+    let text = text.as_bytes();
     let [keep, every] = ['f', 'g'].map(|flag| options.contains(flag) || implied.contains(flag));
-    let (mut out, mut copied, mut from) = (Vec::new(), 0, 0);
-    while from <= text.len() {
+    let (mut out, mut from) = (Vec::new(), 0);
+    loop {
         context.spend(SEARCH_STEPS + template.len())?;
         let Some(groups) =
             regex.captures_from_pos(text, from).map_err(|error| unknown(pattern, error))?
@@ -204,7 +220,7 @@ pub fn substitute(context: &Context, args: &[Value], implied: &str) -> Outcome {
             groups.iter().map(|group| group.map(|group| group.start()..group.end())).collect();
         let whole = groups[0].clone().unwrap_or_default();
         if keep {
-            out.extend(text.get(copied..whole.start).unwrap_or_default());
+            out.extend(text.get(from..whole.start).unwrap_or_default());
         }
         let mut template = template.bytes().peekable();
         while let Some(byte) = template.next() {
@@ -222,13 +238,19 @@ pub fn substitute(context: &Context, args: &[Value], implied: &str) -> Outcome {
             context.spend(group.len() / limits::BYTES_PER_STEP)?;
             out.extend(group);
         }
-        (copied, from) = (whole.end, whole.end + usize::from(whole.is_empty()));
+        from = whole.end;
         if !every {
             break;
         }
+        if whole.is_empty() {
+            // HTCondor steps over one byte after an empty match, and fails if there is none.
+            let Some(&byte) = text.get(from) else { return Ok(Error) };
+            out.push(byte);
+            from += 1;
+        }
     }
     if keep {
-        out.extend(&text[copied..]);
+        out.extend(&text[from..]);
     }
     Ok(String::from_utf8_lossy(&out).as_ref().into())
 }

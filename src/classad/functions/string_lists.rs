@@ -60,8 +60,9 @@ pub fn average(args: &[Value]) -> Value {
     summarise(args, Real(0.0), |numbers| total(numbers) / numbers.len() as f64)
 }
 
-pub fn extreme(args: &[Value], better: fn(f64, f64) -> f64) -> Value {
-    summarise(args, Undefined, |numbers| numbers.iter().copied().fold(numbers[0], better))
+/// HTCondor starts from a 32-bit limit, so that its maximum is never negative.
+pub fn extreme(args: &[Value], start: f32, better: fn(f64, f64) -> f64) -> Value {
+    summarise(args, Undefined, |numbers| numbers.iter().copied().fold(start.into(), better))
 }
 
 /// Two strings and the delimiters, where undefined stands for an empty string unless both are.
@@ -70,7 +71,7 @@ fn two_strings(args: &[Value], test: impl Fn(&str, &str, &str) -> bool) -> Value
         _ if args.iter().any(|arg| !matches!(arg, Str(_) | Undefined)) => Error,
         [Undefined, Undefined] | [Undefined, Undefined, _] => Undefined,
         [a, b] | [a, b, _] => {
-            let delimiters = args.get(2).and_then(Value::as_str).unwrap_or(DELIMITERS);
+            let delimiters = args.get(2).and_then(Value::as_str).unwrap_or(", \t\r\n");
             Bool(test(a.as_str().unwrap_or_default(), b.as_str().unwrap_or_default(), delimiters))
         }
         _ => Error,
@@ -86,7 +87,10 @@ pub fn member(args: &[Value], equal: fn(&str, &str) -> bool) -> Value {
 pub fn subset(args: &[Value], fold: fn(&str) -> String) -> Value {
     two_strings(args, |part, whole, delimiters| {
         let whole: HashSet<String> = items(whole, delimiters).map(fold).collect();
-        items(part, delimiters).all(|item| whole.contains(&fold(item)))
+        let mut wanted = items(part, delimiters).peekable();
+        // An empty string is a subset of anything, but one of delimiters alone is not.
+        (part.is_empty() || wanted.peek().is_some())
+            && wanted.all(|item| whole.contains(&fold(item)))
     })
 }
 
@@ -120,9 +124,6 @@ pub fn split(context: &Context, args: &[Value]) -> Outcome {
         parts.push(item);
         let marks = after[..after.len() - rest.len()].chars().filter(|c| !c.is_ascii_whitespace());
         parts.extend(marks.clone().zip(marks.skip(1)).filter(|(a, b)| a == b).map(|_| ""));
-        if rest.is_empty() && !after.is_empty() {
-            parts.push("");
-        }
     }
     Ok(parts.into_iter().map(Value::from).collect())
 }

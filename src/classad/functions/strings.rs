@@ -63,11 +63,11 @@ pub fn join(context: &Context, args: &[Value]) -> Outcome {
 pub fn substring(args: &[Value]) -> Value {
     let (bytes, offset, length) = match args {
         [_, _] | [_, _, _] if args.contains(&Undefined) => return Undefined,
-        [Str(text), Int(offset)] => (text.as_bytes(), *offset, i64::MAX),
-        [Str(text), Int(offset), Int(length)] => (text.as_bytes(), *offset, *length),
+        [Str(text), Int(offset)] => (text.as_bytes(), *offset as i32, i32::MAX),
+        [Str(text), Int(offset), Int(length)] => (text.as_bytes(), *offset as i32, *length as i32),
         _ => return Error,
     };
-    let size = bytes.len() as i64;
+    let size = i32::try_from(bytes.len()).unwrap_or(i32::MAX);
     let start = if offset < 0 { size + offset } else { offset }.clamp(0, size);
     let end =
         if length < 0 { size + length } else { start.saturating_add(length) }.clamp(start, size);

@@ -90,7 +90,8 @@ pub fn relative(args: &[Value]) -> Value {
     match args {
         [Undefined] => Undefined,
         [Str(text)] => parse_relative(text).map_or(Error, RelTime),
-        [Int(seconds) | AbsTime(seconds, _)] => RelTime(*seconds as f64),
+        [Int(seconds)] => RelTime((*seconds as i32).into()),
+        [AbsTime(seconds, _)] => RelTime(*seconds as f64),
         [Real(seconds) | RelTime(seconds)] => RelTime(*seconds),
         _ => Error,
     }
@@ -116,7 +117,7 @@ fn parse_relative(text: &str) -> Option<f64> {
 }
 
 pub fn format_absolute(seconds: i64, offset: i32) -> Option<String> {
-    let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.unsigned_abs() / 60);
+    let (sign, minutes) = (if offset > 0 { '+' } else { '-' }, offset.unsigned_abs() / 60);
     Some(format!("{}{sign}{:02}:{:02}", civil(seconds, offset)?, minutes / 60, minutes % 60))
 }
 
@@ -134,7 +135,7 @@ pub fn format_relative(seconds: f64) -> String {
 
 pub fn interval(args: &[Value]) -> Value {
     let Int(seconds) = numbers::int(args) else { return Error };
-    let [days, hours, minutes, seconds] = parts(seconds);
+    let [days, hours, minutes, seconds] = parts((seconds as i32).into());
     Value::from(match (days, hours, minutes) {
         (0, 0, 0) => seconds.to_string(),
         (0, 0, _) => format!("{minutes}:{:02}", seconds.abs()),

@@ -58,6 +58,8 @@ pub struct Builder {
     changed: usize,
     first: usize,
     latest: Option<usize>,
+    /// The last attribute of the ad before.
+    closing: Option<Name>,
     bases: [Base; LAYERS],
     parsed: HashMap<Box<[u8]>, Expr>,
     parsed_before: HashMap<Box<[u8]>, Expr>,
@@ -134,6 +136,20 @@ impl Builder {
         (column.seen_in == self.number()).then_some(&column.value)
     }
 
+    /// How many attributes the ad being read has so far.
+    pub fn attributes(&self) -> usize {
+        self.current.len()
+    }
+
+    /// Whether the ad being read has yet to reach the attribute that ended the ad before, though all others have it.
+    pub fn stops_short(&self) -> bool {
+        /// Smaller ads may have been typed, and then need not be alike.
+        const PRINTED_BY_A_TOOL: usize = 20;
+        self.closing.is_some_and(|name| {
+            self.get(name).is_none() && self.ads.iter().all(|ad| ad.get(name).is_some())
+        }) && self.ads.last().is_some_and(|ad| ad.iter().count() >= PRINTED_BY_A_TOOL)
+    }
+
     /// Adds an attribute. `text` may be empty; otherwise, whatever starts with it must mean the same.
     pub fn push(&mut self, name: Name, value: Expr, text: &[u8]) {
         let (number, mut index) = (self.number(), self.predicted());
@@ -187,6 +203,7 @@ impl Builder {
             own = Vec::new();
         }
         self.ads.push(Ad::layered(own, self.bases[near].ad.clone()));
+        self.closing = self.current.last().map(|&index| self.columns[index].name);
         self.current.clear();
         (self.changed, self.latest) = (0, None);
     }

@@ -16,6 +16,14 @@ pub fn array(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
 pub fn object(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
     builder.begin(Form::Json);
     members(source, builder, true)?;
+    if builder.attributes() == 1
+        && let Some(message) = builder.get(Name::new("message"))
+    {
+        return Err(Fault(format!(
+            "this is an error from the REST service, not ads: {}",
+            excerpt(&message.to_string())
+        )));
+    }
     builder.finish();
     Ok(())
 }

@@ -6,6 +6,8 @@ use crate::classad::expr::Kind;
 use crate::classad::lexer::{excerpt, is_name_byte};
 use crate::classad::{Ad, Expr, Name, ParseError};
 
+const IDENTITIES: [&str; 3] = ["Name", "GlobalJobId", "ProcId"];
+
 /// The two sides of `Name = value`.
 pub fn split(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (name, value) = line.split_at(memchr::memchr(b'=', line)?);
@@ -26,36 +28,58 @@ pub fn split(line: &[u8]) -> Option<(&[u8], &[u8])> {
 /// Reads attributes up to the first line that is not one.
 pub fn ad(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
     builder.begin(Form::Long);
-    let mut unreadable = None;
-    let mut sound = false;
+    let (mut unreadable, mut example) = (0, String::new());
     loop {
-        let before = source.rest().len();
         builder.take_repeats(source);
-        sound |= source.rest().len() < before;
         let length = source.line_length()?;
         let line = &source.rest()[..length];
-        let Some((name, text)) = split(line).filter(|_| length > 0) else { break };
+        let whole = line.ends_with(b"\n");
+        let Some((name, text)) = split(line) else {
+            match line.trim_ascii() {
+                [b'#', ..] => {
+                    source.consume(length);
+                    continue;
+                }
+                [] if !whole && builder.stops_short() => return Err(stops_short()),
+                name if !whole && !name.is_empty() && name.iter().copied().all(is_name_byte) => {
+                    return Err(Fault::cut_off());
+                }
+                _ => break,
+            }
+        };
         let name = builder.name(name)?;
         let value = builder.value(text, |text| {
             Ok(Expr::parse_old(text).unwrap_or_else(|_| Expr::new(Kind::Unreadable(text.into()))))
         })?;
-        if matches!(value.kind(), Kind::Unreadable(_)) {
-            if !line.ends_with(b"\n") {
+        // Old versions print some attributes twice, but never with two identities.
+        if IDENTITIES.iter().any(|identity| name.is(identity))
+            && builder.get(name).is_some_and(|old| *old != value)
+        {
+            return Err(Fault(format!(
+                "one ad has two values for {name}: put a blank line between ads"
+            )));
+        }
+        let sound = !matches!(value.kind(), Kind::Unreadable(_));
+        if !sound {
+            if !whole {
                 return Err(Fault::cut_off());
             }
-            unreadable = Some(excerpt(String::from_utf8_lossy(line).trim()));
-            builder.push(name, value, b"");
-        } else {
-            sound = true;
-            builder.push(name, value, if line.ends_with(b"\n") { line } else { b"" });
+            (unreadable, example) = (unreadable + 1, excerpt(String::from_utf8_lossy(line).trim()));
         }
+        builder.push(name, value, if sound && whole { line } else { b"" });
         source.consume(length);
     }
-    if let (false, Some(line)) = (sound, unreadable) {
-        return Err(Fault(format!("expected ads, but found `{line}`")));
+    if 2 * unreadable > builder.attributes() {
+        return Err(Fault(format!(
+            "expected an ad, but most lines before this cannot be parsed, such as `{example}`"
+        )));
     }
     builder.finish();
     Ok(())
+}
+
+fn stops_short() -> Fault {
+    Fault("the dump is cut off: its last ad stops short of the others (if it is whole, end it with a blank line)".to_owned())
 }
 
 /// Parses one ad strictly.

@@ -73,8 +73,8 @@ fn read_documents(source: &mut Source, builder: &mut Builder) -> Result<(), Faul
 
 /// Whether the tools print this line around ads when all is well.
 fn is_notice(line: &[u8]) -> bool {
-    const STARTS: [&str; 6] =
-        ["-- Schedd:", "-- Submitter:", "-- Quill:", "All queues are empty", "***", "#"];
+    const STARTS: [&str; 7] =
+        ["//", "-- Schedd:", "-- Submitter:", "-- Quill:", "All queues are empty", "***", "#"];
     STARTS.iter().any(|start| line.starts_with(start.as_bytes()))
         || (line.len() >= 3 && line.iter().all(|&byte| byte == b'-'))
 }

@@ -6,7 +6,8 @@ pub const MY: &str = concat!(
     r#"[ Cpus = 4; Memory = 8192; Load = 0.25; Arch = "X86_64"; Busy = false; Both = 1; Half = Memory / 2; "#,
     r#"Fits = TARGET.RequestMemory <= MY.Memory; Loop = Loop + 1; Ping = TARGET.Pong; Sizes = { 1, 2, Cpus }; "#,
     r#"Groups = "a, B,c"; Gpu0 = [ Capability = 7.5; Id = "g0"; Big = Memory > 100 ]; "#,
-    r#"Gpu1 = [ Capability = 9.0; Id = "g1"; Memory = 40; Far = RequestCpus ]; Gpus = { Gpu0, Gpu1 } ]"#
+    r#"Gpu1 = [ Capability = 9.0; Id = "g1"; Memory = 40; Far = RequestCpus ]; Gpus = { Gpu0, Gpu1 }; "#,
+    r#"Able = Capability >= Least ]"#
 );
 pub const TARGET: &str = concat!(
     r#"[ RequestCpus = 2; RequestMemory = ifThenElse(Usage =!= undefined, Usage, 2048); Owner = "alice"; Both = 2; "#,
@@ -22,7 +23,7 @@ const GRAMMAR: &[(char, &str, &str)] = &[
         "0 | 1 | 2 | 3 | -1 | -7 | 10 | 64 | 128 | 6000 | 90061 | Cpus | MY.memory | Half | RequestCpus | TARGET.RequestMemory \
          | Both | TARGET.Both | other.Both | Mine | Theirs | Found | Gpu1.Memory | Gpu0.Memory | self.Cpus",
         "@i + @i | @i - @i | @i * @i | @i / @i | @i % @i | (@i) | -@i | ~@i | (@i & @i) | (@i ^ @i) | (@i|@i) | (@i << @i) \
-         | (@i >> @i) | (@i >>> @i) | (@b ? @i : @i) | @? ?: @i | (@? ? : @i) | ifThenElse(@b, @i, @i) | int(@n) | int(@d) \
+         | (@i >> @i) | (@i >>> @i) | (@b ? @i : @i) | @? ?: (@i) | (@? ? : Cpus) | ifThenElse(@b, @i, @i) | int(@n) | int(@d) \
          | floor(@n) | ceil(@n) | ceiling(@d) | round(@n) | pow(@i, @i) | quantize(@i, @i) | size(@s) | size(@l) | size(@a) \
          | sum(@l) | min(@l) | max(@l) | @l[@i] | strcmp(@s, @s) | stricmp(@s, @s) | versioncmp(@v, @v) \
          | stringListSize(@L) | stringListSize(@L, @D) | countMatches(@g, @G) | [ a = @i; b = a + 1 ].b \
@@ -41,7 +42,7 @@ const GRAMMAR: &[(char, &str, &str)] = &[
         'b',
         "true | false | TRUE | Busy | Fits | undefined | Missing | TARGET.Missing | MY.Owner | Loop | Ping | Gpu0.Big | Gpu1.Far",
         "@b && @b | @b || @b | !@b | (@b) | !(@b) | @b ? @b : @b | @n < @n | @n <= @n | @n > @n | @n >= @n | @n == @n | @n != @n \
-         | @s == @s | @s != @s | @s < @s | @s >= @s | @? =?= @? | @? =!= @? | @n is @n | @s isnt @s | @t < @t | @t == @t \
+         | @s == @s | @s != @s | @s < @s | @s >= @s | @n =?= @? | @? =!= @s | Sizes =?= { @i } | @b =?= @b | @a =!= @a | @n is @n | @s isnt @s | @t < @t | @t == @t \
          | 9223372036854775807 + @i > @i | isUndefined(@?) | isError(@?) | isBoolean(@?) | isInteger(@?) | isReal(@?) \
          | isString(@?) | isList(@?) | isClassAd(@?) | isAbsTime(@?) | isRelTime(@?) | bool(@?) | member(@?, @l) \
          | identicalMember(@?, @l) | anyCompare(@c, @l, @n) | allCompare(@c, @l, @n) | regexp(@p, @s) | regexp(@p, @s, @o) \
@@ -53,11 +54,11 @@ const GRAMMAR: &[(char, &str, &str)] = &[
     ),
     (
         's',
-        r#""" | "a" | "A" | "b" | "abc" | "x86_64" | "slot1@a.lab" | "a b" | "True" | "q\"t" | "c:\\d" | "\101\t" | "a<b[&" | Arch | Owner"#,
+        r#""" | "a" | "A" | "b" | "abc" | "x86_64" | "slot1@a.lab" | "a b" | "True" | "q\"t" | "c:\\d" | "\101\t" | "a<b[&" | "a\.b" | "abc\n" | Arch | Owner"#,
         "strcat(@s, @?) | strcat(@s, @s, @i, @s) | string(@n) | string(@b) | string(@t) | string(@S) | toUpper(@s) | toLower(@s) \
          | substr(@s, @i) | substr(@s, @i, @i) | join(@s, @S) | join(@l) | join(@s, @s, @i, @s) | @S[@i] | @v | @L \
          | regexps(@p, @s, @r) | regexps(@p, @s, @r, @o) | replace(@p, @s, @r) | replaceAll(@p, @s, @r) | interval(@i) \
-         | unparse(Half) | unparse(Missing) | unparse(Fits) | formatTime(@t) | formatTime(@i, @f) | listToArgs(@S) \
+         | unparse(Half) | unparse(Missing) | unparse(Fits) | formatTime(absTime(@j, 7200)) | formatTime(@j, @f) | listToArgs(@S) \
          | envV1ToV2(@E) | mergeEnvironment(@E, @E) | (@b ? @s : @s)",
     ),
     (
@@ -74,16 +75,20 @@ const GRAMMAR: &[(char, &str, &str)] = &[
     (
         't',
         r#"absTime(86400, 3600) | absTime(1700000000) | relTime(3725) | relTime(-90061) | relTime(5)"#,
-        "absTime(@i, -18000) | relTime(@i) | (@t + @t) | (@t - @t) | (relTime(@i) * @i) | (-@t)",
+        "absTime(@j, -18000) | relTime(@j) | (@t + @t) | (@t - @t) | (relTime(@j) * 3) | (-@t)",
     ),
     (
         'g',
-        "Wants | TARGET.Wants | Capability | Capability > Least | Memory > 100 | MY.Id == \"G1\" | Big | RequestCpus",
+        "Able | MY.Able | (Capability) | Capability > Least | Memory > 100 | MY.Id == \"G1\" | (Big) | (RequestCpus)",
         "",
     ),
+    // These change the scope for whatever follows them in HTCondor, so nothing does.
+    ('w', "Found", "countMatches(@R, @G) | evalInEachContext(@R, @G)"),
+    ('R', "Wants | TARGET.Wants | Capability | MY.Missing | RequestCpus", ""),
     ('G', "Gpus | MY.Gpus | { Gpu1, undefined } | { [ Capability = 8 ], 3 } | {} | Missing", ""),
+    ('j', "0 | 1 | 59 | -61 | 3600 | 86399 | 1000000 | Memory | 2.0 | true | Missing", ""),
     ('c', r#""<" | "<=" | "==" | "!=" | ">" | ">=" | "is" | "isnt" | "=?=""#, ""),
-    ('d', r#""12" | " 3.9" | "-2e2" | "7 GB" | "4K" | "x" | "" | "+.5" | "1e""#, ""),
+    ('d', r#""12" | " 3.9" | "-2e2" | "7 GB" | "4K" | "x" | "" | "+.5" | "1e" | "0x1F""#, ""),
     (
         'v',
         r#""8.9.1" | "8.10.0" | "23.9.6" | "23.09" | "23.009" | "23" | "0" | "00" | "1a" | "10.0.2" | "v8""#,
@@ -91,14 +96,14 @@ const GRAMMAR: &[(char, &str, &str)] = &[
     ),
     (
         'L',
-        r#"Groups | "a" | "a,b" | "A; b ;c" | "" | " , " | ",a,,b, " | "a b\tc" | "a;,;b" | "abc,x86_64" | Missing"#,
+        r#"Groups | "a" | "a,b" | "A; b ;c" | "" | " , " | ",a,,b, " | "a b\tc" | "a;,;b" | "a\nb\rc" | "abc,x86_64" | Missing"#,
         "",
     ),
     ('N', r#""1,2,4" | "1.5, 2" | "-3 -4" | "0" | "" | "1;2" | "2x" | "x""#, ""),
     ('D', r#""," | ";" | ";," | " " | """#, ""),
     (
         'p',
-        r#""a" | "^a.*c$" | "[A-Z]+" | "(\\d+)_(\\d+)" | "(a)|(b)" | "^(?!a)." | "(.)\\1" | "\\<b" | "[[&]" | "\\w+@(.*)" | "b*" | "(" | "*a" | "[[:alpha:]]{2}" | "\\Qa.\\E" | "a b" | "\\h""#,
+        r#""a" | "^a.*c$" | "[A-Z]+" | "(\\d+)_(\\d+)" | "(a)|(b)" | "^(?!a)." | "(.)\\1" | "\\<b" | "[[&]" | "\\w+@(.*)" | "b*" | "(" | "*a" | "[[:alpha:]]{2}" | "\\Qa.\\E" | "a b" | "\\h" | "a)" | "a{""#,
         "",
     ),
     ('o', r#""" | "i" | "I" | "x" | "ms" | "f" | "fg""#, ""),
@@ -120,7 +125,8 @@ impl Generator {
 
     pub fn expression(&mut self) -> String {
         let depth = self.0.usize(1..=4);
-        self.of_kind('?', depth)
+        let kind = if self.0.u8(..100) == 0 { 'w' } else { '?' };
+        self.of_kind(kind, depth)
     }
 
     fn pick<T>(&mut self, items: impl Iterator<Item = T>) -> T {
@@ -129,8 +135,8 @@ impl Generator {
 
     fn of_kind(&mut self, kind: char, depth: usize) -> String {
         let kind = if kind == '?' { self.pick("bbbiinssl".chars()) } else { kind };
-        // Now and then an operand has the wrong type.
-        if self.0.u8(..30) == 0 {
+        // Now and then an operand has the wrong type, except where `docs/classads.md` lists a difference.
+        if !"jgR".contains(kind) && self.0.u8(..30) == 0 {
             return self
                 .pick(
                     ["undefined", "error", "true", "2", "1.5", "\"a\"", "{ 1 }", "[ a = 1 ]"]
