@@ -25,6 +25,7 @@ mod node_config;
 mod source;
 
 // simulate
+mod simulate;
 
 // release
 
@@ -76,6 +77,7 @@ enum Command {
     // snapshot
 
     // simulate
+    Simulate(simulate::Args),
 
     // release
 
@@ -106,6 +108,7 @@ impl Command {
             // snapshot
 
             // simulate
+            Self::Simulate(args) => args.run(),
 
             // release
 

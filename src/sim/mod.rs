@@ -1,1 +1,24 @@
-//! sim
+//! A simulated pool behind the same two traits as HTCondor, the traces that it replays, and the
+//! strategies that Slotwright is compared with.
+
+mod compare;
+mod engine;
+mod inputs;
+mod measure;
+mod pending;
+mod replay;
+mod rivals;
+mod scenario;
+mod steer;
+mod study;
+mod trace;
+mod workload;
+
+pub use compare::{Comparison, LEEWAY, Run, Strategy, compare};
+pub use inputs::{Job, Machine, Timings};
+pub use replay::Sample;
+#[cfg(test)]
+pub use scenario::attributes;
+pub use scenario::{Scenario, Started, batch};
+pub use study::{Options, Study};
+pub use trace::{Skip, read_jobs, read_nodes};

@@ -1,0 +1,10 @@
+//! A comparison of strategies, as a table and as a page.
+
+mod charts;
+mod page;
+mod plot;
+mod table;
+mod words;
+
+pub use page::page;
+pub use table::table;

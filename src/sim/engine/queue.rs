@@ -1,0 +1,144 @@
+//! The idle jobs, by user and class, and what each user has been using.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ads;
+use crate::classad::Ad;
+use crate::pool::{ClassKey, JobClass, Parallel};
+use crate::sim::inputs::EPOCH;
+use crate::sim::workload::{ClassId, JobId, UserId, Workload};
+use crate::units::{Cores, Time};
+
+/// HTCondor's floor under a real priority, and its `DEFAULT_PRIO_FACTOR`.
+const BEST_PRIORITY: f64 = 0.5;
+const PRIORITY_FACTOR: f64 = 1000.0;
+
+#[derive(Debug)]
+pub struct Queue {
+    workload: Arc<Workload>,
+    half_life: Duration,
+    lines: Vec<Line>,
+    pub users: Vec<User>,
+    /// The users who have an idle job.
+    pub active: BTreeSet<UserId>,
+}
+
+/// One class's idle jobs, oldest first.
+#[derive(Debug, Default)]
+struct Line {
+    jobs: VecDeque<JobId>,
+    arrivals: VecDeque<(Time, u32)>,
+    ad: Option<Arc<Ad>>,
+    /// What the last snapshot had, until a job comes or goes.
+    shown: Option<Arc<JobClass>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct User {
+    /// The oldest idle job of each class: the order in which a schedd offers them.
+    pub heads: BTreeSet<(JobId, ClassId)>,
+    pub using: Cores,
+    /// The decayed mean of `using`, as of `reckoned`.
+    mean: f64,
+    reckoned: Time,
+}
+
+impl Queue {
+    pub fn new(workload: Arc<Workload>, half_life: Duration) -> Self {
+        let user =
+            User { heads: BTreeSet::new(), using: Cores(0), mean: BEST_PRIORITY, reckoned: EPOCH };
+        Self {
+            lines: workload.classes.iter().map(|_| Line::default()).collect(),
+            users: vec![user; workload.users.len()],
+            active: BTreeSet::new(),
+            half_life,
+            workload,
+        }
+    }
+
+    pub fn push(&mut self, job: JobId, now: Time) {
+        let class = self.workload.jobs[job].class;
+        let user = self.workload.classes[class].user;
+        let line = &mut self.lines[class];
+        if line.jobs.is_empty() {
+            self.users[user].heads.insert((job, class));
+            self.active.insert(user);
+        }
+        line.jobs.push_back(job);
+        match line.arrivals.back_mut() {
+            Some((time, count)) if *time == now => *count += 1,
+            _ => line.arrivals.push_back((now, 1)),
+        }
+        line.shown = None;
+    }
+
+    /// Takes out a job that is at the head of its class.
+    pub fn pop(&mut self, (job, class): (JobId, ClassId)) {
+        let user = self.workload.classes[class].user;
+        let (line, heads) = (&mut self.lines[class], &mut self.users[user].heads);
+        line.jobs.pop_front();
+        line.arrivals[0].1 -= 1;
+        if line.arrivals[0].1 == 0 {
+            line.arrivals.pop_front();
+        }
+        line.shown = None;
+        heads.remove(&(job, class));
+        heads.extend(line.jobs.front().map(|next| (*next, class)));
+        if heads.is_empty() {
+            self.active.remove(&user);
+        }
+    }
+
+    pub fn idle(&self, class: ClassId) -> usize {
+        self.lines[class].jobs.len()
+    }
+
+    fn mean_use(&self, user: UserId, now: Time) -> f64 {
+        let user = &self.users[user];
+        if now == user.reckoned {
+            return user.mean;
+        }
+        let kept = (-now.since(user.reckoned).div_duration_f64(self.half_life)).exp2();
+        (user.mean * kept + f64::from(user.using.0) * (1.0 - kept)).max(BEST_PRIORITY)
+    }
+
+    /// The effective priority, where lower is better.
+    pub fn priority(&self, user: UserId, now: Time) -> f64 {
+        self.mean_use(user, now) * PRIORITY_FACTOR
+    }
+
+    pub fn charge(&mut self, user: UserId, using: Cores, now: Time) {
+        let mean = self.mean_use(user, now);
+        let user = &mut self.users[user];
+        (user.mean, user.reckoned, user.using) = (mean, now, using);
+    }
+
+    /// The classes that have idle jobs, as a controller sees them.
+    pub fn classes(&mut self) -> Vec<Arc<JobClass>> {
+        let heads = self.active.iter().flat_map(|user| &self.users[*user].heads);
+        let mut heads: Vec<_> = heads.copied().collect();
+        heads.sort_unstable_by_key(|(_, class)| *class);
+        heads.into_iter().map(|(job, class)| self.show(job, class)).collect()
+    }
+
+    fn show(&mut self, oldest: JobId, class: ClassId) -> Arc<JobClass> {
+        let ask = &self.workload.classes[class].ask;
+        let Line { arrivals, ad, shown, .. } = &mut self.lines[class];
+        let width = ask.parallel.unwrap_or(1);
+        let mut make = || JobClass {
+            key: ClassKey(class as u64),
+            example: format!("{}.0", oldest + 1),
+            ad: ad.get_or_insert_with(|| Arc::new(ads::job(ask))).clone(),
+            user: ask.user.clone(),
+            request: ask.request,
+            disk: ask.disk,
+            arrivals: arrivals.iter().map(|(time, count)| (*time, count * width)).collect(),
+            limit: ask.limit,
+            parallel: ask.parallel.map(|_| Parallel { scheduler: None }),
+            ..JobClass::default()
+        };
+        shown.get_or_insert_with(|| Arc::new(make())).clone()
+    }
+}

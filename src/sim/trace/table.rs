@@ -1,0 +1,116 @@
+//! Jobs and nodes from CSV.
+
+use rustc_hash::FxHashMap;
+
+use super::cells::Cell;
+use super::sheet::{Column, Sheet};
+use super::{Fault, MOST_NODES, Skip, Trace};
+use crate::sim::inputs::{Job, Machine};
+use crate::units::{Size, UserName};
+
+const TIME_UNITS: &[&str] =
+    &["ms", "s", "sec", "secs", "seconds", "min", "mins", "minutes", "h", "hrs", "hours", "days"];
+const MEMORY_UNITS: &[&str] = &["kb", "kib", "mb", "mib", "gb", "gib", "tb", "tib"];
+
+const CPUS: Column = Column {
+    names: &["cpus", "cpu", "cores", "ncpus", "requestcpus", "totalcpus"],
+    units: &[],
+    required: true,
+};
+const MEMORY: Column = Column {
+    names: &["memory", "mem", "ram", "requestmemory", "totalmemory"],
+    units: MEMORY_UNITS,
+    required: true,
+};
+const GPUS: Column = Column {
+    names: &["gpus", "gpu", "ngpus", "requestgpus", "totalgpus"],
+    units: &[],
+    required: false,
+};
+
+const JOB_COLUMNS: [Column; 7] = [
+    Column {
+        names: &["submit", "submittime", "submitted", "qdate"],
+        units: TIME_UNITS,
+        required: true,
+    },
+    Column {
+        names: &["runtime", "duration", "elapsed", "remotewallclocktime"],
+        units: TIME_UNITS,
+        required: true,
+    },
+    CPUS,
+    MEMORY,
+    GPUS,
+    Column { names: &["user", "username", "owner"], units: &[], required: false },
+    Column { names: &["limit", "timelimit", "maxruntime"], units: TIME_UNITS, required: false },
+];
+
+const NODE_COLUMNS: [Column; 4] = [
+    Column { names: &["count", "nodes", "machines", "quantity"], units: &[], required: true },
+    CPUS,
+    MEMORY,
+    GPUS,
+];
+
+pub fn has_jobs(head: &str) -> bool {
+    Sheet::find(head, &JOB_COLUMNS).is_some()
+}
+
+pub fn has_nodes(head: &str) -> bool {
+    Sheet::find(head, &NODE_COLUMNS).is_some()
+}
+
+pub fn jobs(text: &str) -> Result<Trace, Fault> {
+    let sheet = Sheet::find(text, &JOB_COLUMNS).ok_or_else(|| {
+        Fault::whole(
+            "is not SWF, a condor_history dump, or CSV with the header submit,runtime,cpus,memory_mb",
+        )
+    })?;
+    let mut trace = Trace::default();
+    let mut users = FxHashMap::<String, UserName>::default();
+    sheet.for_each(|[submit, runtime, cpus, memory, gpus, user, limit]| {
+        let (submit, runtime, limit) = (submit.instant()?, runtime.span()?, limit.span()?);
+        let (cpus, memory, gpus) = (cpus.count()?, memory.memory()?, gpus.count()?);
+        let user = users.get(user.text).cloned().unwrap_or_else(|| {
+            users.entry(user.text.to_owned()).or_insert(user.text.into()).clone()
+        });
+        let job = || {
+            let (submit, runtime) =
+                (submit.ok_or(Skip::NoSubmit)?, runtime.ok_or(Skip::NoRuntime)?);
+            let (cpus, memory) = (cpus.ok_or(Skip::NoCpus)?, memory.ok_or(Skip::NoMemory)?);
+            let request = Size::new(cpus, memory.0, gpus.unwrap_or(0));
+            let mut job = Job::new(user, request, submit, runtime);
+            job.ask.limit = limit.filter(|limit| !limit.is_zero());
+            Ok(job)
+        };
+        trace.add(job());
+        Ok(())
+    })?;
+    Ok(trace)
+}
+
+pub fn nodes(text: &str) -> Result<Vec<Machine>, Fault> {
+    let sheet = Sheet::find(text, &NODE_COLUMNS).ok_or_else(|| {
+        Fault::whole("is not a condor_status dump, or CSV with the header count,cpus,memory_mb")
+    })?;
+    let mut sizes = Vec::new();
+    sheet.for_each(|[count, cpus, memory, gpus]| {
+        let lacking = |cell: Cell| cell.refuse("must be a number above zero");
+        let size = Size::new(
+            cpus.count()?.filter(|cpus| *cpus > 0).ok_or_else(|| lacking(cpus))?,
+            memory.memory()?.filter(|memory| memory.0 > 0).ok_or_else(|| lacking(memory))?.0,
+            gpus.count()?.unwrap_or(0),
+        );
+        let count = count.count()?.ok_or_else(|| lacking(count))? as usize;
+        if sizes.len() + count > MOST_NODES {
+            return Err(format!("takes the pool past the limit of {MOST_NODES} nodes"));
+        }
+        sizes.extend(std::iter::repeat_n(size, count));
+        Ok(())
+    })?;
+    let width = sizes.len().to_string().len();
+    let machine =
+        |(number, size): (usize, Size)| Machine::new(&format!("node{number:0width$}"), size);
+    Ok((1..).zip(sizes).map(machine).collect())
+}
