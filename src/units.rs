@@ -132,6 +132,11 @@ impl Size {
         }
     }
 
+    /// The smaller of the two in each resource.
+    pub fn common(self, other: Self) -> Self {
+        self - (self - other)
+    }
+
     /// The largest fraction of any of `whole`'s resources that this size takes.
     pub fn share_of(self, whole: Self) -> f64 {
         self.amounts()
@@ -227,6 +232,13 @@ impl Add<Duration> for Time {
     type Output = Self;
     fn add(self, span: Duration) -> Self {
         Self(self.0.saturating_add_unsigned(span.as_secs()))
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Self;
+    fn sub(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub_unsigned(span.as_secs()))
     }
 }
 

@@ -8,8 +8,10 @@ mod logging;
 // demo
 
 // plan
+mod plan;
 
 // run
+mod run;
 
 // explain
 
@@ -62,8 +64,10 @@ enum Command {
     // demo
 
     // plan
+    Plan(plan::Args),
 
     // run
+    Run(run::Args),
 
     // explain
 
@@ -93,8 +97,10 @@ impl Command {
             // demo
 
             // plan
+            Self::Plan(args) => args.run().await,
 
             // run
+            Self::Run(args) => args.run().await,
 
             // explain
 

@@ -1,1 +1,42 @@
-//! diagnose
+//! Why each class of job waits.
+
+mod finding;
+mod fits;
+mod matching;
+mod stock;
+#[cfg(test)]
+mod tests;
+
+pub use finding::{Finding, Resource, Verdict, Why};
+pub use fits::{Family, Fits};
+pub use matching::{Matcher, Need};
+pub use stock::partitionable_slot;
+
+use crate::policy::Policy;
+use crate::pool::Snapshot;
+use stock::Stock;
+
+pub struct Diagnosis<'a> {
+    /// One for each of the snapshot's classes.
+    pub findings: Vec<Finding>,
+    /// For each node, the index of its group.
+    pub groups: Vec<Option<usize>>,
+    pub fits: Fits<'a>,
+}
+
+/// `matcher` only saves work from one call to the next; it has no bearing on the result.
+pub fn diagnose<'a>(
+    snapshot: &'a Snapshot,
+    policy: &Policy,
+    matcher: &'a mut Matcher,
+) -> Diagnosis<'a> {
+    let groups: Vec<_> = snapshot.nodes.iter().map(|node| policy.group_of(node)).collect();
+    let fits = Fits::new(snapshot, matcher.reaches(snapshot, policy));
+    let findings = if snapshot.classes.is_empty() {
+        Vec::new()
+    } else {
+        let stock = Stock::new(snapshot, policy, &groups, &fits);
+        (0..snapshot.classes.len()).map(|class| stock.finding(class)).collect()
+    };
+    Diagnosis { findings, groups, fits }
+}

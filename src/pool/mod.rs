@@ -16,7 +16,7 @@ pub use layout::*;
 pub use node::*;
 
 use crate::classad::Ad;
-use crate::units::{Time, UserName};
+use crate::units::{NodeName, Time, UserName};
 
 /// One moment of a pool.
 #[derive(Clone, Debug, Default)]
@@ -36,6 +36,12 @@ pub struct Snapshot {
     /// The schedds that did not answer, each with the cause. While there are any, a job that is
     /// not in `classes` may still be waiting.
     pub unheard: Vec<String>,
+}
+
+impl Snapshot {
+    pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
+        self.nodes.binary_search_by(|node| node.name.cmp(name)).ok().map(|at| &self.nodes[at])
+    }
 }
 
 /// An index into [`Profiles::ads`].

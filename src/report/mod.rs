@@ -1,2 +1,5 @@
 //! report
 pub mod simulation;
+
+pub mod plan;
+pub mod text;

@@ -1,0 +1,73 @@
+//! `plan`: one dry run.
+
+use super::Error;
+use super::common::{Format, FormatArg, PolicyArg, print, print_json};
+use super::source::{Source, SourceArgs};
+use crate::control::{Controller, Decision};
+use crate::plan::{Coverage, Plan};
+use crate::policy::{self, Policy};
+use crate::pool::Observe;
+use crate::report;
+
+const EXAMPLES: &str = "\
+Examples:
+  slotwright plan                                  the pool that your tools see
+  slotwright plan --pool cm.example.org --policy policy.toml
+  slotwright plan --slots slots.json --jobs jobs.json --format json";
+
+/// Shows which jobs are starved, and the layouts that would free them
+///
+/// It changes nothing, and needs only READ access. It covers nodes that are not enrolled too, and
+/// marks them. With no policy, it derives one from the pool.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    format: FormatArg,
+}
+
+/// A pool and a policy.
+#[derive(clap::Args)]
+pub struct Input {
+    #[command(flatten)]
+    pub policy: PolicyArg,
+    #[command(flatten)]
+    pub source: SourceArgs,
+}
+
+impl Input {
+    /// Opens the source so that it has what the policy's groups test.
+    pub fn open(&self, policy: &Policy) -> Result<Source, Error> {
+        let matches: Vec<_> = policy.groups.iter().filter_map(|it| it.matches.clone()).collect();
+        self.source.open(policy.control.timeout, &matches)
+    }
+
+    /// Looks at the pool once, and plans for all of it.
+    pub async fn decide(&self) -> Result<(Decision, Policy), Error> {
+        let policy = self.policy.load()?;
+        let source = self.open(policy.as_ref().unwrap_or(&Policy::default()))?;
+        let snapshot = source.observe().await.map_err(Error::failure)?;
+        let policy = policy.map_or_else(|| policy::derive(&snapshot), |it| it.complete(&snapshot));
+        for warning in policy::warnings(&policy, &snapshot) {
+            tracing::warn!("{warning}");
+        }
+        let decision = Controller::dry(policy.clone()).decide(snapshot, Coverage::All);
+        Ok((decision.map_err(Error::failure)?, policy))
+    }
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Error> {
+        let (decision, _) = self.input.decide().await?;
+        show(&decision.plan, self.format.format)
+    }
+}
+
+pub fn show(plan: &Plan, format: Format) -> Result<(), Error> {
+    match format {
+        Format::Table => print(&report::plan::table(plan)),
+        Format::Json => print_json(plan),
+    }
+}

@@ -1,0 +1,283 @@
+//! What the pool has and what it could have, by family, and the verdicts that follow.
+
+use rustc_hash::FxHashMap;
+
+use super::finding::{Finding, Nearest, Resource, Shortfall, Why};
+use super::{Family, Fits, Need};
+use crate::policy::{Group, Policy};
+use crate::pool::{Mode, Node, Slot, SlotKind, Snapshot, Terms};
+use crate::units::{Kilobytes, Size, Time};
+
+pub(super) struct Stock<'a> {
+    snapshot: &'a Snapshot,
+    policy: &'a Policy,
+    fits: &'a Fits<'a>,
+    shelves: Vec<Shelf>,
+}
+
+/// One family's.
+#[derive(Clone, Default)]
+struct Shelf {
+    slots: Vec<Pile>,
+    leftovers: Vec<Leftover>,
+    hardware: Vec<Hardware>,
+}
+
+/// Slots of one kind and size.
+#[derive(Clone)]
+struct Pile {
+    offer: Need,
+    /// The disk of one of them before rounding, to report.
+    disk: Kilobytes,
+    dynamic: bool,
+    free: u32,
+    busy: u32,
+}
+
+#[derive(Clone)]
+struct Leftover {
+    now: Need,
+    /// In each resource, the most that the leftover or any one of its dynamic slots has.
+    largest_part: Size,
+    usable: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Hardware {
+    group: Option<usize>,
+    total: Size,
+    /// Of its largest partitionable slot.
+    whole: Option<Size>,
+    /// The most that one slot could have.
+    disk: Kilobytes,
+}
+
+/// The partitionable slot that holds are made in, with its whole size: the node's largest.
+pub fn partitionable_slot(node: &Node) -> Option<(&Slot, Size)> {
+    let parents = node.slots.iter().rev().filter_map(|slot| match slot.kind {
+        SlotKind::Partitionable { whole } => Some((slot, whole)),
+        _ => None,
+    });
+    parents.max_by_key(|(_, whole)| whole.memory)
+}
+
+fn is_paused(node: &Node, slot: &Slot, now: Time) -> bool {
+    let (Some(gate), Some(lease)) = (node.gate(), node.lease()) else { return false };
+    let Terms::Closed { paused, .. } = &lease.terms else { return false };
+    now <= lease.until && (gate.mode == Mode::Static || paused.contains(&slot.id))
+}
+
+impl<'a> Stock<'a> {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        policy: &'a Policy,
+        groups: &[Option<usize>],
+        fits: &'a Fits<'a>,
+    ) -> Self {
+        let mut shelves = vec![Shelf::default(); fits.family_count()];
+        let mut piles = FxHashMap::default();
+        let mut known = FxHashMap::default();
+        for (node, group) in snapshot.nodes.iter().zip(groups) {
+            let whole = partitionable_slot(node).map(|(_, whole)| whole);
+            let mut last: Option<(&Slot, Family, usize)> = None;
+            for slot in &node.slots {
+                let alike = last.filter(|(it, ..)| {
+                    (it.size, it.disk, it.kind, it.profile)
+                        == (slot.size, slot.disk, slot.kind, slot.profile)
+                });
+                let family = alike.map_or_else(|| fits.family(node, slot.profile), |it| it.1);
+                let shelf = &mut shelves[family.0];
+                if alike.is_none() && slot.kind != SlotKind::Dynamic {
+                    let overlay = node.gate().is_some_and(|gate| gate.mode == Mode::Overlay);
+                    let disk = if overlay { slot.disk } else { node.disk.max(slot.disk) };
+                    let hardware = Hardware { group: *group, total: node.total, whole, disk };
+                    let key = Hardware { disk: fits.disk(node, disk), ..hardware };
+                    known.entry((family, key)).or_insert_with(|| {
+                        shelf.hardware.push(Hardware { disk: disk.max(key.disk), ..hardware });
+                    });
+                }
+                if let SlotKind::Partitionable { .. } = slot.kind {
+                    shelf.leftovers.push(Leftover::new(node, slot, fits));
+                    continue;
+                }
+                if !node.is_open(slot) {
+                    continue;
+                }
+                let at = alike.map(|it| it.2).unwrap_or_else(|| {
+                    let dynamic = slot.kind == SlotKind::Dynamic;
+                    // A dynamic slot's disk is cut to its job, and says nothing of the next one's.
+                    let disk = fits.disk(node, if dynamic { node.disk } else { slot.disk });
+                    let offer = Need { size: slot.size, disk };
+                    *piles.entry((family, offer, dynamic)).or_insert_with(|| {
+                        let disk = disk.max(slot.disk);
+                        shelf.slots.push(Pile { offer, disk, dynamic, free: 0, busy: 0 });
+                        shelf.slots.len() - 1
+                    })
+                });
+                let free = slot.is_free()
+                    && slot.kind == SlotKind::Static
+                    && !is_paused(node, slot, snapshot.now);
+                shelf.slots[at].free += u32::from(free);
+                shelf.slots[at].busy += u32::from(!free);
+                last = Some((slot, family, at));
+            }
+        }
+        Self { snapshot, policy, fits, shelves }
+    }
+
+    fn shelves(&self, class: usize) -> impl Iterator<Item = (Family, Need, &Shelf)> {
+        let families = self.fits.families(class);
+        let shelves = families.map(|(family, need)| (family, need, &self.shelves[family.0]));
+        shelves.filter(|(.., shelf)| !shelf.hardware.is_empty())
+    }
+
+    pub fn finding(&self, class: usize) -> Finding {
+        let job = &self.snapshot.classes[class];
+        let Some(need) = self.shelves(class).map(|(_, need, _)| need).min_by_key(|it| it.size)
+        else {
+            return Finding { why: self.unmatched(class), need: None, free: 0 };
+        };
+        // A parallel job cannot start on fewer slots than it asks for.
+        let enough = if job.parallel.is_some() { job.count() } else { 1 };
+        let (mut free, mut busy, mut carvable) = (0_u32, 0_u32, 0_u32);
+        for (family, need, shelf) in self.shelves(class) {
+            for pile in shelf.slots.iter().filter(|pile| need.disk <= pile.offer.disk) {
+                let size = pile.offer.size;
+                let usable = match pile.dynamic {
+                    true => need.size.fits_in(size),
+                    false => self.fits.matches(class, family, size),
+                };
+                if usable {
+                    free += pile.free;
+                    busy += pile.busy;
+                }
+            }
+            for left in shelf.leftovers.iter().filter(|it| it.usable && need.fits_in(it.now)) {
+                carvable = carvable.saturating_add(need.size.times_in(left.now.size));
+                if carvable >= enough {
+                    break;
+                }
+            }
+        }
+        let ready = free.saturating_add(carvable);
+        let why = if ready >= enough {
+            Why::Runnable
+        } else if ready.saturating_add(busy) >= enough {
+            Why::Waiting(ready + busy, self.nearest_free(class))
+        } else {
+            self.short_of_gpus_alone(class).unwrap_or_else(|| self.too_small(class))
+        };
+        Finding { why, need: Some(need), free }
+    }
+
+    fn unmatched(&self, class: usize) -> Why {
+        let reach = self.fits.reach(class);
+        match (&reach.unknown, &reach.refusal) {
+            (Some(cause), _) => Why::Unknown(cause.clone()),
+            _ if !reach.accepted.is_empty() && self.snapshot.classes[class].parallel.is_some() => {
+                Why::Unmatched("no node that it matches has its DedicatedScheduler".into())
+            }
+            (None, Some(clause)) => Why::Unmatched(clause.clone()),
+            (None, None) => Why::Unmatched("the pool has no slots".into()),
+        }
+    }
+
+    fn nearest_free(&self, class: usize) -> Option<Shortfall> {
+        let mut nearest = Nearest::default();
+        for (_, need, shelf) in self.shelves(class) {
+            let piles = shelf.slots.iter().filter(|pile| pile.free > 0).map(Pile::exact);
+            let leftovers = shelf.leftovers.iter().filter(|it| it.usable).map(|it| it.now);
+            piles.chain(leftovers).for_each(|offer| nearest.consider(need, offer));
+        }
+        nearest.shortfall().filter(|short| short.offered < short.needed)
+    }
+
+    /// Where all else is free and one job has the GPUs, its end is all that is needed.
+    fn short_of_gpus_alone(&self, class: usize) -> Option<Why> {
+        let gpus = self.snapshot.classes[class].request.gpus;
+        let lacks_only_gpus = |need: Need, left: &Leftover| {
+            let size = Size { gpus: left.largest_part.gpus, ..left.now.size };
+            left.now.size.gpus < gpus && need.fits_in(Need { size, ..left.now })
+        };
+        let on_shelf = |(_, need, shelf): (Family, Need, &Shelf)| {
+            shelf.leftovers.iter().filter(|left| lacks_only_gpus(need, left)).count()
+        };
+        let slots: usize = if gpus.0 > 0 { self.shelves(class).map(on_shelf).sum() } else { 0 };
+        let short = Shortfall { resource: Resource::Gpus, needed: gpus.0.into(), offered: 0 };
+        (slots > 0).then(|| Why::Waiting(slots as u32, Some(short)))
+    }
+
+    /// No slot is large enough: could a layout make one, or only another policy, or nothing?
+    fn too_small(&self, class: usize) -> Why {
+        let (mut nodes, mut types) = (Nearest::default(), Nearest::default());
+        let mut could_hold = false;
+        for (family, need, shelf) in self.shelves(class) {
+            for hardware in &shelf.hardware {
+                let node = Need { size: hardware.total, disk: hardware.disk };
+                nodes.consider(need, node);
+                if !need.fits_in(node) {
+                    continue;
+                }
+                could_hold = true;
+                let group = hardware.group.map(|group| &self.policy.groups[group]);
+                for offer in group.iter().flat_map(|group| hardware.offers(group)) {
+                    let carved = group.is_some_and(|group| group.mode == Mode::Partitionable);
+                    if need.fits_in(offer)
+                        && (carved || self.fits.matches(class, family, offer.size))
+                    {
+                        return Why::Blocked(self.nearest_slot(class));
+                    }
+                    types.consider(need, offer);
+                }
+            }
+        }
+        match (could_hold, nodes.shortfall(), types.shortfall()) {
+            (false, Some(short), _) => Why::TooLarge(short),
+            (.., short) => Why::NoSlotType(short.unwrap_or_else(|| self.nearest_slot(class))),
+        }
+    }
+
+    fn nearest_slot(&self, class: usize) -> Shortfall {
+        let mut nearest = Nearest::default();
+        for (_, need, shelf) in self.shelves(class) {
+            let piles = shelf.slots.iter().filter(|pile| !pile.dynamic).map(Pile::exact);
+            let parts = shelf.leftovers.iter().map(|it| Need { size: it.largest_part, ..it.now });
+            let offers = piles.chain(parts).filter(|offer| !need.fits_in(*offer));
+            offers.for_each(|offer| nearest.consider(need, offer));
+        }
+        let needed = self.snapshot.classes[class].request.memory.0;
+        let nothing = Shortfall { resource: Resource::Memory, needed, offered: 0 };
+        nearest.shortfall().or_else(|| self.nearest_free(class)).unwrap_or(nothing)
+    }
+}
+
+impl Pile {
+    fn exact(&self) -> Need {
+        Need { disk: self.disk, ..self.offer }
+    }
+}
+
+impl Leftover {
+    fn new(node: &Node, parent: &Slot, fits: &Fits<'_>) -> Self {
+        let parts = node.slots.iter().filter(|slot| slot.id == parent.id);
+        Self {
+            now: Need { size: parent.size, disk: parent.disk.max(fits.disk(node, parent.disk)) },
+            largest_part: parts.map(|slot| slot.size).fold(Size::ZERO, Size::cover),
+            usable: parent.is_free(),
+        }
+    }
+}
+
+impl Hardware {
+    /// The slots that the group could make on it.
+    fn offers(&self, group: &Group) -> impl Iterator<Item = Need> {
+        let room = match group.mode {
+            Mode::Partitionable => self.whole.unwrap_or_default(),
+            Mode::Static | Mode::Overlay => self.total,
+        };
+        let allowed = group.types.iter().filter(|kind| group.max_of(&kind.name) > 0);
+        let sizes = allowed.map(|kind| kind.size).filter(move |size| size.fits_in(room));
+        let any_size = group.types.is_empty().then_some(room);
+        sizes.chain(any_size).map(|size| Need { size, disk: self.disk })
+    }
+}

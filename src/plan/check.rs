@@ -1,0 +1,166 @@
+//! Vets a finished plan against the snapshot and the policy alone. It shares no code with the
+//! planner or the solver, so that a fault in them is caught before it reaches a node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Coverage, Plan, Situation};
+use crate::apply::Goal;
+use crate::policy::Group;
+use crate::pool::{Drain, Hold, Keep, Layout, Mode, Node, SlotKind, SlotState, Terms};
+use crate::units::{NodeName, Size};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the plan failed its check at {node}: {fault}")]
+pub struct Violation {
+    pub node: NodeName,
+    pub fault: &'static str,
+}
+
+type Verdict = Result<(), &'static str>;
+
+fn require(holds: bool, fault: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(fault) }
+}
+
+pub fn check(situation: &Situation<'_>, plan: &Plan) -> Result<(), Violation> {
+    let snapshot = situation.snapshot;
+    let mut ordered = BTreeSet::new();
+    for (name, goal) in plan.orders() {
+        let vet = || {
+            let node = snapshot.node(name).ok_or("no such node")?;
+            let is_new = plan.changes.binary_search_by(|change| change.node.cmp(name)).is_ok();
+            if is_new {
+                may_begin(situation, node)?;
+            }
+            let acts = situation.coverage == Coverage::Enrolled;
+            require(!acts || node.gate().is_some(), "it is not enrolled")?;
+            if *goal == Goal::Open {
+                return Ok(());
+            }
+            let group =
+                situation.policy.group_of(node).map(|index| &situation.policy.groups[index]);
+            match goal {
+                Goal::Layout { to, wait, keep } => {
+                    layout_is_safe(node, group, to, keep)?;
+                    match group.filter(|_| is_new) {
+                        Some(group) => layout_is_allowed(node, group, to, *wait),
+                        None => Ok(()),
+                    }
+                }
+                Goal::Hold(hold) => hold_is_safe(node, group, hold),
+                Goal::Open => Ok(()),
+            }
+        };
+        let once = require(ordered.insert(name), "it has two orders");
+        once.and_then(|()| vet()).map_err(|fault| Violation { node: name.clone(), fault })?;
+    }
+    match plan.changes.last() {
+        Some(last) if plan.changes.len() + changing(situation) > allowed(situation) => {
+            Err(Violation {
+                node: last.node.clone(),
+                fault: "more changes than max_changing allows",
+            })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_changing(situation: &Situation<'_>, node: &Node) -> bool {
+    let live = node.lease().filter(|lease| situation.snapshot.now <= lease.until);
+    live.is_some_and(|lease| !matches!(lease.terms, Terms::Kept(_)))
+        || (node.gate().is_some() && node.drain == Some(Drain::Ours))
+}
+
+fn changing(situation: &Situation<'_>) -> usize {
+    situation.snapshot.nodes.iter().filter(|node| is_changing(situation, node)).count()
+}
+
+fn allowed(situation: &Situation<'_>) -> usize {
+    let nodes = situation.snapshot.nodes.iter().filter(|node| {
+        (situation.coverage == Coverage::All || node.gate().is_some())
+            && situation.policy.group_of(node).is_some()
+    });
+    situation.policy.control.max_changing.of(nodes.count())
+}
+
+fn may_begin(situation: &Situation<'_>, node: &Node) -> Verdict {
+    require(!situation.halted, "changes are stopped")?;
+    require(situation.policy.group_of(node).is_some(), "it is in no group")?;
+    require(node.off_limits.is_none(), "it is off limits")?;
+    require(node.drain.is_none(), "it is being drained")?;
+    require(!is_changing(situation, node), "it is already changing")?;
+    let mut slots = node.slots.iter().filter(|it| it.kind != SlotKind::Static || node.is_open(it));
+    require(
+        !slots.any(|it| matches!(it.state, SlotState::Other(_))),
+        "a slot is in another state",
+    )?;
+    let reshaped = node.gate().and_then(|gate| gate.setting.reshaped);
+    let cooldown = situation.policy.control.cooldown;
+    let holds = node.gate().is_some_and(|gate| gate.mode == Mode::Partitionable);
+    require(
+        holds || reshaped.is_none_or(|then| situation.snapshot.now >= then + cooldown),
+        "it is in cooldown",
+    )
+}
+
+fn layout_is_safe(node: &Node, group: Option<&Group>, to: &Layout, keep: &[Keep]) -> Verdict {
+    let (mode, types) = match (node.gate(), group) {
+        (Some(gate), _) => (gate.mode, &gate.types),
+        (None, Some(group)) => (group.mode, &group.types),
+        (None, None) => return Err("it has no types"),
+    };
+    require(mode != Mode::Partitionable, "a partitionable node is given a layout")?;
+    require(!to.is_empty(), "the layout has no slot")?;
+    let size = to.size(types).ok_or("the layout has a type that the node lacks")?;
+    require(size.fits_in(node.total), "the layout is larger than the node")?;
+    for keep in keep {
+        let kind = types.iter().find(|kind| kind.name == keep.slot_type);
+        require(kind.is_some_and(|it| keep.admit.fits_in(it.size)), "a kept slot admits no job")?;
+    }
+    if mode == Mode::Overlay && node.gate().is_some() {
+        for kind in types {
+            let there = node.slots.iter().filter(|slot| slot.size == kind.size).count();
+            require(to.count(&kind.name) as usize <= there, "the overlay has too few such slots")?;
+        }
+    }
+    Ok(())
+}
+
+fn layout_is_allowed(node: &Node, group: &Group, to: &Layout, wait: bool) -> Verdict {
+    let from = node.layout(&group.types);
+    if from == *to {
+        return Ok(());
+    }
+    let min_fits = group.min.size(&group.types).is_some_and(|size| size.fits_in(node.total));
+    for kind in &group.types {
+        // A bound that the node breaks already need not be mended at once, but may not get worse.
+        let (before, after) = (from.count(&kind.name), to.count(&kind.name));
+        require(after <= group.max_of(&kind.name).max(before), "a type is above its max")?;
+        require(
+            !min_fits || after >= group.min.count(&kind.name).min(before),
+            "a type is below its min",
+        )?;
+    }
+    let mut busy = BTreeMap::<Size, u32>::new();
+    for slot in node.slots.iter().filter(|slot| slot.tenant().is_some()) {
+        *busy.entry(slot.size).or_default() += 1;
+    }
+    let stays = |(size, count): (&Size, &u32)| {
+        let kind = group.types.iter().find(|kind| kind.size == *size);
+        group.mode == Mode::Overlay && kind.is_some_and(|kind| to.count(&kind.name) >= *count)
+    };
+    require(wait || busy.iter().all(stays), "a busy slot would be taken away")
+}
+
+fn hold_is_safe(node: &Node, group: Option<&Group>, hold: &Hold) -> Verdict {
+    let mode = node.gate().map(|gate| gate.mode).or(group.map(|group| group.mode));
+    require(mode == Some(Mode::Partitionable), "room is held on a node of another mode")?;
+    let whole = node.slots.iter().find_map(|slot| match slot.kind {
+        SlotKind::Partitionable { whole } if slot.id == hold.slot => Some(whole),
+        _ => None,
+    });
+    let whole = whole.ok_or("the hold names no partitionable slot")?;
+    require(hold.count > 0, "the hold is for no job")?;
+    require((hold.each * hold.count).fits_in(whole), "the hold is larger than the slot")?;
+    require(hold.admit.fits_in(hold.each), "the hold admits no job that fits it")
+}

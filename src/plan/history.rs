@@ -1,0 +1,74 @@
+//! What the planner needs to know of earlier cycles, beyond what the ads tell.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::lifetimes::Lifetimes;
+use crate::pool::ClassKey;
+use crate::units::{NodeName, Time, TypeName};
+
+#[derive(Default)]
+pub struct History {
+    pub backoffs: Backoffs,
+    pub lifetimes: Lifetimes,
+    /// From the last plan. `None` before the first.
+    pub notes: Option<Notes>,
+}
+
+/// What one plan leaves for the next.
+#[derive(Clone, Debug, Default)]
+pub struct Notes {
+    /// Since when each node's held room has stood ready.
+    pub ready: FxHashMap<NodeName, Time>,
+    /// Since when nothing has wanted a node's slots of a type.
+    pub unwanted: FxHashMap<(NodeName, TypeName), Time>,
+    /// Classes whose room went unclaimed.
+    pub unclaimed: Vec<ClassKey>,
+    /// Nodes whose change was given up or lost its demand.
+    pub given_up: Vec<NodeName>,
+}
+
+/// The part of the history that is worth keeping across a restart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Backoffs {
+    pub nodes: BTreeMap<NodeName, Backoff>,
+    pub classes: BTreeMap<ClassKey, Backoff>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Backoff {
+    pub until: Time,
+    pub strikes: u32,
+}
+
+/// A back-off doubles this many times at the most, so that a mended fault is tried again the same day.
+const MOST_DOUBLINGS: u32 = 5;
+/// Strikes are forgotten this long after the back-off has ended.
+const FORGIVEN_AFTER: Duration = Duration::from_secs(6 * 3600);
+
+impl Backoff {
+    /// Backs off for `first`, doubled for each earlier strike.
+    pub fn strike(&mut self, now: Time, first: Duration) {
+        self.until = now + first.saturating_mul(1 << self.strikes.min(MOST_DOUBLINGS));
+        self.strikes = self.strikes.saturating_add(1);
+    }
+
+    /// Backs off without counting it as a fault.
+    pub fn rest(&mut self, until: Time) {
+        self.until = self.until.max(until);
+    }
+
+    pub fn left(self, now: Time) -> Option<Duration> {
+        (now < self.until).then(|| self.until.since(now))
+    }
+}
+
+impl Backoffs {
+    pub fn forgive(&mut self, now: Time) {
+        self.nodes.retain(|_, backoff| now.since(backoff.until) < FORGIVEN_AFTER);
+        self.classes.retain(|_, backoff| now.since(backoff.until) < FORGIVEN_AFTER);
+    }
+}

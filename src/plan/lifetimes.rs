@@ -1,0 +1,171 @@
+//! How long running jobs have left, learned from the ones that were seen to end.
+//!
+//! For each user and declared limit, and for each band of age, it counts the time that jobs were
+//! watched and how many ended. Their ratio is the rate of ending at that age. Jobs that are still
+//! running count as well, so that the short ones, which end first, do not skew it.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::pool::{Node, Snapshot, Tenant};
+use crate::units::{Time, UserName};
+
+/// Ages and horizons are taken in bands that double: 2 s, 4 s, and so on to half a year.
+pub const BANDS: usize = 24;
+
+/// The end of a band, in seconds.
+pub fn band_end(band: usize) -> f32 {
+    (2_u32 << band) as f32
+}
+
+fn band_start(band: usize) -> f32 {
+    if band == 0 { 0.0 } else { band_end(band - 1) }
+}
+
+fn band_of(age: Duration) -> usize {
+    (age.as_secs().max(1).ilog2() as usize).min(BANDS - 1)
+}
+
+/// With nothing seen, a job is expected to run for as long again as it has, plus this many seconds.
+const UNSEEN_EXTRA: f32 = 3600.0;
+/// The broader estimate weighs as much as this many endings seen.
+const PRIOR_ENDINGS: f32 = 2.0;
+/// Counts are halved at this many endings, so that a user's new habits outweigh the old.
+const MEMORY_ENDINGS: f32 = 20_000.0;
+/// Bounds the memory in a pool where every job declares another limit.
+const MOST_MODELS: usize = 2_000;
+/// Estimates are worked out afresh after this many looks, or when the endings grow by a tenth.
+const LOOKS_PER_REFRESH: u32 = 24;
+
+/// What is expected of a running job.
+#[derive(Clone, Copy, Debug)]
+pub struct Outlook {
+    /// The chance that it has ended by the end of each band from now.
+    pub ended: [f32; BANDS],
+    pub mean_seconds: f32,
+}
+
+#[derive(Default)]
+struct Model {
+    endings: [f32; BANDS],
+    seconds: [f32; BANDS],
+    /// The endings that `outlooks` rest on.
+    basis: f32,
+    outlooks: [OnceCell<Box<Outlook>>; BANDS],
+}
+
+#[derive(Default)]
+pub struct Lifetimes {
+    all: Model,
+    by_user: FxHashMap<(UserName, Option<Duration>), Model>,
+    last: Option<(Time, Vec<Arc<Node>>)>,
+    looks: u32,
+}
+
+impl Lifetimes {
+    /// Compares the running jobs with the last look's, if that was at least `every` ago.
+    pub fn learn(&mut self, snapshot: &Snapshot, every: Duration) {
+        if self.last.as_ref().is_some_and(|(then, _)| snapshot.now.since(*then) < every) {
+            return;
+        }
+        let Some((then, before)) = self.last.replace((snapshot.now, snapshot.nodes.clone())) else {
+            return;
+        };
+        if self.by_user.len() > MOST_MODELS {
+            self.by_user.clear();
+        }
+        let gap = snapshot.now.since(then).as_secs_f32();
+        let mut running = Vec::new();
+        for old in &before {
+            let Some(new) = snapshot.node(&old.name) else { continue };
+            running.clear();
+            running.extend(new.slots.iter().filter(|it| !it.is_free()).map(|it| (it.id, it.since)));
+            running.sort_unstable();
+            for slot in &old.slots {
+                let Some(tenant) = slot.tenant() else { continue };
+                let ended = running.binary_search(&(slot.id, slot.since)).is_err();
+                let watched = if ended { gap / 2.0 } else { gap };
+                let age = then.since(slot.since);
+                let own = self.by_user.entry((tenant.user.clone(), tenant.limit)).or_default();
+                own.watch(age, watched, ended);
+                self.all.watch(age, watched, ended);
+            }
+        }
+        self.looks += 1;
+        let due = self.looks.is_multiple_of(LOOKS_PER_REFRESH);
+        self.by_user.values_mut().chain([&mut self.all]).for_each(|model| model.refresh(due));
+    }
+
+    pub fn outlook(&self, tenant: &Tenant, age: Duration) -> Outlook {
+        let band = band_of(age);
+        let own = self.by_user.get(&(tenant.user.clone(), tenant.limit));
+        let rate = |band| {
+            let unseen = 2.0 / (band_start(band).midpoint(band_end(band)) + UNSEEN_EXTRA);
+            let broad = self.all.rate(band, unseen);
+            own.map_or(broad, |own| own.rate(band, broad))
+        };
+        let cached = &own.unwrap_or(&self.all).outlooks[band];
+        let mut outlook = **cached.get_or_init(|| Box::new(Outlook::new(band, rate)));
+        // A job past its limit shows that the limit is not enforced.
+        if let Some(left) = tenant.limit.and_then(|limit| limit.checked_sub(age)) {
+            outlook.ended[band_of(left)..].fill(1.0);
+            outlook.mean_seconds = outlook.mean_seconds.min(left.as_secs_f32().max(1.0));
+        }
+        outlook
+    }
+}
+
+impl Model {
+    fn watch(&mut self, age: Duration, seconds: f32, ended: bool) {
+        let (from, mut band) = (age.as_secs_f32(), band_of(age));
+        let to = from + seconds;
+        loop {
+            self.seconds[band] += (to.min(band_end(band)) - from.max(band_start(band))).max(0.0);
+            if to <= band_end(band) || band == BANDS - 1 {
+                break;
+            }
+            band += 1;
+        }
+        self.endings[band] += f32::from(ended);
+    }
+
+    fn refresh(&mut self, due: bool) {
+        let endings: f32 = self.endings.iter().sum();
+        if due || endings > self.basis * 1.1 {
+            self.basis = endings;
+            self.outlooks = Default::default();
+        }
+        if endings > MEMORY_ENDINGS {
+            self.endings.iter_mut().chain(&mut self.seconds).for_each(|count| *count /= 2.0);
+        }
+    }
+
+    fn rate(&self, band: usize, prior: f32) -> f32 {
+        (self.endings[band] + PRIOR_ENDINGS) / (self.seconds[band] + PRIOR_ENDINGS / prior)
+    }
+}
+
+impl Outlook {
+    /// For a job in the middle of this band of age.
+    fn new(mut band: usize, rate: impl Fn(usize) -> f32) -> Self {
+        let age = band_start(band).midpoint(band_end(band));
+        let mut outlook = Self { ended: [0.0; BANDS], mean_seconds: 0.0 };
+        let (mut at, mut alive) = (age, 1.0_f32);
+        for horizon in 0..BANDS {
+            let end = age + band_end(horizon);
+            while at < end {
+                let next = if band == BANDS - 1 { end } else { end.min(band_end(band)) };
+                let survivors = alive * (-rate(band) * (next - at)).exp();
+                outlook.mean_seconds += (alive - survivors) / rate(band);
+                band += usize::from(next >= band_end(band) && band < BANDS - 1);
+                (at, alive) = (next, survivors);
+            }
+            outlook.ended[horizon] = 1.0 - alive;
+        }
+        outlook.mean_seconds = outlook.mean_seconds.max(1.0);
+        outlook
+    }
+}

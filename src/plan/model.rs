@@ -1,0 +1,148 @@
+//! A plan: everything that one cycle decided, and why.
+
+use serde::Serialize;
+
+use super::history::Notes;
+use super::reason::{Bar, HeldBack, Note};
+use crate::apply::Goal;
+use crate::diagnose::{Resource, Verdict, Why};
+use crate::pool::{Layout, Mode};
+use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
+
+/// The version of the plan's JSON. Keys are added without changing it.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Plan {
+    pub format: u32,
+    pub now: Time,
+    pub pool: Summary,
+    /// One for each of the snapshot's classes, in its order.
+    pub demand: Vec<Demand>,
+    /// What begins now.
+    pub changes: Vec<Change>,
+    /// The leases found in the pool, and what becomes of each.
+    pub in_flight: Vec<InFlight>,
+    /// The nodes on which no change may begin.
+    pub left_alone: Vec<LeftAlone>,
+    pub solver: SolverReport,
+    #[serde(skip)]
+    pub notes: Notes,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    pub nodes: usize,
+    pub slots: usize,
+    pub idle_jobs: u64,
+    pub enrolled: usize,
+    pub held_over_memory: u32,
+    /// The schedds that did not answer.
+    pub unheard: Vec<String>,
+    /// How many nodes may be changing at once.
+    pub max_changing: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Demand {
+    pub example: String,
+    pub user: UserName,
+    pub jobs: u32,
+    /// The slots that they want: more than `jobs` for a parallel job.
+    pub slots: u32,
+    /// What one slot must have, which may be more than was requested.
+    #[serde(flatten)]
+    pub size: Size,
+    pub disk_kb: Kilobytes,
+    /// Of the oldest.
+    pub waited_s: u64,
+    pub verdict: Verdict,
+    pub resource: Option<Resource>,
+    pub reason: Why,
+    /// The slots for it in the changes that begin now.
+    pub planned: u32,
+    /// The slots for it in the changes in flight.
+    pub under_way: u32,
+    /// Why the rest get nothing.
+    pub held_back: Option<HeldBack>,
+    /// The expected wait for the first of them, where there is a basis for one.
+    pub starts_in_s: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Change idle slots now.
+    Reshape,
+    /// Close now, and reshape when the jobs in the way have ended.
+    Drain,
+    /// Hold room, or keep slots, for the jobs that need them.
+    Hold,
+    /// Take away slots that nothing wants.
+    Restore,
+}
+
+impl std::fmt::Display for Action {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub node: NodeName,
+    pub mode: Mode,
+    pub action: Action,
+    pub enrolled: bool,
+    pub from: Layout,
+    pub to: Layout,
+    /// How many idle jobs get a slot by it.
+    pub unblocks: u32,
+    /// The example of each class that it is for.
+    pub jobs: Vec<String>,
+    pub expected_wait_s: u64,
+    pub idle_core_s: u64,
+    pub reason: String,
+    pub goal: Goal,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct InFlight {
+    pub node: NodeName,
+    pub mode: Mode,
+    pub action: Action,
+    pub from: Layout,
+    pub to: Layout,
+    pub since: Time,
+    pub unblocks: u32,
+    pub jobs: Vec<String>,
+    pub expected_wait_s: u64,
+    /// The cores that it keeps idle at this moment.
+    pub idle_cores: u32,
+    pub reason: Note,
+    /// `None` if there is nothing to send in this cycle.
+    pub goal: Option<Goal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct LeftAlone {
+    pub node: NodeName,
+    pub reason: Bar,
+}
+
+/// The objective is in weighted minutes of waiting saved.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct SolverReport {
+    pub objective: f64,
+    pub bound: f64,
+    pub seconds: f64,
+    pub deadline_hit: bool,
+}
+
+impl Plan {
+    /// All that apply is to do: leases first, so that new work never delays a renewal.
+    pub fn orders(&self) -> impl Iterator<Item = (&NodeName, &Goal)> {
+        let upkeep = self.in_flight.iter().filter_map(|it| Some((&it.node, it.goal.as_ref()?)));
+        upkeep.chain(self.changes.iter().map(|change| (&change.node, &change.goal)))
+    }
+}

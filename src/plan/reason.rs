@@ -1,0 +1,141 @@
+//! Reasons, as data that becomes a sentence only when someone reads it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use crate::units::roughly;
+
+/// Why no change may begin on a node.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Bar {
+    NoGroup,
+    NotEnrolled,
+    /// Its file was made for other types or another mode than its group now has.
+    Outdated,
+    /// In the words of whoever read its ads.
+    Unsafe(String),
+    Draining(String),
+    SlotState(Arc<str>),
+    NoPartitionableSlot,
+    BackedOff(Duration),
+    Cooldown(Duration),
+    /// Changes have failed too often across the pool.
+    Halted,
+}
+
+/// Why some of a class's jobs get no room made for them.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HeldBack {
+    TooYoung(Duration),
+    Capped(String),
+    BackedOff(Duration),
+    FairShare,
+    NoGain,
+    NoBudget,
+    NoNode,
+    TooCostly,
+}
+
+/// What becomes of a lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Note {
+    Gathering,
+    Ready,
+    Switching,
+    Keeping,
+    Theirs,
+    Unheard,
+    Served,
+    DemandGone,
+    Unclaimed,
+    TooCostly,
+    Lapsed,
+    NotOurs,
+    GangShort,
+}
+
+impl Note {
+    /// Whether the lease is being ended.
+    pub fn releases(self) -> bool {
+        use Note::*;
+        !matches!(self, Gathering | Ready | Switching | Keeping | Theirs | Unheard)
+    }
+}
+
+impl fmt::Display for Bar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoGroup => f.write_str("no group of the policy matches it"),
+            Self::NotEnrolled => f.write_str("it is not enrolled; see `slotwright node-config`"),
+            Self::Outdated => f.write_str(
+                "its file has another mode or other types than its group; \
+                 install `slotwright node-config` again",
+            ),
+            Self::Unsafe(reason) => f.write_str(reason),
+            Self::Draining(reason) => write!(f, "someone else is draining it ({reason})"),
+            Self::SlotState(state) => write!(f, "a slot is in the {state} state"),
+            Self::NoPartitionableSlot => {
+                f.write_str("its group is partitionable, but it has no such slot")
+            }
+            Self::BackedOff(left) => {
+                write!(f, "its last change did not finish; next try in {}", roughly(*left))
+            }
+            Self::Cooldown(left) => write!(f, "it is in cooldown for {} more", roughly(*left)),
+            Self::Halted => f.write_str("all changes are stopped after repeated failures"),
+        }
+    }
+}
+
+impl fmt::Display for HeldBack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooYoung(wait) => write!(f, "not yet idle for min_wait ({})", roughly(*wait)),
+            Self::Capped(cap) => write!(f, "the {cap} would still stop it"),
+            Self::BackedOff(left) => {
+                write!(f, "room made for it went unclaimed; next try in {}", roughly(*left))
+            }
+            Self::FairShare => f.write_str("more room would take others' fair share"),
+            Self::NoGain => f.write_str("it waits for jobs as large as itself, so no change helps"),
+            Self::NoBudget => f.write_str("max_changing allows no more changes now"),
+            Self::NoNode => f.write_str("no node that could hold it may change now"),
+            Self::TooCostly => {
+                f.write_str("making room would idle more than it saves; raise urgency to allow it")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Gathering => "waiting for running jobs to end",
+            Self::Ready => "the room is ready; waiting for the negotiator",
+            Self::Switching => "switching to the new layout",
+            Self::Keeping => "keeping slots for the jobs that need them",
+            Self::Theirs => "another controller holds the lease",
+            Self::Unheard => "a schedd did not answer, so it is neither renewed nor released",
+            Self::Served => "released: its jobs have started",
+            Self::DemandGone => "released: no job is waiting for it",
+            Self::Unclaimed => "released: the room went unclaimed",
+            Self::TooCostly => "given up: it has idled more than it can return",
+            Self::Lapsed => "released: the lease ran out",
+            Self::NotOurs => "released: the node may no longer be changed",
+            Self::GangShort => "released: the parallel job cannot get all its slots",
+        })
+    }
+}
+
+macro_rules! serialize_as_sentence {
+    ($($reason:ty),*) => {$(
+        impl Serialize for $reason {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+    )*};
+}
+
+serialize_as_sentence!(Bar, HeldBack, Note);

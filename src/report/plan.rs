@@ -1,0 +1,156 @@
+//! A plan, for a person at a terminal.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use super::text::{count, fit, grid, printable};
+use crate::diagnose::Verdict;
+use crate::plan::{Action, Bar, Demand, Plan};
+use crate::pool::{Layout, Mode};
+use crate::units::{NodeName, roughly};
+
+/// Of each list. The JSON has them all.
+const MOST_ROWS: usize = 20;
+
+pub fn table(plan: &Plan) -> String {
+    let parts = [summary(plan), demand(plan), changes(plan), in_flight(plan), left_alone(plan)];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn summary(plan: &Plan) -> String {
+    let pool = &plan.pool;
+    let mut text = fit(
+        &format!(
+            "{} ({} enrolled), {}, {}",
+            count(pool.nodes as u64, "node"),
+            pool.enrolled,
+            count(pool.slots as u64, "slot"),
+            count(pool.idle_jobs, "idle job"),
+        ),
+        0,
+    );
+    if pool.held_over_memory > 0 {
+        let held = count(pool.held_over_memory.into(), "job");
+        text += &fit(&format!("Not counted: {held} on hold for using too much memory."), 0);
+    }
+    for schedd in &pool.unheard {
+        text += &fit(&format!("The queue is incomplete: {schedd}"), 0);
+    }
+    if plan.solver.deadline_hit {
+        text += &fit("The search hit its deadline, so a better plan may exist.", 0);
+    }
+    text
+}
+
+/// What is being done for a class, or why nothing is.
+pub fn remedy(demand: &Demand) -> Option<String> {
+    let provided = u64::from(demand.planned) + u64::from(demand.under_way);
+    let room = match (demand.planned, demand.under_way) {
+        (0, 0) => None,
+        (_, 0) => Some(format!("this plan makes room for {provided}")),
+        _ => Some(format!("room for {provided} is on its way")),
+    };
+    match (room, &demand.held_back) {
+        (Some(room), Some(rest)) => Some(format!("{room}; for the rest, {rest}")),
+        (None, Some(rest)) => Some(rest.to_string()),
+        (room, None) => room,
+    }
+}
+
+fn demand(plan: &Plan) -> String {
+    let mut classes: Vec<_> = plan.demand.iter().collect();
+    classes.sort_by_key(|demand| (demand.verdict, std::cmp::Reverse(demand.waited_s)));
+    let rows = classes.iter().take(MOST_ROWS).map(|demand| {
+        let verdict = match demand.resource {
+            Some(resource) => format!("{}: {resource}", demand.verdict),
+            None => demand.verdict.to_string(),
+        };
+        let cells = vec![
+            demand.example.clone(),
+            demand.user.to_string(),
+            demand.jobs.to_string(),
+            demand.size.to_string(),
+            roughly(Duration::from_secs(demand.waited_s)),
+            verdict,
+        ];
+        let why = (demand.verdict != Verdict::Runnable).then(|| demand.reason.to_string());
+        (cells, why.into_iter().chain(remedy(demand)).collect())
+    });
+    grid(&["JOB", "USER", "COUNT", "NEEDS", "WAITED", "VERDICT"], rows)
+        + &more(classes.len(), "class")
+}
+
+/// A node's layout before and after, or for a partitionable one, what is held.
+pub fn movement(mode: Mode, action: Action, from: &Layout, to: &Layout) -> [String; 2] {
+    match (mode, action) {
+        (Mode::Partitionable, _) if to.is_empty() => ["room held".to_owned(), "open".to_owned()],
+        (Mode::Partitionable, _) => ["open".to_owned(), format!("room for {to}")],
+        (_, Action::Hold) => [from.to_string(), "the same".to_owned()],
+        _ => [from.to_string(), to.to_string()],
+    }
+}
+
+fn changes(plan: &Plan) -> String {
+    if plan.changes.is_empty() {
+        let starved = |it: &&Demand| it.verdict <= Verdict::Unknown || it.held_back.is_some();
+        let why = match plan.demand.iter().find(starved) {
+            _ if !plan.in_flight.is_empty() => "No new change.",
+            Some(_) => "No change: the reason is under each job.",
+            None if plan.demand.is_empty() => "No change: no job is waiting.",
+            None => "No change: no job is short of room.",
+        };
+        return fit(why, 0);
+    }
+    let rows = plan.changes.iter().take(MOST_ROWS).map(|change| {
+        let [from, to] = movement(change.mode, change.action, &change.from, &change.to);
+        let node = format!("{}{}", change.node, if change.enrolled { "" } else { " *" });
+        let frees = count(change.unblocks.into(), "job");
+        (vec![node, change.action.to_string(), from, to, frees], vec![change.reason.clone()])
+    });
+    let mut text = grid(&["NODE", "ACTION", "FROM", "TO", "FREES"], rows);
+    text += &more(plan.changes.len(), "change");
+    if plan.changes.iter().any(|change| !change.enrolled) {
+        text += &fit("* not enrolled, so `run` will not touch it; see `slotwright node-config`", 0);
+    }
+    text
+}
+
+fn in_flight(plan: &Plan) -> String {
+    let rows = plan.in_flight.iter().take(MOST_ROWS).map(|lease| {
+        let [from, to] = movement(lease.mode, lease.action, &lease.from, &lease.to);
+        let age = roughly(plan.now.since(lease.since));
+        (
+            vec![lease.node.to_string(), lease.action.to_string(), from, to, age],
+            vec![lease.reason.to_string()],
+        )
+    });
+    grid(&["IN FLIGHT", "ACTION", "FROM", "TO", "FOR"], rows) + &more(plan.in_flight.len(), "lease")
+}
+
+/// Nodes with the same reason are taken together.
+fn left_alone(plan: &Plan) -> String {
+    let mut reasons = std::collections::BTreeMap::<String, Vec<&NodeName>>::new();
+    for node in &plan.left_alone {
+        let reason = match &node.reason {
+            Bar::Cooldown(_) => "it is in cooldown".to_owned(),
+            reason => reason.to_string(),
+        };
+        reasons.entry(reason).or_default().push(&node.node);
+    }
+    let mut text = String::new();
+    for (reason, nodes) in reasons.iter().take(MOST_ROWS) {
+        let mut names = printable(nodes[0].as_str());
+        if nodes.len() > 1 {
+            let _ = write!(names, " and {} more", nodes.len() - 1);
+        }
+        text += &fit(&format!("Left alone: {names}: {reason}"), 0);
+    }
+    text + &more(reasons.len(), "reason")
+}
+
+fn more(rows: usize, noun: &str) -> String {
+    match rows.saturating_sub(MOST_ROWS) {
+        0 => String::new(),
+        rest => fit(&format!("... and {}; --format json lists all", count(rest as u64, noun)), 0),
+    }
+}
