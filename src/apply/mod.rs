@@ -6,6 +6,8 @@ mod fixed;
 mod order;
 mod overlay;
 mod step;
+#[cfg(test)]
+mod tests;
 
 pub use order::*;
 

@@ -127,7 +127,7 @@ impl Pool {
 
     /// Writes a file in a host's `config.d`, where the site's own is `50-site.conf`.
     pub fn install(&self, host: &str, file: &str, text: &str) {
-        fs::write(self.path(host).join("config.d").join(file), text).unwrap();
+        fs::write(self.path(host).join("config.d").join(file), format!("{text}\n")).unwrap();
     }
 
     fn configure(&self, host: &str, daemons: &str, site: &str) {
