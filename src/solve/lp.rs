@@ -1,0 +1,193 @@
+//! The only door to the LP library. Whatever goes wrong in it comes back as "no answer".
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use good_lp::{
+    Constraint, DualValues, Expression, ProblemVariables, Solution, SolutionWithDual, SolverModel,
+    Variable, WithTimeLimit, variable,
+};
+
+#[cfg(feature = "highs")]
+use good_lp::highs as solver;
+#[cfg(not(feature = "highs"))]
+use good_lp::microlp as solver;
+
+use super::work::Work;
+
+/// Maximise the columns' gains, each from zero to its limit, with no row above its limit.
+#[derive(Default)]
+pub struct Program {
+    rows: Vec<Row>,
+    columns: Vec<Column>,
+}
+
+struct Row {
+    limit: f64,
+    terms: Vec<(usize, f64)>,
+}
+
+struct Column {
+    gain: f64,
+    limit: f64,
+    whole: bool,
+}
+
+pub struct Relaxed {
+    pub objective: f64,
+    pub levels: Vec<f64>,
+    /// For each row. Never negative.
+    pub duals: Vec<f64>,
+}
+
+#[derive(Default)]
+pub struct Branched {
+    pub levels: Option<Vec<f64>>,
+    /// The search ran to its end: `levels` is optimal, or there is no solution.
+    pub complete: bool,
+    branchings: u64,
+}
+
+impl Program {
+    pub fn row(&mut self, limit: f64) -> usize {
+        self.rows.push(Row { limit, terms: Vec::new() });
+        self.rows.len() - 1
+    }
+
+    pub fn column(&mut self, gain: f64, limit: f64) -> usize {
+        self.columns.push(Column { gain, limit, whole: false });
+        self.columns.len() - 1
+    }
+
+    pub fn whole_column(&mut self, gain: f64, limit: f64) -> usize {
+        self.columns.push(Column { gain, limit, whole: true });
+        self.columns.len() - 1
+    }
+
+    /// Adds to a coefficient.
+    pub fn put(&mut self, row: usize, column: usize, by: f64) {
+        self.rows[row].terms.push((column, by));
+    }
+
+    /// Rules out every solution with an objective under `least`.
+    pub fn require(&mut self, least: f64) {
+        let terms = self.columns.iter().map(|column| -column.gain).enumerate();
+        self.rows.push(Row { limit: -least, terms: terms.filter(|term| term.1 != 0.0).collect() });
+    }
+
+    pub fn size(&self) -> usize {
+        self.rows.len() + self.columns.len()
+    }
+
+    /// Solves a program that has no whole columns.
+    pub fn relax(&self, work: &mut Work) -> Option<Relaxed> {
+        work.spend(self.pivot_steps() * (10 + self.rows.len() as u64));
+        let seconds = seconds_left(work);
+        let answer = guarded(|| {
+            let (variables, goal, rows, columns) = self.state();
+            let mut model = variables.maximise(goal).using(solver).with_time_limit(seconds);
+            let rows: Vec<_> = rows.into_iter().map(|row| model.add_constraint(row)).collect();
+            let mut solution = model.solve().ok()?;
+            let levels: Vec<f64> = columns.iter().map(|&column| solution.value(column)).collect();
+            let duals = solution.compute_dual();
+            let duals: Vec<f64> = rows.into_iter().map(|row| duals.dual(row).abs()).collect();
+            let objective = self.columns.iter().zip(&levels).map(|(c, level)| c.gain * level).sum();
+            let sound = levels.iter().chain(&duals).all(|number| number.is_finite());
+            sound.then_some(Relaxed { objective, levels, duals })
+        });
+        answer.filter(|_| work.in_time())
+    }
+
+    /// Branches for about `steps` of work at most.
+    pub fn branch(&self, work: &mut Work, steps: u64) -> Branched {
+        let (each, seconds) = (8 * self.pivot_steps(), seconds_left(work));
+        let most = (steps / each).max(1);
+        let failed = Branched { branchings: most, ..Branched::default() };
+        let answer = guarded(|| self.search(most, seconds)).unwrap_or(failed);
+        work.spend(each * (answer.branchings + self.rows.len() as u64));
+        work.in_time();
+        answer
+    }
+
+    #[cfg(not(feature = "highs"))]
+    fn search(&self, most: u64, seconds: f64) -> Option<Branched> {
+        let (variables, goal, rows, _) = self.state();
+        let model = variables.maximise(goal).using(solver).with_all(rows);
+        let mut options = microlp::SolveOptions::default();
+        options.node_limit = Some(most);
+        options.time_limit = Some(std::time::Duration::from_secs_f64(seconds));
+        match model.as_inner().solve_with(options) {
+            Ok(outcome) => Some(Branched {
+                levels: outcome.solution().map(|found| found.iter().map(|v| v.1).collect()),
+                complete: outcome.is_optimal(),
+                branchings: outcome.stats().nodes_solved,
+            }),
+            Err(microlp::Error::Infeasible) => Some(self.infeasible(most)),
+            Err(_) => None,
+        }
+    }
+
+    #[cfg(feature = "highs")]
+    fn search(&self, most: u64, seconds: f64) -> Option<Branched> {
+        let (variables, goal, rows, columns) = self.state();
+        let model = variables.maximise(goal).using(solver).with_all(rows).with_time_limit(seconds);
+        let model = model.set_option("mip_max_nodes", i32::try_from(most).unwrap_or(i32::MAX));
+        match model.set_option("mip_rel_gap", 0.0).solve() {
+            Ok(found) => Some(Branched {
+                levels: Some(columns.iter().map(|&column| found.value(column)).collect()),
+                complete: !matches!(found.status(), good_lp::SolutionStatus::TimeLimit),
+                branchings: most / 4,
+            }),
+            Err(good_lp::ResolutionError::Infeasible) => Some(self.infeasible(most)),
+            Err(_) => None,
+        }
+    }
+
+    /// The library does not say how long the proof took, so this is a guess.
+    fn infeasible(&self, most: u64) -> Branched {
+        Branched { levels: None, complete: true, branchings: most.min(self.size() as u64) }
+    }
+
+    /// The work in one pivot of the simplex, roughly.
+    fn pivot_steps(&self) -> u64 {
+        1000 + 10 * self.size() as u64
+    }
+
+    fn state(&self) -> (ProblemVariables, Expression, Vec<Constraint>, Vec<Variable>) {
+        let mut variables = ProblemVariables::new();
+        let mut goal = Expression::with_capacity(self.columns.len());
+        let mut columns = Vec::with_capacity(self.columns.len());
+        for column in &self.columns {
+            let plain = variable().min(0).max(column.limit);
+            let added = variables.add(if column.whole { plain.integer() } else { plain });
+            goal.add_mul(column.gain, added);
+            columns.push(added);
+        }
+        let constraint = |row: &Row| {
+            let mut sum = Expression::with_capacity(row.terms.len());
+            row.terms.iter().for_each(|&(column, by)| sum.add_mul(by, columns[column]));
+            sum.leq(row.limit)
+        };
+        (variables, goal, self.rows.iter().map(constraint).collect(), columns)
+    }
+}
+
+fn seconds_left(work: &Work) -> f64 {
+    const YEAR: f64 = 365.0 * 86400.0;
+    work.time_left().map_or(YEAR, |left| left.as_secs_f64().min(YEAR))
+}
+
+#[cfg(test)]
+thread_local! {
+    /// Makes every call to the library panic.
+    pub static BROKEN: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// The call only reads our state, so a panic in it leaves nothing half done.
+fn guarded<T>(call: impl FnOnce() -> Option<T>) -> Option<T> {
+    let call = || {
+        #[cfg(test)]
+        assert!(!BROKEN.get(), "the LP library is broken for this test");
+        call()
+    };
+    catch_unwind(AssertUnwindSafe(call)).ok().flatten()
+}
