@@ -22,7 +22,7 @@ mod node_config;
 
 // init
 
-// snapshot
+mod snapshot;
 
 mod source;
 
@@ -77,8 +77,7 @@ enum Command {
     // doctor
 
     // init
-
-    // snapshot
+    Snapshot(snapshot::Args),
 
     // simulate
     Simulate(simulate::Args),
@@ -110,8 +109,7 @@ impl Command {
             // doctor
 
             // init
-
-            // snapshot
+            Self::Snapshot(args) => args.run().await,
 
             // simulate
             Self::Simulate(args) => args.run(),

@@ -70,30 +70,34 @@ impl SourceArgs {
             let snapshot = read::snapshot(dump).map_err(|error| self.blame(error))?;
             return Ok(Source { tools: None, way: Way::Files(snapshot) });
         }
-        let tools = Tools::new(self.pool.clone(), timeout);
-        let way = match &self.restd {
-            Some(url) => {
-                let (token, ca) = (self.restd_token_file.as_deref(), self.restd_ca_file.as_deref());
-                let restd = Restd::new(url, token, ca, timeout).map_err(Error::input)?;
-                Way::Restd(Poller::new(restd, extra))
-            }
+        let tools = self.tools(timeout);
+        let way = match self.restd(timeout)? {
+            Some(restd) => Way::Restd(Poller::new(restd, extra)),
             None => Way::Tools(Poller::new(Queries::new(tools.clone()), extra)),
         };
         Ok(Source { tools: Some(tools), way })
     }
 
-    /// The ads themselves, once, and without those of other kinds.
+    /// The ads themselves, once.
     pub async fn dump(&self, timeout: Duration, extra: &[Expr]) -> Result<Dump, Error> {
-        let mut dump = match self.files(extra)? {
-            Some(dump) => dump,
-            None => match self.open(timeout, extra)?.way {
-                Way::Tools(poller) => poller.dump().await.map_err(Error::failure)?,
-                Way::Restd(poller) => poller.dump().await.map_err(Error::failure)?,
-                Way::Files(_) => unreachable!("no file is named"),
-            },
+        if let Some(dump) = self.files(extra)? {
+            return Ok(dump);
+        }
+        let dump = match self.restd(timeout)? {
+            Some(restd) => Poller::new(restd, extra).dump().await,
+            None => Poller::new(Queries::new(self.tools(timeout)), extra).dump().await,
         };
-        dump.sift().map_err(|error| self.blame(error))?;
-        Ok(dump)
+        dump.map_err(Error::failure)
+    }
+
+    fn tools(&self, timeout: Duration) -> Tools {
+        Tools::new(self.pool.clone(), timeout)
+    }
+
+    fn restd(&self, timeout: Duration) -> Result<Option<Restd>, Error> {
+        let (token, ca) = (self.restd_token_file.as_deref(), self.restd_ca_file.as_deref());
+        let restd = self.restd.as_ref().map(|url| Restd::new(url, token, ca, timeout));
+        restd.transpose().map_err(Error::input)
     }
 
     /// Names the file that is at fault, if one is.

@@ -5,6 +5,8 @@ mod ages;
 mod negotiator;
 mod queries;
 mod restd;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

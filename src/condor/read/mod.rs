@@ -11,6 +11,8 @@ mod queue;
 mod request;
 mod slot;
 mod startd;
+#[cfg(test)]
+pub(super) mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -27,7 +29,7 @@ pub(super) use needs::Needs;
 use profiles::{Kinds, Vacate, Views};
 use queue::Idle;
 pub(super) use queue::{JobId, is_parallel, jobs_in, wanted};
-use slot::Address;
+pub(super) use slot::Address;
 use startd::Startd;
 
 use crate::classad::Ad;

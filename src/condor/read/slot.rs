@@ -52,7 +52,8 @@ fn numbers(prefix: &str, id: Option<SlotId>) -> Option<(SlotId, Option<u32>)> {
         None => (stem, last, None),
     };
     let plain = stem.ends_with(|c: char| c.is_ascii_alphabetic());
-    id.map_or(plain, |id| id == slot && (plain || id > 1)).then_some((slot, child))
+    // Only the first slot can be a startd's only one.
+    id.map_or(plain, |id| id != 1 || (plain && slot == 1)).then_some((slot, child))
 }
 
 /// The slot, or the attributes that it lacks. A partitionable slot's `whole` is zero if the ad

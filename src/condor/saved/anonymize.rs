@@ -1,1 +1,212 @@
-//! Replaces names.
+//! Replaces the names in a dump, so that it can be shared and still gives the same plan.
+//!
+//! A name can be in any string, so every word is replaced but those known to be HTCondor's own.
+//! A word always gets the same replacement, and hosts and users keep their order, so comparisons,
+//! lists and ties come out as before.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use fancy_regex::{Captures, Regex};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::classad::{Ad, Expr, Name, Scope, Value, quote};
+use crate::condor::gate::FENCE_REASON;
+use crate::condor::read::{Accounting, Address, Dump, Fields};
+use crate::units::UserName;
+
+/// Reading depends on these, so they stay even where they are also someone's name.
+const ESSENTIAL: &str = "machine slot job static partitionable dynamic unclaimed claimed owner \
+                         matched preempting backfill drained idle busy redacted";
+
+/// Their words stay, unless they are also someone's name.
+const VOCABULARY: [&str; 6] =
+    ["Arch", "OpSys", "OpSysAndVer", "OpSysName", "CondorVersion", "Activity"];
+const PLATFORMS: &str = "linux windows osx macos x86_64 intel aarch64 ppc64le";
+
+const HOSTS: [&str; 4] = ["Machine", "UidDomain", "FileSystemDomain", "GlobalJobId"];
+const USERS: [&str; 5] = ["User", "Owner", "AccountingGroup", "RemoteUser", "RemoteOwner"];
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("a constant pattern compiles")
+}
+
+/// An IPv4 address is one word.
+static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"\d{1,3}(?:\.\d{1,3}){3}|\w+"));
+
+/// In a printed expression: a `regexp` on an attribute, a string, or a quoted attribute name.
+static PIECE: LazyLock<Regex> = LazyLock::new(|| {
+    let string = r#""(?:[^"\\]|\\.)*""#;
+    let subject = r"(?<subject>(?:(?:MY|TARGET)\.)?(?<attribute>\w+))";
+    let call = format!(r"regexp\((?<pattern>{string}), ?{subject}(?<options>, ?{string})?\)");
+    regex(&format!(r"(?i){call}|(?<eval>eval\()?(?<string>{string})|'(?:[^'\\]|\\.)*'"))
+});
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    WORD.find_iter(text).flatten().map(|word| word.as_str())
+}
+
+fn is_number(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+struct Renamer<'a> {
+    dump: &'a Dump,
+    /// By the word in lower case: its first spelling, and its replacement.
+    replacements: FxHashMap<String, (String, String)>,
+    kept: FxHashSet<String>,
+    /// What comes before the node's name in a slot's.
+    prefixes: FxHashSet<String>,
+    done: FxHashMap<Expr, Expr>,
+}
+
+/// The dump with its names replaced, and `extra` as it must be written to select the same nodes.
+pub fn anonymize(dump: &Dump, extra: &[Expr]) -> (Dump, Vec<Expr>) {
+    let mut renamer = Renamer::new(dump);
+    let Accounting { priorities, limits, groups, ceilings } = &dump.accounting;
+    let mut users = |of: &BTreeMap<UserName, f64>| {
+        of.iter().map(|(user, n)| (renamer.text(user.as_str()).as_str().into(), *n)).collect()
+    };
+    let (priorities, ceilings) = (users(priorities), users(ceilings));
+    let mut lower = |name: &String| renamer.text(name).to_lowercase();
+    let limits = limits.iter().map(|(name, room)| (lower(name), *room)).collect();
+    let groups = groups.iter().map(|(name, quota)| (lower(name), *quota)).collect();
+    let renamed = Dump {
+        slots: dump.slots.iter().map(|ad| renamer.ad(ad)).collect(),
+        jobs: dump.jobs.iter().map(|ad| renamer.ad(ad)).collect(),
+        accounting: Accounting { priorities, limits, groups, ceilings },
+        unheard: vec!["a schedd: it did not answer".to_owned(); dump.unheard.len()],
+        ..*dump
+    };
+    (renamed, extra.iter().map(|expr| renamer.expr(expr)).collect())
+}
+
+impl<'a> Renamer<'a> {
+    fn new(dump: &'a Dump) -> Self {
+        let mut hosts = strings(dump, &HOSTS);
+        let mut prefixes = FxHashSet::default();
+        for ad in &dump.slots {
+            let Some(address) = Address::of(ad) else { continue };
+            hosts.insert(address.node().into());
+            let children =
+                if let Value::List(list) = ad.value("ChildName") { list.to_vec() } else { vec![] };
+            for name in children.iter().chain([&ad.value("Name")]).filter_map(Value::as_str) {
+                let prefix = name.strip_suffix(address.node()).and_then(|p| p.strip_suffix('@'));
+                prefixes.extend(prefix.map(str::to_owned));
+            }
+        }
+        let mut users = strings(dump, &USERS);
+        users.extend(dump.accounting.priorities.keys().map(|user| user.as_str().into()));
+
+        let mut kept: FxHashSet<String> = words(ESSENTIAL).map(str::to_owned).collect();
+        let mut replacements = FxHashMap::default();
+        // Among hosts a number is left to keep `node-12` in order, and a job's id readable.
+        let hosts = hosts.iter().flat_map(|host| words(host)).filter(|word| !is_number(word));
+        let users = users.iter().flat_map(|user| words(user));
+        for (kind, names) in [("host", hosts.collect::<BTreeSet<_>>()), ("user", users.collect())] {
+            let width = names.len().to_string().len();
+            for (number, name) in (1..).zip(names) {
+                let replacement = (name.to_owned(), format!("{kind}_{number:0width$}"));
+                if !kept.contains(&name.to_lowercase()) {
+                    replacements.entry(name.to_lowercase()).or_insert(replacement);
+                }
+            }
+        }
+        let vocabulary = strings(dump, &VOCABULARY);
+        let vocabulary = vocabulary.iter().flat_map(|text| words(text)).chain(words(PLATFORMS));
+        kept.extend(vocabulary.map(str::to_lowercase).filter(|w| !replacements.contains_key(w)));
+        Self { dump, replacements, kept, prefixes, done: FxHashMap::default() }
+    }
+
+    fn ad(&mut self, ad: &Ad) -> Ad {
+        let is_fence = ad.text("DrainReason").is_some_and(|reason| reason.contains(FENCE_REASON));
+        let rename = |(name, expr): (Name, &Expr)| {
+            let expr = match name.as_str().to_ascii_lowercase().as_str() {
+                "myaddress" => return None,
+                "drainreason" if is_fence => FENCE_REASON.into(),
+                "jobids" | "assignedgpus" => expr.clone(),
+                ours if ours.starts_with("slotwright") && ours != "slotwrightoptout" => {
+                    expr.clone()
+                }
+                _ => self.expr(expr),
+            };
+            Some((name, expr))
+        };
+        ad.iter().filter_map(rename).collect()
+    }
+
+    fn expr(&mut self, expr: &Expr) -> Expr {
+        if let Some(done) = self.done.get(expr) {
+            return done.clone();
+        }
+        let renamed = match expr.as_literal() {
+            Some(Value::Str(text)) => self.text(&text).as_str().into(),
+            Some(Value::List(_)) | None => {
+                let text = expr.to_string();
+                let text = PIECE.replace_all(&text, |piece: &Captures<str>| self.piece(piece));
+                // Text that does not parse may hold names anywhere. This too cannot be evaluated.
+                let unreadable = || Expr::parse("unreadable()").expect("a call parses");
+                Expr::parse(&text).unwrap_or_else(|_| unreadable())
+            }
+            Some(_) => return expr.clone(),
+        };
+        self.done.insert(expr.clone(), renamed.clone());
+        renamed
+    }
+
+    fn piece(&mut self, piece: &Captures<str>) -> String {
+        let part = |name| piece.name(name).map_or("", |part| part.as_str());
+        if !part("pattern").is_empty() {
+            let (subject, options) = (part("subject"), part("options"));
+            let pattern = self.pattern(part("pattern"), part("attribute"), options);
+            return format!("regexp({}, {subject}{options})", quote(&pattern));
+        }
+        let string = Expr::parse(part("string")).ok().and_then(|string| string.as_literal());
+        let Some(text) = string.as_ref().and_then(Value::as_str) else {
+            return piece[0].to_owned();
+        };
+        let renamed = match Expr::parse(text) {
+            Ok(inner) if !part("eval").is_empty() => self.expr(&inner).to_string(),
+            _ => self.text(text),
+        };
+        format!("{}{}", part("eval"), quote(&renamed))
+    }
+
+    /// A pattern cannot be translated, so it becomes the list of the values that it matched.
+    fn pattern(&mut self, pattern: &str, attribute: &str, options: &str) -> String {
+        let matches = |text: &str| {
+            let test = Expr::parse(&format!("regexp({pattern}, {}{options})", quote(text))).ok()?;
+            Scope { my: &Ad::default(), target: None, now: 0 }.eval(&test).ok()
+        };
+        let mut values = strings(self.dump, &[attribute]);
+        values.retain(|value| matches(value).is_some_and(|value| value.is_true()));
+        let escaped =
+            values.iter().map(|value| fancy_regex::escape(&self.text(value)).into_owned());
+        format!("^({})$", escaped.collect::<Vec<_>>().join("|"))
+    }
+
+    fn text(&mut self, text: &str) -> String {
+        let rename = |found: &Captures<str>| {
+            let (word, end) = found.get(0).map_or(("", 0), |word| (word.as_str(), word.end()));
+            let (lower, before_at) = (word.to_lowercase(), text[end..].starts_with('@'));
+            let numeric_user = (before_at || word == text) && self.replacements.contains_key(word);
+            if self.kept.contains(&lower)
+                || (before_at && self.prefixes.contains(word))
+                || (is_number(word) && !numeric_user)
+            {
+                return word.to_owned();
+            }
+            let fresh = (word.to_owned(), format!("word_{}", self.replacements.len()));
+            let (first, replacement) = self.replacements.entry(lower).or_insert(fresh);
+            // `==` ignores case and `=?=` does not.
+            if first == word { replacement.clone() } else { replacement.to_uppercase() }
+        };
+        WORD.replace_all(text, rename).into_owned()
+    }
+}
+
+/// Every string that one of `attributes` has in some ad.
+fn strings(dump: &Dump, attributes: &[&str]) -> BTreeSet<Arc<str>> {
+    let ads = dump.slots.iter().chain(&dump.jobs);
+    ads.flat_map(|ad| attributes.iter().filter_map(|name| ad.text(name))).collect()
+}

@@ -1,14 +1,18 @@
 //! The snapshot file: the ads that a plan reads, and nothing else, so that it replays anywhere.
 
 mod anonymize;
+mod compare;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::read::{self, Accounting, Dump, Names, Needs, is_private};
+use super::read::{self, Accounting, Dump, DumpError, Names, Needs, is_private};
 use crate::classad::{Ad, Expr, Scope, read_ads};
+use crate::pool::Snapshot;
 use crate::units::Time;
 
 const FORMAT: u64 = 1;
@@ -30,12 +34,24 @@ struct Head {
 pub struct Saved {
     dump: Dump,
     slot_attributes: Option<Names>,
+    /// What the whole dump was read as.
+    pool: Snapshot,
+}
+
+/// What the user should know of a dump whose names were replaced.
+pub struct Renaming {
+    /// The expressions that were given, in the new names.
+    pub extra: Vec<Expr>,
+    /// How a replay may differ.
+    pub difference: Option<String>,
 }
 
 impl Saved {
-    /// Keeps what reading needs, and what `extra` reads in a slot. `dump` has been sifted.
-    pub fn of(dump: Dump, extra: &[Expr]) -> Self {
-        let now = dump.now();
+    /// Keeps what reading needs, and what `extra` reads in a slot. Fails as reading would.
+    pub fn of(mut dump: Dump, extra: &[Expr]) -> Result<Self, DumpError> {
+        dump.sift()?;
+        let pool = read::snapshot(dump.clone())?;
+        let now = pool.now;
         let Dump { slots, mut jobs, mut accounting, .. } = dump;
         accounting.learn_refusals(&jobs, now);
         let wanted = Expr::parse(&read::wanted()).expect("a constant expression parses");
@@ -47,7 +63,18 @@ impl Saved {
         needs.jobs.remove(&"LastRejMatchReason".into());
         let slot_attributes = (!needs.whole_slots).then_some(needs.slots);
         let (slots, jobs) = (cut(slots, slot_attributes.as_ref()), cut(jobs, Some(&needs.jobs)));
-        Self { dump: Dump { slots, jobs, accounting, now: Some(now), ..dump }, slot_attributes }
+        let dump = Dump { slots, jobs, accounting, now: Some(now), ..dump };
+        Ok(Self { dump, slot_attributes, pool })
+    }
+
+    pub fn anonymize(&mut self, extra: &[Expr]) -> Renaming {
+        let (dump, extra) = anonymize::anonymize(&self.dump, extra);
+        let difference = match read::snapshot(dump.clone()) {
+            Ok(renamed) => compare::difference(&self.pool, &renamed),
+            Err(error) => Some(error.to_string()),
+        };
+        self.dump = dump;
+        Renaming { extra, difference }
     }
 
     /// One JSON object, with one ad on each line.

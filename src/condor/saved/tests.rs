@@ -1,0 +1,104 @@
+use super::*;
+use crate::condor::read::Quota;
+use crate::condor::read::tests::{dump, essence, job, sample, slot};
+
+fn text(saved: &Saved) -> String {
+    let mut bytes = Vec::new();
+    saved.write(&mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+fn replay(text: &str) -> Snapshot {
+    read::snapshot(load(text, &[]).unwrap()).unwrap()
+}
+
+/// Names in every place that one can be, and secrets.
+fn secretive() -> Dump {
+    let start = r#"Start = stringListMember(TARGET.Owner, Friends) || TARGET.User == "carol@away.org";
+        Friends = "ann,dave"; ClaimId = "hush"; PublicClaimId = "hush"; MyAddress = "<10.1.2.3:9>""#;
+    let busy = r#"State = "Claimed"; RemoteUser = "erin@uni.edu"; Start = Gateway != "10.1.2.4""#;
+    let slots = [
+        slot("slot1@oak-12.uni.edu", start),
+        slot("slot1@oak-3.uni.edu", busy),
+        slot("glidein_7@Pine.uni.edu", r#"Draining = true; DrainReason = "by frank""#),
+    ];
+    let jobs = [
+        job(1, r#"Requirements = regexp("^OAK-1", TARGET.Machine, "i"); Environment = "K=hush""#),
+        job(
+            2,
+            r#"Requirements = Machine != "gone.uni.edu" && eval("Machine != \"oak-3.uni.edu\"")"#,
+        ),
+        job(3, r#"Requirements = Arguments == "x"; Arguments = "hush"; Token = "hush""#),
+        job(4, r#"AccountingGroup = "Botany.ann"; ConcurrencyLimits = "Herbarium:2""#),
+        job(5, r#"User = "40417@uni.edu"; Owner = "40417"; GlobalJobId = "submit.uni.edu#5.0#9""#),
+    ];
+    let accounting = Accounting {
+        priorities: [("Botany.ann@lab".into(), 7.5), ("grace@lab".into(), 9.0)].into(),
+        limits: [("herbarium".into(), 3.0)].into(),
+        groups: [("botany".into(), Quota::Room(4.0))].into(),
+        ..Accounting::default()
+    };
+    Dump { accounting, unheard: vec!["west.uni.edu: down".to_owned()], ..dump(slots, jobs) }
+}
+
+#[test]
+fn a_snapshot_replays_to_what_was_seen() {
+    for dump in [sample("xml"), secretive()] {
+        let saved = Saved::of(dump.clone(), &[]).unwrap();
+        assert_eq!(essence(replay(&text(&saved))), essence(read::snapshot(dump).unwrap()));
+    }
+}
+
+#[test]
+fn a_snapshot_holds_no_secret_even_one_that_an_expression_reads() {
+    let mut dump = secretive();
+    assert!(!text(&Saved::of(dump.clone(), &[]).unwrap()).contains("hush"));
+    dump.slots.push(slot("whole", r#"Start = eval(strcat("a")); Capability = "hush""#));
+    assert!(!text(&Saved::of(dump, &[]).unwrap()).contains("hush"));
+}
+
+#[test]
+fn anonymizing_leaves_no_name_and_changes_no_match_or_charge() {
+    let mut saved = Saved::of(secretive(), &[]).unwrap();
+    let renaming = saved.anonymize(&[Expr::parse(r#"regexp("^oak", Machine)"#).unwrap()]);
+    assert_eq!(renaming.difference, None);
+    let text = text(&saved);
+    let names = "oak pine uni edu ann carol away dave erin frank grace gone botany herbarium \
+                 glidein submit west 40417 10.1.2";
+    let words = fancy_regex::Regex::new(&format!(r"(?i)\b({})", names.replace(' ', "|"))).unwrap();
+    assert_eq!(words.find(&text).unwrap().map(|found| found.as_str()), None, "{text}");
+
+    let pool = replay(&text);
+    assert_eq!(pool.caps.iter().map(|cap| cap.room).collect::<Vec<_>>(), [3.0, 4.0]);
+    assert_eq!(pool.priorities[&pool.classes[3].user], 7.5);
+    assert_eq!(pool.unheard.len(), 1);
+    let selects =
+        |ad: &Ad| Scope { my: ad, target: None, now: 0 }.eval(&renaming.extra[0]).unwrap();
+    let selected: Vec<_> = pool.nodes.iter().map(|node| selects(&node.ad).is_true()).collect();
+    assert_eq!(selected, [false, true, true]);
+}
+
+#[test]
+fn an_expression_that_takes_a_name_apart_is_reported() {
+    let picky = job(7, r#"Requirements = substr(TARGET.Machine, 0, 2) == "oa""#);
+    let mut saved = Saved::of(dump([slot("oak", "")], [picky]), &[]).unwrap();
+    assert_eq!(saved.anonymize(&[]).difference.unwrap(), "job 7.0 matches other nodes");
+}
+
+#[test]
+fn a_policy_that_reads_what_was_not_saved_is_refused() {
+    let rack = [Expr::parse("Rack == 4").unwrap()];
+    let saved = |extra| text(&Saved::of(dump([slot("a", "Rack = 4")], []), extra).unwrap());
+    assert!(load(&saved(&[]), &rack).unwrap_err().starts_with("the policy reads Rack"));
+    assert!(load(&saved(&rack), &rack).unwrap().slots[0].get("Rack").is_some());
+}
+
+#[test]
+fn a_newer_cut_off_or_foreign_file_is_refused() {
+    let error = |text: &str| load(text, &[]).unwrap_err();
+    assert!(error(r#"{"format": 2, "novel": []}"#).contains("has format 2"));
+    let whole = text(&Saved::of(sample("json"), &[]).unwrap());
+    assert!(error(&whole[..whole.len() / 2]).starts_with("the snapshot is cut off"));
+    assert!(error(r#"[{"Name": "slot1@a"}]"#).contains("--slots and --jobs"));
+    assert!(error(r#"{"format": 1, "changes": []}"#).contains("not a file that"));
+}
