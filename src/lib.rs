@@ -29,4 +29,6 @@ mod solve;
 
 mod units;
 
+mod web;
+
 pub use cli::main;

@@ -30,6 +30,9 @@ mod source;
 mod simulate;
 
 // release
+mod health;
+mod release;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -83,6 +86,8 @@ enum Command {
     Simulate(simulate::Args),
 
     // release
+    Release(release::Args),
+    Health(health::Args),
 
     // generated
     Completions(generate::Completions),
@@ -115,6 +120,8 @@ impl Command {
             Self::Simulate(args) => args.run(),
 
             // release
+            Self::Release(args) => args.run().await,
+            Self::Health(args) => args.run().await,
 
             // generated
             Self::Completions(args) => args.run(),

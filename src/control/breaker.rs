@@ -9,7 +9,7 @@ use crate::plan::Backoff;
 use crate::units::{NodeName, Time};
 
 /// One node may have a fault of its own, and two may be chance. Three in a row is a pattern.
-const NODES_TO_TRIP: usize = 3;
+pub const NODES_TO_TRIP: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Breaker {

@@ -23,7 +23,7 @@ pub async fn run(
     source: &impl Observe,
     actor: Option<&impl Act>,
     once: bool,
-    mut publish: impl FnMut(&Decision),
+    mut publish: impl FnMut(Option<&Decision>),
 ) -> Result<Vec<(NodeName, Outcome)>, CycleError> {
     let mut running = FuturesUnordered::new();
     let mut queue = VecDeque::<Order>::new();
@@ -54,11 +54,11 @@ pub async fn run(
                 });
                 match decision {
                     Ok(decision) => {
-                        publish(&decision);
+                        publish(Some(&decision));
                         queue = decision.orders().into_iter().filter(|it| !busy.contains(&it.node.name)).collect();
                     }
                     Err(error) if once => return Err(error),
-                    Err(error) => tracing::error!("{error}"),
+                    Err(error) => { publish(None); tracing::error!("{error}") }
                 }
                 polling.set(poll(controller.policy.control.interval));
                 polls = !once;

@@ -3,6 +3,9 @@
 mod breaker;
 mod controller;
 pub mod daemon;
+mod dispatch;
 mod fresh;
+pub mod release;
+pub mod state;
 
 pub use controller::{Controller, Cycle, CycleError, Decision, Order};
