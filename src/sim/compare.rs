@@ -73,7 +73,8 @@ pub struct Comparison {
 #[derive(Debug, Serialize)]
 pub struct PoolFacts {
     pub nodes: usize,
-    pub cores: u64,
+    #[serde(flatten)]
+    pub total: Size,
     pub modes: BTreeSet<Mode>,
     pub slot_types: Vec<SlotType>,
 }
@@ -216,10 +217,10 @@ pub fn compare(
             slot_types.push(kind.clone());
         }
     }
-    let (nodes, cores) = (study.machines.len(), study.cores());
+    let (nodes, total) = (study.machines.len(), study.total());
     Comparison {
         format: 1,
-        pool: PoolFacts { nodes, cores, modes: study.modes(), slot_types },
+        pool: PoolFacts { nodes, total, modes: study.modes(), slot_types },
         trace: TraceFacts {
             jobs: study.workload.jobs.len(),
             large_jobs: study.requests().filter(|request| study.is_large(*request)).count(),

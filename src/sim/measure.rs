@@ -103,7 +103,7 @@ impl Replay {
             Some(left.min(job.runtime.as_secs()) as f64 * f64::from(request.cpus.0))
         });
         used.fold(0.0, |sum, used| sum + used)
-            / (study.cores() as f64 * horizon.since(first).as_secs_f64())
+            / (f64::from(study.total().cpus.0) * horizon.since(first).as_secs_f64())
     }
 
     /// A job that never started waits until `last_start`.

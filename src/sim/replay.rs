@@ -38,7 +38,6 @@ pub struct Sample {
     pub slots: BTreeMap<Size, u32>,
     /// The nodes that are draining, closed or holding room.
     pub making_room: u32,
-    pub busy_cores: u64,
     pub large_waiting: usize,
 }
 
@@ -53,7 +52,7 @@ impl Study {
         let runtimes = self.workload.jobs.iter().map(|job| job.runtime);
         let work = runtimes.clone().zip(self.requests());
         let work: f64 = work.map(|(span, size)| span.as_secs_f64() * f64::from(size.cpus.0)).sum();
-        let packed = Duration::from_secs((work / self.cores() as f64) as u64);
+        let packed = Duration::from_secs((work / f64::from(self.total().cpus.0)) as u64);
         first + runtimes.fold(packed, Duration::max)
     }
 
@@ -110,7 +109,6 @@ impl Study {
             at: engine.now,
             slots: BTreeMap::new(),
             making_room: 0,
-            busy_cores: 0,
             large_waiting: large.map(|(_, count)| count).sum(),
         };
         for startd in &engine.nodes {
@@ -122,7 +120,6 @@ impl Study {
             fixed.filter(|slot| startd.is_open(slot)).for_each(|slot| count(slot.size));
             for claim in startd.claims() {
                 let request = engine.workload.ask(claim.job).request;
-                sample.busy_cores += u64::from(request.cpus.0);
                 if startd.slots[claim.slot].kind != SlotKind::Static {
                     count(request);
                 }

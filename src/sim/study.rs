@@ -86,8 +86,9 @@ impl Study {
         (0..self.workload.jobs.len()).map(|job| self.workload.ask(job).request)
     }
 
-    pub fn cores(&self) -> u64 {
-        self.machines.iter().map(|machine| u64::from(machine.size.cpus.0)).sum()
+    /// The whole pool's hardware.
+    pub fn total(&self) -> Size {
+        self.machines.iter().map(|machine| machine.size).sum()
     }
 
     /// The modes that the nodes are in.

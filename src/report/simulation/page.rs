@@ -1,3 +1,150 @@
-pub fn page(comparison: &crate::sim::Comparison, _: &str) -> String {
-    maud::html! { pre { (super::table(comparison)) } }.into_string()
+//! The report: one HTML file, with no script and nothing fetched.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::charts;
+use super::table::{HEADINGS, cells};
+use super::words::{alarms, grouped, percent, setting, span, title, verdict};
+use crate::sim::{Comparison, Run, Strategy};
+
+/// `trace` is the name of the workload.
+pub fn page(comparison: &Comparison, trace: &str) -> String {
+    let featured = charts::featured(comparison);
+    let any_large = comparison.trace.large_jobs > 0;
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "Slotwright: " (trace) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body { main {
+                p.eyebrow { "Slotwright " (env!("CARGO_PKG_VERSION")) " · a simulated replay of " (trace) }
+                h1 { (headline(comparison)) }
+                p { (verdict(comparison).join(" ")) }
+                @for alarm in alarms(comparison) { p.alarm { (alarm) } }
+                (cards(comparison))
+                @if any_large {
+                    section {
+                        h2 { "Waiting time against idle cores" }
+                        p {
+                            "Making room for a large job leaves cores idle for a while. Each dot is \
+                             one strategy at one setting. Lower and further left is better."
+                        }
+                        (charts::trade_off(comparison))
+                    }
+                }
+                section {
+                    h2 { "Who waits" }
+                    p { "The mean wait for each size of job." }
+                    (charts::wait_by_size(&featured))
+                }
+                @if any_large {
+                    section {
+                        h2 { "The queue over time" }
+                        (charts::over_time(&featured, "Large jobs waiting", |it| it.large_waiting as f64))
+                    }
+                }
+                section {
+                    h2 { "Layouts over time" }
+                    p { "How the pool is cut into slots. A partitionable node's slots are its jobs'." }
+                    (charts::layouts(comparison, &featured))
+                    (charts::over_time(&featured, "Nodes draining, closed or holding room", |it| {
+                        it.making_room.into()
+                    }))
+                }
+                section { h2 { "Every run" } (runs(comparison, &featured)) }
+                section { h2 { "What was simulated" } (method(comparison)) }
+            } }
+        }
+    };
+    page.into_string()
+}
+
+fn headline(comparison: &Comparison) -> String {
+    let wait = |strategy| Some(comparison.run(strategy)?.wait.large.mean_s).filter(|it| *it > 0.0);
+    let ratio = wait(Strategy::Slotwright).zip(wait(Strategy::None)).map(|(ours, was)| ours / was);
+    match ratio {
+        None => "How each strategy serves this workload".to_owned(),
+        Some(ratio @ ..0.98) => {
+            format!("Slotwright would cut large jobs' wait by {}%", ((1.0 - ratio) * 100.0).floor())
+        }
+        Some(..=1.02) => "Slotwright would change little for this workload".to_owned(),
+        Some(ratio) => {
+            format!("Slotwright would add {:.0}% to large jobs' wait", (ratio - 1.0) * 100.0)
+        }
+    }
+}
+
+fn cards(comparison: &Comparison) -> Markup {
+    let Some(ours) = comparison.run(Strategy::Slotwright) else { return html! {} };
+    let card = |name: &str, figure: fn(&Run) -> String| {
+        let nothing = comparison.run(Strategy::None).map(figure);
+        html! { div.card { (name) b { (figure(ours)) } @if let Some(was) = nothing { (was) " with nothing" } } }
+    };
+    html! {
+        div.cards {
+            (card("Large jobs' mean wait", |run| span(run.wait.large.mean_s)))
+            (card("Other jobs' mean wait", |run| span(run.wait.small.mean_s)))
+            (card("Cores in use", |run| percent(run.core_use)))
+            (card("Jobs evicted", |run| grouped(run.counts.evictions)))
+        }
+    }
+}
+
+fn runs(comparison: &Comparison, featured: &[&Run]) -> Markup {
+    html! {
+        p { "Waits are from submission to start. Point at a row for its settings in full." }
+        table {
+            thead { tr { @for heading in HEADINGS { th { (heading) } } } }
+            tbody {
+                @for run in &comparison.runs {
+                    @let is_featured = featured.iter().any(|it| std::ptr::eq(*it, run));
+                    tr.featured[is_featured] title=(run.settings) {
+                        td { i class=(run.strategy) {} (title(run)) }
+                        @for cell in &cells(run)[1..] { td { (cell) } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn method(comparison: &Comparison) -> Markup {
+    let ran = |strategy| comparison.run(strategy).is_some();
+    html! {
+        ul {
+            @for line in setting(comparison) { li { (line) } }
+            li {
+                "The pool negotiates in fair-share order, reuses claims and prefers the slot that \
+                 fits best. Jobs match by size alone, and run for as long as they did in the trace."
+            }
+            li {
+                "Slotwright's real controller steers it, and sees neither run times nor jobs still \
+                 to come. Its urgency is the one knob: a higher one spends more idle cores to \
+                 shorten waits."
+            }
+            @if ran(Strategy::Defrag) {
+                li {
+                    "condor_defrag is named by its drains an hour, its most at once, and the free \
+                     cores and memory that make a node whole. Its drains let every job finish."
+                }
+            }
+            @if ran(Strategy::Counter) {
+                li { "The counter script closes more nodes while more multi-core jobs are idle." }
+            }
+            @if ran(Strategy::BestFixed) {
+                li {
+                    "Fixed layouts were searched for with the whole trace in hand, and only the \
+                     best are shown. Reserved slots refuse the jobs that fit the commonest type."
+                }
+            }
+            li {
+                "Core use runs from the first submission to the last. A job that a strategy never \
+                 starts waits until the last start in any run."
+            }
+        }
+    }
 }

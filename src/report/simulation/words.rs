@@ -45,7 +45,7 @@ pub fn setting(comparison: &Comparison) -> Vec<String> {
             roughly(Duration::from_secs(trace.span_s)),
             counted(pool.nodes, "node"),
             modes.join(", "),
-            grouped(pool.cores),
+            grouped(pool.total.cpus.0),
         ),
         format!(
             "Large jobs ask for at least {} or {}: {} of them.",
