@@ -6,6 +6,7 @@ mod generate;
 mod logging;
 
 // demo
+mod demo;
 
 // plan
 mod plan;
@@ -65,6 +66,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     // demo
+    Demo(demo::Args),
 
     // plan
     Plan(plan::Args),
@@ -99,6 +101,7 @@ impl Command {
     async fn run(self) -> Result<(), Error> {
         match self {
             // demo
+            Self::Demo(args) => args.run(),
 
             // plan
             Self::Plan(args) => args.run().await,

@@ -1,5 +1,6 @@
 //! report
 pub mod simulation;
 
+pub mod demo;
 pub mod plan;
 pub mod text;

@@ -2,10 +2,10 @@
 //! strategies that Slotwright is compared with.
 
 mod compare;
+mod demo;
 mod engine;
 mod inputs;
 mod measure;
-mod pending;
 mod replay;
 mod rivals;
 mod scenario;
@@ -15,6 +15,7 @@ mod trace;
 mod workload;
 
 pub use compare::{Comparison, LEEWAY, Run, Strategy, compare};
+pub use demo::{Demo, Landing, demo};
 pub use inputs::{Job, Machine, Timings};
 pub use replay::Sample;
 #[cfg(test)]

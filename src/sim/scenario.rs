@@ -13,9 +13,9 @@ use std::time::Duration;
 
 use super::engine::{Counts, Engine, Pool};
 use super::inputs::{EPOCH, Job, Machine, Timings};
-use super::pending::Plan;
 use super::steer::{Slotwright, Steer};
 use super::workload::Workload;
+use crate::plan::Plan;
 use crate::policy::Policy;
 use crate::pool::{ControllerId, Node};
 use crate::units::{NodeName, Size, Time};
@@ -99,6 +99,11 @@ impl Scenario {
         engine.starts.iter().enumerate().filter_map(started).collect()
     }
 
+    /// The controller dies without a word.
+    pub fn stop_controller(&mut self) {
+        self.next_poll = None;
+    }
+
     pub fn counts(&self) -> Counts {
         self.pool.engine().counts
     }
@@ -108,11 +113,6 @@ impl Scenario {
 impl Scenario {
     pub fn node(&self, name: &str) -> Node {
         self.nodes().into_iter().find(|node| node.name.as_str() == name).expect("no such node")
-    }
-
-    /// The controller dies without a word.
-    pub fn stop_controller(&mut self) {
-        self.next_poll = None;
     }
 
     /// A new controller, which knows only what the ads say, takes over at once.

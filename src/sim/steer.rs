@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 
 use super::engine::Pool;
-use super::pending::{Controller, Cycle};
+use crate::control::{Controller, Cycle};
 use crate::policy::Policy;
 use crate::pool::ControllerId;
 use crate::units::Time;

@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::charts;
-use super::table::{HEADINGS, cells};
+use super::table::{HEADINGS, KEY, cells};
 use super::words::{alarms, grouped, percent, setting, span, title, verdict};
 use crate::sim::{Comparison, Run, Strategy};
 
@@ -96,7 +96,7 @@ fn cards(comparison: &Comparison) -> Markup {
 
 fn runs(comparison: &Comparison, featured: &[&Run]) -> Markup {
     html! {
-        p { "Waits are from submission to start. Point at a row for its settings in full." }
+        p { (KEY) " Point at a row for its settings in full." }
         table {
             thead { tr { @for heading in HEADINGS { th { (heading) } } } }
             tbody {

@@ -1,16 +1,16 @@
 //! Every run on one line, in 80 columns.
 
-use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
-
 use super::words::{alarms, grouped, percent, setting, span, title, verdict};
-use crate::sim::Comparison;
-
-const WIDTH: u16 = 80;
+use crate::report::text::{fit, grid};
+use crate::sim::{Comparison, Run};
 
 pub(super) const HEADINGS: [&str; 7] =
-    ["strategy", "core use", "large mean", "large p95", "all mean", "never ran", "evicted"];
+    ["STRATEGY", "USE", "LARGE", "P95", "ALL", "STUCK", "EVICTED"];
 
-pub(super) fn cells(run: &crate::sim::Run) -> [String; 7] {
+pub(super) const KEY: &str = "USE is core use. LARGE and P95 are large jobs' mean and 95th percentile \
+    wait, and ALL is every job's mean. STUCK jobs never start.";
+
+pub(super) fn cells(run: &Run) -> [String; 7] {
     let large = |seconds| if run.wait.large.jobs == 0 { "-".to_owned() } else { span(seconds) };
     [
         title(run),
@@ -24,29 +24,9 @@ pub(super) fn cells(run: &crate::sim::Run) -> [String; 7] {
 }
 
 pub fn table(comparison: &Comparison) -> String {
-    let mut runs = bare();
-    runs.set_header(HEADINGS.map(|heading| heading.replace(' ', "\n")));
-    runs.add_rows(comparison.runs.iter().map(cells));
-    for (index, column) in runs.column_iter_mut().enumerate() {
-        column.set_padding((u16::from(index > 0), 0));
-        if index > 0 {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    let ending = [verdict(comparison), alarms(comparison)].concat();
-    [prose(setting(comparison)), runs.trim_fmt(), prose(ending)].join("\n\n").trim_end().to_owned()
-}
-
-fn bare() -> Table {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
-    table.set_width(WIDTH);
-    table
-}
-
-fn prose(lines: Vec<String>) -> String {
-    let mut table = bare();
-    table.add_rows(lines.into_iter().map(|line| [line]));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
-    table.trim_fmt()
+    let prose = |lines: Vec<String>| lines.iter().map(|line| fit(line, 0)).collect::<String>();
+    let rows = comparison.runs.iter().map(|run| (cells(run).to_vec(), Vec::new()));
+    let ending = prose([verdict(comparison), alarms(comparison)].concat());
+    let parts = [prose(setting(comparison)), grid(&HEADINGS, rows), fit(KEY, 0), ending];
+    parts.join("\n").trim_end().to_owned()
 }

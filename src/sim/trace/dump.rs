@@ -1,12 +1,13 @@
 //! Jobs from `condor_history`, and nodes from `condor_status`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Fault, Skip, Trace};
-use crate::classad::{Ad, Scope, Value};
-use crate::sim::inputs::{EPOCH, Job, Machine};
+use crate::classad::Ad;
+use crate::condor::read::{self, Dump, Fields};
+use crate::pool::Node;
+use crate::sim::inputs::{Job, Machine};
 use crate::units::Size;
 
 /// Scheduler, grid and local.
@@ -22,18 +23,10 @@ pub fn looks_like(head: &str) -> bool {
     })
 }
 
-fn value(ad: &Ad, name: &str) -> Option<Value> {
-    Scope { my: ad, target: None, now: EPOCH.0 }.attr(name).ok()
-}
-
 /// The first of these attributes that is above zero, rounded up.
 fn amount(ad: &Ad, names: &[&str]) -> Option<u64> {
-    let numbers = names.iter().filter_map(|name| value(ad, name)?.as_f64());
+    let numbers = names.iter().filter_map(|name| ad.value(name).as_f64());
     numbers.map(|number| number.ceil() as u64).find(|number| *number > 0)
-}
-
-fn text(ad: &Ad, names: &[&str]) -> Option<String> {
-    names.iter().find_map(|name| Some(value(ad, name)?.as_str()?.to_owned()))
 }
 
 fn size(cpus: u64, memory: u64, gpus: Option<u64>) -> Size {
@@ -66,31 +59,19 @@ fn job(ad: &Ad) -> Result<Job, Skip> {
     let memory = amount(&["RequestMemory", "MemoryProvisioned", "MemoryUsage"]);
     let cpus = amount(&["RequestCpus", "CpusProvisioned"]).unwrap_or(1);
     let request = size(cpus, memory.ok_or(Skip::NoMemory)?, amount(&["RequestGPUs"]));
-    let user = text(ad, &["AccountingGroup", "User", "Owner"]).unwrap_or_default();
+    let user = ["AccountingGroup", "User", "Owner"].iter().find_map(|name| ad.text(name));
     let seconds = Duration::from_secs;
-    let mut job = Job::new(user.as_str().into(), request, seconds(submit), seconds(runtime));
-    job.ask.limit =
-        amount(&["AllowedExecuteDuration", "AllowedJobDuration", "MaxRuntime"]).map(seconds);
+    let mut job =
+        Job::new(user.as_deref().unwrap_or("").into(), request, seconds(submit), seconds(runtime));
+    job.ask.limit = ad.run_limit();
     Ok(job)
 }
 
-pub fn nodes(ads: Vec<Ad>) -> Result<Vec<Machine>, Fault> {
-    let mut machines = BTreeMap::new();
-    for ad in ads {
-        let (Some(cpus), Some(memory)) =
-            (amount(&ad, &["TotalCpus"]), amount(&ad, &["TotalMemory"]))
-        else {
-            continue;
-        };
-        let Some(name) = text(&ad, &["Name", "Machine"]) else { continue };
-        let name = name.split_once('@').map_or(name.as_str(), |(_, startd)| startd);
-        let machine = Machine::new(name, size(cpus, memory, amount(&ad, &["TotalGPUs"])));
-        machines
-            .entry(name.to_owned())
-            .or_insert(Machine { dumped: Some(Arc::new(ad)), ..machine });
-    }
-    if machines.is_empty() {
-        return Err(Fault::whole("no ad has a Name, TotalCpus and TotalMemory"));
-    }
-    Ok(machines.into_values().collect())
+pub fn nodes(slots: Vec<Ad>) -> Result<Vec<Machine>, Fault> {
+    let snapshot = read::snapshot(Dump { slots, ..Dump::default() }).map_err(Fault::whole)?;
+    let machine = |node: &Arc<Node>| Machine {
+        dumped: Some(node.ad.clone()),
+        ..Machine::new(node.name.as_str(), node.total)
+    };
+    Ok(snapshot.nodes.iter().map(machine).collect())
 }
