@@ -215,7 +215,7 @@ fn a_stream_of_small_jobs_starves_a_large_one_until_room_is_held() {
     let small: Vec<_> =
         (0..400).flat_map(|n| batch(1, "ann", SLIM, 0, 700 + n % 4 * 130)).collect();
     let jobs = [small, batch(1, "bob", Size::new(4, 6000, 0), 30, 100)];
-    assert_eq!(one_node(Mode::Partitionable, &jobs).starts_by(4000, "bob"), []);
+    assert!(one_node(Mode::Partitionable, &jobs).starts_by(4000, "bob").is_empty());
     let mut pool = one_node(Mode::Partitionable, &jobs);
     pool.advance(at(30));
     let each = Size::new(4, 6016, 0);
