@@ -3,4 +3,7 @@
 
 mod harness;
 
+mod busy;
+mod crash;
 mod node_file;
+mod reshape;

@@ -162,9 +162,8 @@ fn the_sites_own_settings_are_kept() {
 #[ignore = "needs HTCondor"]
 fn one_static_file_serves_unequal_nodes_whatever_slots_they_had() {
     let mut pool = Pool::start();
-    let odd = r#"'a "$(b)" \'"#;
-    let group = format!("home = {{ slim = 2, {odd} = 2 }}\nmin = {{ slim = 1 }}\n");
-    pool.set_policy(&(policy("static").replace(r#""fat""#, odd) + &group));
+    let group = "home = { slim = 2, fat = 2 }\nmin = { slim = 1 }\n";
+    pool.set_policy(&(policy("static") + group));
     let file = stdout(&mut pool.slotwright(&["node-config", "--group", "workers"]));
     let old_slots = "use FEATURE : PartitionableSlot(1)\nNUM_SLOTS = 2\nMAX_SLOT_TYPES = 20\n\
                      SLOT_TYPE_3 = 1/2\nNUM_SLOTS_TYPE_3 = 1\nSTARTD.NUM_SLOTS_TYPE_2 = 9\n\

@@ -260,6 +260,7 @@ fn the_models_gate_agrees_with_the_expressions_in_the_real_file() {
             let line = assignment(&slot, &startd.active).unwrap();
             let fields = line.split_once(" = ").unwrap().1;
             slot.set("SlotwrightSetting", Expr::parse(&format!("{{{fields}}}")).unwrap());
+            slot.set("SlotwrightSlots", &*fields.split(',').skip(5).collect::<String>());
             slot.set("SlotID", id);
             slot.set("Cpus", i64::from(size.cpus.0));
             slot.set("Memory", size.memory.0 as i64);

@@ -33,7 +33,7 @@ static ADVERTISED: LazyLock<Vec<Name>> = LazyLock::new(|| {
     let own = [
         "SlotwrightLeased",
         "SlotwrightAdmits",
-        "SlotwrightVacant",
+        "SlotwrightSlots",
         "SlotwrightFits",
         "SlotwrightEndsClaim",
     ];

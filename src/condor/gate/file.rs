@@ -220,14 +220,24 @@ impl File {
         self.note("Closed slots weigh nothing, so group quotas stay shares of the real pool.");
         let weigh = |file: &mut Self, name: &str, site: &str| {
             let shut = rules::shut_and_vacant();
-            file.set(name, format!("({shut}) =?= true ? 0 : ({site})"));
+            file.set(name, format!("ifThenElse(({shut}) =?= true, 0, {site})"));
         };
         weigh(self, "STARTD.SLOT_WEIGHT", "$(SLOT_WEIGHT:Cpus)");
         for number in 1..=schema.types.len() {
             let name = format!("SLOT_TYPE_{number}_SLOT_WEIGHT");
             self.only_if(&format!("defined {name}"), |it| weigh(it, &name, &format!("$({name})")));
         }
+
+        self.note("Every slot's state, and a digit for each: 0 is closed, 1 open and 2 paused.");
         self.set("STARTD_SLOT_ATTRS", "$(STARTD_SLOT_ATTRS) State");
+        let fields = (BODY..).take(knob::layout_fields(schema)).map(|at| format!("k[{at}]"));
+        let digits = fields.collect::<Vec<_>>().join(", ");
+        self.set(
+            "SLOTWRIGHT_SLOTS",
+            format!("[ k = $(SlotwrightSetting); v = strcat({digits}) ].v"),
+        );
+        self.set("SlotwrightSlots", "\"$EVAL(SLOTWRIGHT_SLOTS)\"");
+        self.set("STARTD_ATTRS", "$(STARTD_ATTRS) SlotwrightSlots");
     }
 
     fn gate(&mut self, schema: &Schema) {
@@ -253,8 +263,9 @@ impl File {
         self.set("STARTD_ATTRS", format!("$(STARTD_ATTRS)\n{}", names.trim_end()));
         self.set("STARTD_JOB_ATTRS", format!("$(STARTD_JOB_ATTRS)\n{JOB_ATTRIBUTES}"));
         let start = |name: &str| format!("($({name}:true)) && {}", clause(schema.mode));
-        let worklife =
-            |name: &str| format!("MY.SlotwrightEndsClaim =?= true ? 0 : ($({name}:undefined))");
+        let worklife = |name: &str| {
+            format!("ifThenElse(MY.SlotwrightEndsClaim =?= true, 0, $({name}:undefined))")
+        };
         self.set("START", start("START"));
         self.set("CLAIM_WORKLIFE", worklife("CLAIM_WORKLIFE"));
 

@@ -1,7 +1,7 @@
 //! The home layout as config. A static node works it out from its own size.
 
 use super::file::File;
-use super::knob::OPEN;
+use super::knob::{OPEN, SHUT};
 use super::schema::Schema;
 use crate::policy::{Group, Home};
 use crate::pool::Mode;
@@ -17,7 +17,7 @@ pub fn write(file: &mut File, group: &Group, schema: &Schema, gpus: Gpus) {
         Mode::Overlay => {
             let counts = group.home_counts(schema.hardware).into_iter().zip(&schema.slots);
             let states = counts.flat_map(|(open, all)| {
-                (0..*all).map(move |nth| if nth < open { OPEN } else { 0 }.to_string())
+                (0..*all).map(move |nth| if nth < open { OPEN } else { SHUT }.to_string())
             });
             file.note("The slots that are open at home.");
             file.set("SLOTWRIGHT_HOME", format!("\"{}\"", states.collect::<Vec<_>>().join(",")));

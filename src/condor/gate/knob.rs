@@ -25,7 +25,8 @@ pub const CLOSED: u64 = 1;
 pub const KEPT: u64 = 2;
 pub const HELD: u64 = 3;
 
-/// Values of an overlay slot's field. Zero is closed.
+/// Values of an overlay slot's field.
+pub const SHUT: u64 = 0;
 pub const OPEN: u64 = 1;
 pub const PAUSED: u64 = 2;
 
@@ -94,7 +95,7 @@ pub fn encode(schema: &Schema, setting: &Setting) -> String {
         }
         (Mode::Overlay, _) => fields.extend((1..).take(layout_fields(schema)).map(|id| {
             match (setting.open.contains(&id), paused.contains(&id)) {
-                (false, _) => 0,
+                (false, _) => SHUT,
                 (true, false) => OPEN,
                 (true, true) => PAUSED,
             }
@@ -157,7 +158,7 @@ pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
     let counts = schema.types.iter().zip(layout).filter(|_| schema.mode == Mode::Static);
     Some(Setting {
         layout: counts.map(|(kind, count)| (kind.name.clone(), small(*count))).collect(),
-        open: slots(|state| state != 0),
+        open: slots(|state| state != SHUT),
         reshaped: (reshaped != 0).then(|| time(reshaped)),
         lease: terms.map(|terms| Lease {
             owner: ControllerId(small(owner)),

@@ -1,6 +1,10 @@
 //! The gate's ClassAd expressions. They are constant, and read the knob from the slot's own ad.
+//!
+//! The negotiator simplifies each slot's `Requirements` before it matches, and does not get all of
+//! the language right: a slot whose gate has `?:` can match nothing. So these keep to `ifThenElse`,
+//! and the long sums to numbers and strings, which it reduces to a constant once for each ad.
 
-use super::knob::{self, BODY, CLOSED, HELD, PAUSED, TERMS, UNTIL};
+use super::knob::{self, BODY, CLOSED, HELD, PAUSED, SHUT, TERMS, UNTIL};
 use super::schema::Schema;
 use crate::pool::{MEMORY_STEP_MB, Mode};
 use crate::units::Gpus;
@@ -22,19 +26,26 @@ impl Rule {
 /// With a type's index, the attribute in which an overlay's second guard counts that type.
 pub const TAKEN: &str = "SlotwrightTaken";
 
-/// A job's cores, memory, GPUs and disk, as the controller reads them.
-const REQUEST: [&str; 4] = [
-    "max({1, ceiling(TARGET.RequestCpus ?: 1)})",
-    "ceiling(TARGET.RequestMemory ?: 0)",
-    "ceiling(TARGET.RequestGPUs ?: 0)",
-    "ceiling(TARGET.RequestDisk ?: 0)",
-];
+/// An amount rounded up, or `least` if it is less or is no number.
+fn amount(attribute: &str, least: u32) -> String {
+    format!("ifThenElse(({attribute} > {least}) =?= true, ceiling({attribute}), {least})")
+}
+
+/// A job's cores, memory, GPUs and disk.
+fn request() -> [String; 4] {
+    let each = [("Cpus", 1), ("Memory", 1), ("GPUs", 0), ("Disk", 0)];
+    each.map(|(name, least)| amount(&format!("TARGET.Request{name}"), least))
+}
 
 /// A slot's cores, memory and GPUs.
-const SLOT: [&str; 3] = ["MY.Cpus", "MY.Memory", "(MY.GPUs ?: 0)"];
+fn slot() -> [String; 3] {
+    ["MY.Cpus".to_owned(), "MY.Memory".to_owned(), amount("MY.GPUs", 0)]
+}
 
-/// The states in which a slot has no job, nor the promise of one.
-const VACANT: &str = r#"{"Unclaimed", "Owner", "Drained"}"#;
+/// Whether a slot in this state has no job, nor the promise of one.
+fn is_vacant(state: &str) -> String {
+    format!(r#"stringListMember({state}, "Unclaimed,Owner,Drained") =?= true"#)
+}
 
 pub fn all(schema: &Schema) -> Vec<Rule> {
     let mut rules = vec![
@@ -75,21 +86,21 @@ fn field(at: usize) -> String {
     format!("MY.SlotwrightSetting[{at}]")
 }
 
-/// This overlay slot's own field.
-fn own_state() -> String {
-    format!("MY.SlotwrightSetting[{} + MY.SlotID]", BODY - 1)
+/// Whether an overlay slot's field has this value.
+fn slot_is(id: &str, value: u64) -> String {
+    format!(r#"substr(MY.SlotwrightSlots, {id} - 1, 1) == "{value}""#)
 }
 
 pub fn shut_and_vacant() -> String {
-    format!("{} == 0\n&& member(MY.State, {VACANT})", own_state())
+    format!("{}\n&& {}", slot_is("MY.SlotID", SHUT), is_vacant("MY.State"))
 }
 
 fn ends_claim(mode: Mode) -> String {
     let leased = |terms: u64| format!("MY.SlotwrightLeased && {} == {terms}", field(TERMS));
-    let state = own_state();
+    let [shut, paused] = [SHUT, PAUSED].map(|value| slot_is("MY.SlotID", value));
     match mode {
         Mode::Static => leased(CLOSED),
-        Mode::Overlay => format!("{state} == 0\n|| ({}\n&& {state} == {PAUSED})", leased(CLOSED)),
+        Mode::Overlay => format!("{shut}\n|| ({}\n&& {paused})", leased(CLOSED)),
         Mode::Partitionable => {
             format!("{}\n&& MY.SlotID == {}", leased(HELD), field(knob::HOLD_SLOT))
         }
@@ -102,8 +113,8 @@ fn admits(schema: &Schema) -> String {
         Mode::Static => laid_out(),
         // Until the restart the slots are another file's, and are safe only if they all fit.
         Mode::Overlay => format!(
-            "MY.TotalMemory != {}\n? (MY.TotalMemory <= {} && MY.TotalCpus <= {})\n\
-             : ({}\n&& MY.SlotwrightFits)",
+            "ifThenElse(MY.TotalMemory != {},\nMY.TotalMemory <= {} && MY.TotalCpus <= {},\n\
+             {}\n&& MY.SlotwrightFits)",
             schema.inflated().memory.0,
             schema.hardware.memory.0,
             schema.hardware.cpus.0,
@@ -112,14 +123,14 @@ fn admits(schema: &Schema) -> String {
         // START is evaluated again in the new dynamic slot, which has no room to spare.
         Mode::Partitionable => format!(
             "!MY.SlotwrightEndsClaim || MY.PartitionableSlot =!= true\n|| ({})\n|| ({})",
-            asks_at_least(knob::HOLD_ADMIT, SLOT.len()),
+            asks_at_least(knob::HOLD_ADMIT, 3),
             leaves_the_hold()
         ),
     }
 }
 
 fn asks_at_least(from: usize, resources: usize) -> String {
-    let each = REQUEST.iter().take(resources).zip(from..);
+    let each = request().into_iter().take(resources).zip(from..);
     let each: Vec<_> = each.map(|(request, at)| format!("{request} >= {}", field(at))).collect();
     each.join("\n&& ")
 }
@@ -128,9 +139,10 @@ fn asks_at_least(from: usize, resources: usize) -> String {
 fn keeps(schema: &Schema) -> String {
     let each = schema.types.iter().enumerate().map(|(index, kind)| {
         let at = knob::kept_at(schema, index);
-        let other = SLOT.iter().zip(kind.size.amounts()).map(|(my, it)| format!("{my} != {it}"));
+        let other =
+            slot().into_iter().zip(kind.size.amounts()).map(|(my, it)| format!("{my} != {it}"));
         let other = other.collect::<Vec<_>>().join(" || ");
-        format!("({} == 0\n|| {other}\n|| ({}))", field(at), asks_at_least(at + 1, REQUEST.len()))
+        format!("({} == 0\n|| {other}\n|| ({}))", field(at), asks_at_least(at + 1, 4))
     });
     format!("!MY.SlotwrightLeased\n|| ({})", each.collect::<Vec<_>>().join("\n&& "))
 }
@@ -138,10 +150,10 @@ fn keeps(schema: &Schema) -> String {
 /// A job that takes no GPU cannot take a held one, however few are free.
 fn leaves_the_hold() -> String {
     let held = |at| format!("{} * {}", field(knob::HOLD_COUNT), field(knob::HOLD_EACH + at));
-    let ([cpus, memory, gpus, _], [my_cpus, my_memory, my_gpus]) = (REQUEST, SLOT);
+    let ([cpus, memory, gpus, _], [my_cpus, my_memory, my_gpus]) = (request(), slot());
     format!(
         "{my_cpus} - {cpus}\n>= {}\n\
-         && {my_memory} - quantize(max({{1, {memory}}}), {MEMORY_STEP_MB})\n>= {}\n\
+         && {my_memory} - quantize({memory}, {MEMORY_STEP_MB})\n>= {}\n\
          && ({gpus} == 0 || {my_gpus} - {gpus}\n>= {})",
         held(0),
         held(1),
@@ -156,21 +168,18 @@ fn leaves_the_hold() -> String {
 /// Each type's count is an attribute, since a nested ad in a slot's ad cannot see the slot.
 fn second_guard(schema: &Schema) -> Vec<Rule> {
     let counts = per_type(schema, "\n+ ", |id| {
-        let (state, open) = (format!("MY.slot{id}_State ?: \"\""), field(at(id)));
-        format!("(!member({state}, MY.SlotwrightVacant)\n|| (MY.SlotID >= {id} && {open}) ? 1 : 0)")
+        let (vacant, shut) =
+            (is_vacant(&format!("MY.slot{id}_State")), slot_is(&id.to_string(), SHUT));
+        format!("ifThenElse({vacant}\n&& (MY.SlotID < {id} || {shut}), 0, 1)")
     });
-    let mut rules = vec![Rule::new(
-        "SlotwrightVacant",
-        "A second guard, for a write that takes effect late and closes a slot that is in use.\n\
+    let note = "A second guard, for a write that takes effect late and closes a slot that is in use.\n\
          This slot, the open ones before it, and all that are claimed must fit together.\n\
-         Open slots count whether claimed or not, so that jobs that arrive at once cannot race.",
-        VACANT.to_owned(),
-    )];
-    let named = counts.into_iter().enumerate();
-    rules.extend(named.map(|(index, count)| Rule::new(&format!("{TAKEN}{index}"), "", count)));
+         Open slots count whether claimed or not, so that jobs that arrive at once cannot race.";
     let room = schema.hardware.amounts().map(|amount| amount.to_string());
-    rules.push(Rule::new("SlotwrightFits", "", sums_fit(schema, &format!("MY.{TAKEN}"), room)));
-    rules
+    let fits = Rule::new("SlotwrightFits", note, sums_fit(schema, &format!("MY.{TAKEN}"), room));
+    let counts = counts.into_iter().enumerate();
+    let counts = counts.map(|(index, count)| Rule::new(&format!("{TAKEN}{index}"), "", count));
+    std::iter::once(fits).chain(counts).collect()
 }
 
 /// Attributes of a nested ad, of which `fits` says whether the layout in the fields `k` does.

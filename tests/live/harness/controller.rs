@@ -22,6 +22,7 @@ min_wait = "2s"
 cooldown = "5s"
 restore_after = "10s"
 lease = "{LEASE}s"
+timeout = "5m"
 max_changing = "100%"
 
 [[slot_type]]
@@ -116,6 +117,15 @@ impl Drop for Controller {
 }
 
 impl Pool {
+    /// A pool under [`policy`] whose one node, `a`, is enrolled and up.
+    pub fn of_one(mode: &str) -> Self {
+        let mut pool = Self::start();
+        pool.set_policy(&policy(mode));
+        pool.enrol("a", "");
+        pool.wait_for_nodes();
+        pool
+    }
+
     /// Writes the file that [`Self::slotwright`] passes as `--policy`.
     pub fn set_policy(&self, text: &str) {
         fs::write(self.path("policy.toml"), text).unwrap();

@@ -71,7 +71,6 @@ pub struct Batch<'a> {
     count: usize,
     /// The jobs wait for this lock.
     lock: File,
-    pub cluster: String,
 }
 
 impl Batch<'_> {
@@ -148,9 +147,8 @@ impl Pool {
         );
         let file = path(&format!("{name}.sub"));
         fs::write(&file, text).unwrap();
-        let ids = stdout(self.command_on(&schedd, "condor_submit").args(["-terse", &file]));
-        let cluster = ids.split('.').next().unwrap().to_owned();
-        Batch { pool: self, name, count, lock, cluster }
+        stdout(self.command_on(&schedd, "condor_submit").arg(file));
+        Batch { pool: self, name, count, lock }
     }
 
     fn ledger(&self) -> Vec<Entry> {
@@ -166,10 +164,8 @@ impl Pool {
 
     /// Waits until the negotiator has had the chance to match whatever is idle now.
     pub fn wait_for_negotiation(&self) {
-        let cycles = || {
-            let log = fs::read_to_string(self.path("central/log/NegotiatorLog"));
-            log.unwrap_or_default().matches("Finished Negotiation Cycle").count()
-        };
+        let cycles =
+            || self.log("central", "NegotiatorLog").matches("Finished Negotiation").count();
         // One may be under way, one may match, and by the third the job would have started.
         let wanted = cycles() + 3;
         wait_until("three negotiation cycles", || cycles() >= wanted);

@@ -202,8 +202,16 @@ impl Pool {
 
     /// How many times the node's startd has started.
     pub fn starts(&self, node: &str) -> usize {
-        let log = fs::read_to_string(self.path(node).join("log/MasterLog")).unwrap_or_default();
-        log.lines().filter(|it| it.contains("Started DaemonCore process")).count()
+        self.log(node, "MasterLog").matches("Started DaemonCore process").count()
+    }
+
+    pub fn log(&self, host: &str, name: &str) -> String {
+        fs::read_to_string(self.path(host).join("log").join(name)).unwrap_or_default()
+    }
+
+    /// Whether anyone has ever stored the node's knob.
+    pub fn was_written(&self, node: &str) -> bool {
+        self.path(node).join("spool/.config.STARTD").exists()
     }
 
     pub fn reconfig(&self, node: &str) {

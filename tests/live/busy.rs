@@ -1,0 +1,119 @@
+//! Making room on a node that is never idle.
+
+use crate::harness::*;
+
+fn a_large_job_gets_through_a_stream_of_small_ones(mode: &str) {
+    let pool = Pool::of_one(mode);
+    // The stream's user would win every slot that it is offered.
+    pool.tool("condor_userprio", &["-setfactor", "large@test", "1000000"]);
+    let stream = pool.submit(Job::of(2000).times(200).lasting(5).by("small"));
+    stream.wait_for_more(4);
+    let large = pool.submit(Job::of(6000).by("large"));
+    stream.wait_for_more(10);
+    assert_eq!(large.started(), 0, "it did not starve");
+
+    let _controller = pool.controller(&[]);
+    large.wait_to_start();
+    stream.wait_for_more(2);
+    large.finish();
+    wait_for("four small jobs at once", 4, || stream.started() - stream.ended());
+    pool.assert_no_harm();
+    if mode != "static" {
+        assert_eq!(pool.starts("a"), 1);
+    }
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_saturated_static_node_is_drained_and_reshaped() {
+    a_large_job_gets_through_a_stream_of_small_ones("static");
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_saturated_overlay_node_swaps_slots_as_they_come_free() {
+    a_large_job_gets_through_a_stream_of_small_ones("overlay");
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_saturated_partitionable_node_holds_room() {
+    a_large_job_gets_through_a_stream_of_small_ones("partitionable");
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_job_runs_on_while_the_idle_slots_beside_it_are_swapped_and_swapped_back() {
+    let pool = Pool::of_one("overlay");
+    let small = pool.submit(Job::of(2000));
+    small.wait_to_start();
+    let _controller = pool.controller(&[]);
+    let large = pool.submit(Job::of(6000));
+    large.finish();
+    assert_eq!(large.places(), ["slot5@a"]);
+    wait_for("the way home", ["1", "1", "1", "1", "0"], || pool.slots("a", &["SlotWeight"]));
+    assert_eq!((pool.starts("a"), small.ended()), (1, 0));
+    small.finish();
+    pool.assert_no_harm();
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_hold_leaves_the_rest_of_its_slot_and_the_static_slots_to_small_jobs() {
+    let mut pool = Pool::start();
+    pool.set_policy(&policy("partitionable"));
+    let slots = "SLOT_TYPE_1 = cpus=1, memory=1024\nNUM_SLOTS_TYPE_1 = 2\n\
+                 SLOT_TYPE_2 = cpus=6, memory=8192\nNUM_SLOTS_TYPE_2 = 1\n\
+                 SLOT_TYPE_2_PARTITIONABLE = true";
+    pool.add_node("a", 8, 10240, slots, &pool.node_config(8, 10240));
+    pool.wait_for_nodes();
+    let in_the_way = pool.submit(Job::of(1500).times(2));
+    in_the_way.wait_to_start();
+    let large = pool.submit(Job::of(6000));
+    let _controller = pool.controller(&[]);
+    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+
+    let tiny = pool.submit(Job::of(1000).times(6));
+    wait_for("the static slots to fill", 2, || tiny.started());
+    pool.wait_for_negotiation();
+    let mut places = tiny.places();
+    places.sort();
+    assert_eq!(places, ["slot1@a", "slot2@a"]);
+    in_the_way.finish();
+    large.wait_to_start();
+    wait_for("the rest to fill", 4, || tiny.started());
+    wait_until("the hold to go", || pool.knob("a").starts_with("0,"));
+    assert_eq!(pool.starts("a"), 1);
+    pool.assert_no_harm();
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn release_ends_every_lease_before_its_time() {
+    let mut pool = Pool::start();
+    let groups = MODES.map(|mode| {
+        format!("[[group]]\nname = '{mode}'\nmode = '{mode}'\nmatch = 'Machine == \"{mode}\"'\n")
+    });
+    let stock = policy("static").replace(&format!("\"{LEASE}s\""), "\"1h\"");
+    pool.set_policy(&(stock.split("[[group]]").next().unwrap().to_owned() + &groups.concat()));
+    for mode in MODES {
+        let args = ["node-config", "--group", mode, "--cpus", "4", "--memory", "8GB"];
+        pool.add_node(mode, 4, 8192, "", &stdout(&mut pool.slotwright(&args)));
+    }
+    pool.wait_for_nodes();
+    let running = MODES.map(|mode| pool.submit(Job::of(2000).times(2).on(mode)));
+    running.iter().for_each(Batch::wait_to_start);
+    let _large = pool.submit(Job::of(6000).times(3));
+    let leased = || MODES.map(|mode| !pool.knob(mode).starts_with("0,"));
+    let controller = pool.controller(&[]);
+    wait_for("three leases", [true; 3], leased);
+    drop(controller);
+    wait_for("the collector to hear of them", "", || {
+        pool.tool("condor_status", &["-constraint", "SlotwrightSetting[0] == 0", "-af", "Name"])
+    });
+
+    stdout(&mut pool.slotwright(&["release"]));
+    assert_eq!(leased(), [false; 3]);
+    pool.submit(Job::of(2000).times(6)).wait_to_start();
+    pool.assert_no_harm();
+}
