@@ -1,8 +1,9 @@
 //! The gate's ClassAd expressions. They are constant, and read the knob from the slot's own ad.
 //!
 //! The negotiator simplifies each slot's `Requirements` before it matches, and does not get all of
-//! the language right: a slot whose gate has `?:` can match nothing. So these keep to `ifThenElse`,
-//! and the long sums to numbers and strings, which it reduces to a constant once for each ad.
+//! the language right: with `?:` and `member` in the second guard, it matches no slot. So these keep
+//! to `ifThenElse`, and the long sums to numbers and strings, which reduce to a constant. Only a
+//! live test can vouch for a change here.
 
 use super::knob::{self, BODY, CLOSED, HELD, PAUSED, SHUT, TERMS, UNTIL};
 use super::schema::Schema;
