@@ -22,6 +22,7 @@ mod node_config;
 // doctor
 
 // init
+mod init;
 
 mod snapshot;
 
@@ -72,16 +73,27 @@ enum Command {
     Plan(plan::Args),
 
     // run
+    #[command(after_help = "\
+Examples:
+  slotwright run --policy policy.toml --dry-run
+  slotwright run --policy policy.toml --listen 127.0.0.1:9700")]
     Run(run::Args),
 
     // explain
 
     // node-config
+    #[command(after_help = "\
+Examples:
+  slotwright node-config --policy policy.toml --group workers
+  slotwright node-config --policy policy.toml --group overlay \\
+    --cpus 16 --memory 64GB")]
     NodeConfig(node_config::Args),
 
     // doctor
 
     // init
+    Init(init::Args),
+
     Snapshot(snapshot::Args),
 
     // simulate
@@ -89,6 +101,10 @@ enum Command {
 
     // release
     Release(release::Args),
+    #[command(after_help = "\
+Examples:
+  slotwright health 127.0.0.1:9700
+  slotwright health 9700 --ready")]
     Health(health::Args),
 
     // generated
@@ -117,6 +133,8 @@ impl Command {
             // doctor
 
             // init
+            Self::Init(args) => args.run().await,
+
             Self::Snapshot(args) => args.run().await,
 
             // simulate

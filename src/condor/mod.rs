@@ -7,3 +7,5 @@ pub mod poll;
 pub mod read;
 pub mod saved;
 pub mod tools;
+
+pub mod slot_types;

@@ -1,5 +1,6 @@
 //! The sizes that jobs need, as input for choosing slot types.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::classad::{Ad, Expr, Scope};
@@ -10,9 +11,18 @@ use crate::units::Size;
 const ATTRIBUTES: [[&str; 2]; 3] =
     [["Cpus", "TotalSlotCpus"], ["Memory", "TotalSlotMemory"], ["GPUs", "TotalSlotGPUs"]];
 
+/// Jobs of one size.
+#[derive(Clone, Copy, Debug)]
+pub struct Jobs {
+    pub size: Size,
+    pub count: f64,
+    /// How long they run, in all. Only its ratio to other sizes' matters.
+    pub seconds: f64,
+}
+
 /// Finds the least slot that a job would accept. Its request does not always say: older submit
 /// files put `TARGET.Memory >= 4000` in `Requirements` instead.
-pub struct Sizer {
+struct Sizer {
     /// Stands in for whatever else a clause reads.
     sample: Arc<Ad>,
     largest: Size,
@@ -20,7 +30,7 @@ pub struct Sizer {
 }
 
 impl Sizer {
-    pub fn new(snapshot: &Snapshot) -> Self {
+    fn new(snapshot: &Snapshot) -> Self {
         Self {
             sample: snapshot.nodes.first().map(|node| node.ad.clone()).unwrap_or_default(),
             largest: snapshot.nodes.iter().map(|node| node.total).fold(Size::ZERO, Size::cover),
@@ -28,7 +38,7 @@ impl Sizer {
         }
     }
 
-    pub fn need(&self, job: &Ad, request: Size) -> Size {
+    fn need(&self, job: &Ad, request: Size) -> Size {
         let clauses = job.get("Requirements").map(Expr::conjuncts).unwrap_or_default();
         let (least, most) = (request.amounts(), self.largest.cover(request).amounts());
         let (small, large) = (self.slot(least), self.slot(most));
@@ -75,9 +85,53 @@ impl Sizer {
     }
 }
 
-/// The size that each class of idle jobs needs, with its number of jobs.
-pub fn queued(snapshot: &Snapshot) -> Vec<(Size, f64)> {
+/// Each job counts as one second.
+pub fn queued(snapshot: &Snapshot) -> Vec<Jobs> {
     let sizer = Sizer::new(snapshot);
-    let classes = snapshot.classes.iter();
-    classes.map(|class| (sizer.need(&class.ad, class.request), class.count().into())).collect()
+    let jobs = snapshot.classes.iter().map(|class| {
+        let count = class.count().into();
+        Jobs { size: sizer.need(&class.ad, class.request), count, seconds: count }
+    });
+    jobs.collect()
+}
+
+/// The jobs in a `condor_history` dump, and the number of ads left out. A job whose run time is not
+/// told is taken to run as long as the average of the others.
+pub fn past(ads: &[Ad], snapshot: &Snapshot) -> (Vec<Jobs>, usize) {
+    /// Scheduler, grid and local.
+    const SLOTLESS_UNIVERSES: [f64; 3] = [7.0, 9.0, 12.0];
+    let sizer = Sizer::new(snapshot);
+    let read = |ad: &Ad| {
+        let scope = Scope { my: ad, target: None, now: sizer.now };
+        let number = |name| {
+            scope.attr(name).ok()?.as_f64().filter(|number| number.is_finite() && *number > 0.0)
+        };
+        if number("JobUniverse").is_some_and(|universe| SLOTLESS_UNIVERSES.contains(&universe)) {
+            return None;
+        }
+        let [cpus, memory, gpus] = ["RequestCpus", "RequestMemory", "RequestGPUs"]
+            .map(|name| number(name).map_or(0.0, f64::ceil));
+        let request = Size::new((cpus as u32).max(1), memory as u64, gpus as u32);
+        // A slot's `Requirements` says nothing of a job's size.
+        let size = if ad.get("Memory").is_some() { request } else { sizer.need(ad, request) };
+        let seconds = number("RemoteWallClockTime").unwrap_or(0.0);
+        (size.memory.0 > 0).then_some(Jobs { size, count: 1.0, seconds })
+    };
+    let all: Vec<_> = ads.iter().filter_map(read).collect();
+    let mean = mean_seconds(&all);
+    let mut by_size = BTreeMap::new();
+    for job in &all {
+        let sum = by_size.entry(job.size).or_insert(Jobs { count: 0.0, seconds: 0.0, ..*job });
+        sum.count += job.count;
+        sum.seconds += if job.seconds > 0.0 { job.seconds } else { mean };
+    }
+    (by_size.into_values().collect(), ads.len() - all.len())
+}
+
+/// The mean of the run times that are known, or one second if none is.
+pub fn mean_seconds(jobs: &[Jobs]) -> f64 {
+    let timed = jobs.iter().filter(|jobs| jobs.seconds > 0.0);
+    let (seconds, count) =
+        timed.fold((0.0, 0.0), |sum, jobs| (sum.0 + jobs.seconds, sum.1 + jobs.count));
+    if count > 0.0 { seconds / count } else { 1.0 }
 }

@@ -65,6 +65,7 @@ fn groups(snapshot: &Snapshot) -> Vec<Group> {
         }
     }
     let demand = if by_sizes.is_empty() { Vec::new() } else { demand::queued(snapshot) };
+    let demand: Vec<_> = demand.iter().map(|jobs| (jobs.size, jobs.count)).collect();
     drafts.extend(merged(by_sizes).into_iter().map(|nodes| Draft {
         mode: Mode::Static,
         types: static_types(&nodes, &demand),

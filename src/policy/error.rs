@@ -1,4 +1,4 @@
-//! Mistakes in a policy, shown in their place.
+//! Mistakes in a policy, or in config imported into one, shown in their place.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ pub struct PolicyError(pub(super) String);
 
 /// What is wrong with some bytes of a file, and how to mend it.
 #[derive(Debug)]
-pub(super) struct Mistake {
+pub struct Mistake {
     pub span: Range<usize>,
     pub message: String,
     pub help: String,
@@ -47,7 +47,7 @@ impl Mistake {
 }
 
 /// A user's word, safe to print and of a length that fits a message.
-pub(super) fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     let mut shown: String =
         word.chars().take(CONTEXT).map(|c| if c.is_control() { ' ' } else { c }).collect();
     if word.chars().nth(CONTEXT).is_some() {

@@ -21,99 +21,101 @@ pub struct Field(pub Spanned<Value>);
 pub type Counts = Spanned<BTreeMap<Spanned<String>, Field>>;
 
 /// What Slotwright may do to an HTCondor pool.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
 #[schemars(title = "Slotwright policy", deny_unknown_fields)]
 pub struct File {
     /// The version of this file's format.
-    #[schemars(with = "Option<u32>", range(min = 1, max = FORMAT))]
-    #[expect(dead_code, reason = "checked before the rest, whose meaning depends on it")]
-    format: Option<Field>,
+    #[schemars(with = "u32", range(min = 1, max = FORMAT))]
+    #[serde(rename = "format")]
+    // Checked before the rest, whose meaning depends on it.
+    _format: Option<Field>,
     /// The pace of change.
-    #[serde(default)]
     pub control: ControlTable,
     /// The sizes that slots may have.
-    #[serde(default)]
     #[schemars(with = "Vec<TypeTable>")]
     pub slot_type: Vec<Spanned<TypeTable>>,
     /// Sets of nodes. The first group that matches a node owns it.
-    #[serde(default)]
     #[schemars(with = "Vec<GroupTable>")]
     pub group: Vec<Spanned<GroupTable>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
 #[schemars(deny_unknown_fields)]
 pub struct ControlTable {
     /// The time between polls.
-    #[schemars(with = "Option<TextOrNumber>")]
+    #[schemars(with = "TextOrNumber")]
     pub interval: Option<Field>,
     /// A job counts once it has been idle this long.
-    #[schemars(with = "Option<TextOrNumber>")]
+    #[schemars(with = "TextOrNumber")]
     pub min_wait: Option<Field>,
     /// The least time between reshapes of one node.
-    #[schemars(with = "Option<TextOrNumber>")]
+    #[schemars(with = "TextOrNumber")]
     pub cooldown: Option<Field>,
     /// An unwanted layout goes home after this long.
-    #[schemars(with = "Option<TextOrNumber>")]
+    #[schemars(with = "TextOrNumber")]
     pub restore_after: Option<Field>,
     /// A closure or hold that is not renewed ends after this long. At least three intervals.
-    #[schemars(with = "Option<TextOrNumber>")]
+    #[schemars(with = "TextOrNumber")]
     pub lease: Option<Field>,
     /// Room that stands ready and unclaimed for this long is released.
-    #[schemars(with = "Option<TextOrNumber>")]
+    #[schemars(with = "TextOrNumber")]
     pub claim_within: Option<Field>,
     /// The longest that one call to the pool may take.
-    #[schemars(with = "Option<TextOrNumber>")]
+    #[schemars(with = "TextOrNumber")]
     pub timeout: Option<Field>,
     /// How many nodes may be changing at once: a count, or a percentage such as "10%".
-    #[schemars(with = "Option<TextOrNumber>")]
+    #[schemars(with = "TextOrNumber")]
     pub max_changing: Option<Field>,
     /// How many core-hours may stand idle to save one job an hour of waiting.
-    #[schemars(with = "Option<f64>", extend("exclusiveMinimum" = 0))]
+    #[schemars(with = "f64", extend("exclusiveMinimum" = 0))]
     pub urgency: Option<Field>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
 #[schemars(deny_unknown_fields, extend("required" = ["name", "cpus", "memory"]))]
 pub struct TypeTable {
     /// Letters, digits, `_` and `-`.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "String")]
     pub name: Option<Field>,
     /// Cores.
-    #[schemars(with = "Option<u32>", range(min = 1))]
+    #[schemars(with = "u32", range(min = 1))]
     pub cpus: Option<Field>,
     /// Memory, such as "6GB". 1GB is 1024MB, and a bare number is MB.
-    #[schemars(with = "Option<TextOrNumber>")]
+    #[schemars(with = "TextOrNumber")]
     pub memory: Option<Field>,
     /// Whole GPUs. None by default.
-    #[schemars(with = "Option<u32>")]
+    #[schemars(with = "u32")]
     pub gpus: Option<Field>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
 #[schemars(deny_unknown_fields, extend("required" = ["name", "mode"]))]
 pub struct GroupTable {
     /// What `node-config --group` and the reports call it.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "String")]
     pub name: Option<Field>,
     /// A ClassAd expression on a node's first slot ad. Every node by default.
     #[serde(rename = "match")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "String")]
     pub matches: Option<Field>,
     /// How a layout is realised.
-    #[schemars(with = "Option<Mode>")]
+    #[schemars(with = "Mode")]
     pub mode: Option<Field>,
     /// The slot types that its nodes may have. All by default.
-    #[schemars(with = "Option<Vec<String>>")]
+    #[schemars(with = "Vec<String>")]
     pub types: Option<Spanned<Vec<Field>>>,
     /// The layout that a node goes back to. By default, as many of the first type as fit.
-    #[schemars(with = "Option<BTreeMap<String, u32>>")]
+    #[schemars(with = "BTreeMap<String, u32>")]
     pub home: Option<Counts>,
     /// The fewest of each type on a node.
-    #[schemars(with = "Option<BTreeMap<String, u32>>")]
+    #[schemars(with = "BTreeMap<String, u32>")]
     pub min: Option<Counts>,
     /// The most of each type on a node.
-    #[schemars(with = "Option<BTreeMap<String, u32>>")]
+    #[schemars(with = "BTreeMap<String, u32>")]
     pub max: Option<Counts>,
 }
 

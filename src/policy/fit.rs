@@ -14,6 +14,10 @@ const MOST_BINS: usize = 64;
 /// Swapping settles in two or three passes. This bounds it regardless.
 const MOST_PASSES: usize = 6;
 
+/// Swapping can settle short of the best, so the search starts again from other first types. This
+/// much work allows every start for a dozen requests, where one type more or less matters most.
+const RESTART_WORK: usize = 200_000;
+
 /// How well some types suit a demand. Each is a fraction of the demand's weight.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Coverage {
@@ -28,16 +32,28 @@ pub struct Coverage {
 /// At most `most` sizes, commonest first, each of which fits one of `nodes`. A request that fits no
 /// node is ignored, and one is left without a type only if `most` is too few for unlike hardware.
 pub fn choose_types(demand: &[(Size, f64)], nodes: &[Size], most: usize) -> Vec<Size> {
+    choose_beside(&[], demand, nodes, most)
+}
+
+/// As [`choose_types`], where the `fixed` types are there already. They are not in the result.
+pub fn choose_beside(
+    fixed: &[Size],
+    demand: &[(Size, f64)],
+    nodes: &[Size],
+    most: usize,
+) -> Vec<Size> {
     let hardware = Hardware::of(nodes);
     let search = Search::new(demand, &hardware);
-    let mut chosen = Vec::new();
-    while chosen.len() < most
-        && let Some(better) = search.best_beside(&chosen, search.score(&chosen))
-    {
-        chosen.push(better);
-        search.swap(&mut chosen);
+    let base: Vec<_> = fixed.iter().map(|size| (*size, hardware.cost(*size))).collect();
+    let mut chosen = search.grown(&base, None, most);
+    let work = (search.candidates.len() * search.bins.len()).saturating_mul(most.saturating_pow(2));
+    for first in search.candidates.iter().take(RESTART_WORK.checked_div(work).unwrap_or(0)) {
+        let other = search.grown(&base, Some(*first), most);
+        if search.score(&other).beats(search.score(&chosen)) {
+            chosen = other;
+        }
     }
-    search.by_use(&chosen)
+    search.by_use(&chosen).into_iter().filter(|size| !fixed.contains(size)).collect()
 }
 
 pub fn coverage(demand: &[(Size, f64)], nodes: &[Size], types: &[Size]) -> Coverage {
@@ -178,10 +194,27 @@ impl Search {
         best
     }
 
-    fn swap(&self, chosen: &mut [Candidate]) {
+    /// `fixed`, then `first`, then the best to add, up to `most` beside `fixed`.
+    fn grown(&self, fixed: &[Candidate], first: Option<Candidate>, most: usize) -> Vec<Candidate> {
+        let mut chosen: Vec<_> = fixed.iter().copied().chain(first).collect();
+        while chosen.len() - fixed.len() < most
+            && let Some(better) = self.best_beside(&chosen, self.score(&chosen))
+        {
+            chosen.push(better);
+            // Swapping now would only lead back to the plain greedy choice.
+            if first.is_none() {
+                self.swap(&mut chosen, fixed.len());
+            }
+        }
+        self.swap(&mut chosen, fixed.len());
+        chosen
+    }
+
+    /// Improves all but the first `fixed` of `chosen`.
+    fn swap(&self, chosen: &mut [Candidate], fixed: usize) {
         for _ in 0..MOST_PASSES {
             let mut settled = true;
-            for index in 0..chosen.len() {
+            for index in fixed..chosen.len() {
                 let others = [&chosen[..index], &chosen[index + 1..]].concat();
                 if let Some(better) = self.best_beside(&others, self.score(chosen)) {
                     (chosen[index], settled) = (better, false);
@@ -306,7 +339,7 @@ mod tests {
                 .fold(1.0, |best, found| found.waste.min(best));
             let found = coverage(&demand, &nodes, &choose_types(&demand, &nodes, 3));
             assert_eq!(found.covered, 1.0);
-            assert!(found.waste <= best + 0.03, "seed {seed}: {found:?} against {best}");
+            assert!(found.waste <= best + 0.01, "seed {seed}: {found:?} against {best}");
         }
     }
 }

@@ -8,7 +8,7 @@ use super::error::{Mistake, quoted, suggest};
 use super::file::{Counts, Field, File, GroupTable, TypeTable};
 use super::{Group, Home, Members, parse_memory};
 use crate::classad::Expr;
-use crate::pool::{Mode, SlotType};
+use crate::pool::{Layout, Mode, SlotType};
 use crate::units::{Size, TypeName};
 
 const MODES: [Mode; 3] = [Mode::Static, Mode::Overlay, Mode::Partitionable];
@@ -61,11 +61,14 @@ fn required<'a, T>(
 
 /// Names go into HTCondor's config, where `$`, quotes and separators have meanings and letter case
 /// has none.
+pub fn is_safe_name(name: &str) -> bool {
+    let safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    name.starts_with(|c| c != '-') && name.chars().all(safe) && name.len() <= LONGEST_NAME
+}
+
 fn name<'a>(field: &Field, mut taken: impl Iterator<Item = &'a str>) -> Result<String, Mistake> {
     let name = field.text()?;
-    let safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    let starts_well = name.starts_with(|c| safe(c) && c != '-');
-    if !starts_well || !name.chars().all(safe) || name.len() > LONGEST_NAME {
+    if !is_safe_name(&name) {
         return Err(field.mistake(
             format!("the name {} is not safe in HTCondor's config", quoted(&name)),
             format!("use up to {LONGEST_NAME} letters, digits, `_` and `-`, with no `-` first"),
@@ -227,8 +230,7 @@ fn set_counts(group: &mut Group, keys: &GroupTable, declared: &[Declared]) -> Re
         return Err(Mistake::new(table.span(), "`max` allows no slot at all", help));
     }
     let Some(table) = &keys.home else { return Ok(()) };
-    let home: crate::pool::Layout =
-        home.into_iter().map(|(name, count, _)| (name, count)).collect();
+    let home: Layout = home.into_iter().map(|(name, count, _)| (name, count)).collect();
     if home.is_empty() && group.mode != Mode::Partitionable {
         let help = "give a count above zero, or remove `home` to fill nodes with the first type";
         return Err(Mistake::new(table.span(), "`home` has no slots", help));

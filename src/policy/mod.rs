@@ -1,8 +1,9 @@
 //! What the admin allows: slot types, groups of nodes, and the pace of change.
 
 mod control;
-mod demand;
+pub mod demand;
 mod derive;
+pub mod draft;
 mod error;
 mod file;
 pub mod fit;
@@ -13,9 +14,12 @@ mod read;
 mod warnings;
 
 pub use derive::derive;
-pub use error::PolicyError;
+pub use error::{Mistake, PolicyError, quoted};
 pub use file::schema;
 pub use model::*;
 pub use quantity::{parse_duration, parse_memory};
-pub use read::{load, parse};
+pub use read::{load, parse, read_text};
 pub use warnings::warnings;
+
+#[cfg(test)]
+mod tests;

@@ -1,6 +1,7 @@
 //! A policy that has been read and checked.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::time::Duration;
 
 use crate::classad::{Expr, Scope};
@@ -63,6 +64,15 @@ impl Budget {
         match self {
             Self::Percent(percent) => (nodes as f64 * percent / 100.0).ceil() as usize,
             Self::Count(count) => count,
+        }
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Percent(percent) => write!(f, "{percent}%"),
+            Self::Count(count) => write!(f, "{count}"),
         }
     }
 }

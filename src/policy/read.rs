@@ -17,16 +17,21 @@ use crate::input;
 const MOST_BYTES: usize = 4 << 20;
 
 pub fn load(path: &Path) -> Result<Policy, PolicyError> {
+    parse(&read_text(path, "policy")?, &input::label(path))
+}
+
+/// A file that people write. `kind` is what messages call it.
+pub fn read_text(path: &Path, kind: &str) -> Result<String, PolicyError> {
     let name = input::label(path);
     let mut bytes = Vec::new();
     input::open(path)
         .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| PolicyError(format!("cannot read the policy {name}: {error}")))?;
+        .map_err(|error| PolicyError(format!("cannot read the {kind} {name}: {error}")))?;
     if bytes.len() > MOST_BYTES {
         let most = MOST_BYTES >> 20;
-        return Err(PolicyError(format!("{name} is over {most} MB, too large to be a policy")));
+        return Err(PolicyError(format!("{name} is over {most} MB, too large to be a {kind}")));
     }
-    parse(&String::from_utf8_lossy(&bytes), &name)
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// `name` is what messages call the text.
@@ -54,6 +59,9 @@ fn syntax_mistake(error: &toml::de::Error, text: &str) -> Mistake {
     let help = match line.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
         _ if error.message().contains("duplicate") => "each key and each [table] may appear once",
         _ if line.contains(['“', '”', '‘', '’']) => "use straight quotes: \" or '",
+        _ if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => {
+            "this line has a no-break space or the like, as pasted text often does; retype its spaces"
+        }
         Some(("match", _)) => {
             "put the whole expression in single quotes: match = 'OpSys == \"LINUX\"'"
         }

@@ -5,5 +5,6 @@ mod harness;
 
 mod busy;
 mod crash;
+mod init;
 mod node_file;
 mod reshape;
