@@ -326,11 +326,15 @@ impl Context<'_> {
         match (&base, &index) {
             (Value::Error, _) | (_, Value::Error) => Ok(Value::Error),
             (Value::Undefined, _) | (_, Value::Undefined) => Ok(Value::Undefined),
-            (Value::List(items), &Value::Int(i)) => Ok(usize::try_from(i)
-                .ok()
-                .and_then(|i| items.get(i))
-                .cloned()
-                .unwrap_or(Value::Error)),
+            (Value::List(items), &Value::Int(i)) =>
+            // HTCondor keeps only the low 32 bits of an index.
+            {
+                Ok(usize::try_from(i as i32)
+                    .ok()
+                    .and_then(|i| items.get(i))
+                    .cloned()
+                    .unwrap_or(Value::Error))
+            }
             (Value::Ad(record), Value::Str(text)) => match Name::existing(text) {
                 Some(name) if record.ad.get(name).is_some() => self.select(&base, name),
                 _ => Ok(Value::Undefined),

@@ -54,13 +54,7 @@ impl Printer<'_> {
                 self.expr(base).and_then(|()| self.then("[", index)).and_then(|()| self.text("]"))
             }
             Kind::Paren(inner) => self.then("(", inner).and_then(|()| self.text(")")),
-            Kind::Unary(Unary::Plus, operand) => self.then("+", operand),
-            Kind::Unary(Unary::Minus, operand) if self.style == Style::Unparse => {
-                self.then(" -", operand)
-            }
-            Kind::Unary(Unary::Minus, operand) => self.then("-", operand),
-            Kind::Unary(Unary::Not, operand) => self.then("!", operand),
-            Kind::Unary(Unary::Complement, operand) => self.then("~", operand),
+            Kind::Unary(op, operand) => self.prefix(*op).and_then(|()| self.expr(operand)),
             Kind::Chain(first, rest) => {
                 self.expr(first)?;
                 rest.iter()
@@ -95,6 +89,16 @@ impl Printer<'_> {
             Value::AbsTime(seconds, offset) => write!(self.out, "absTime({seconds},{offset})"),
             Value::RelTime(seconds) => write!(self.out, "relTime({seconds:?})"),
         }
+    }
+
+    fn prefix(&mut self, op: Unary) -> fmt::Result {
+        self.text(if self.style == Style::Unparse { " " } else { "" })?;
+        self.text(match op {
+            Unary::Plus => "+",
+            Unary::Minus => "-",
+            Unary::Not => "!",
+            Unary::Complement => "~",
+        })
     }
 
     fn operator(&mut self, op: Op) -> fmt::Result {

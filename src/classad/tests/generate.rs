@@ -26,8 +26,8 @@ const GRAMMAR: &[(char, &str, &str)] = &[
          | (@i >> @i) | (@i >>> @i) | (@b ? @i : @i) | @? ?: (@i) | (@? ? : Cpus) | ifThenElse(@b, @i, @i) | int(@n) | int(@d) \
          | floor(@n) | ceil(@n) | ceiling(@d) | round(@n) | pow(@i, @i) | quantize(@i, @i) | size(@s) | size(@l) | size(@a) \
          | sum(@l) | min(@l) | max(@l) | @l[@i] | strcmp(@s, @s) | stricmp(@s, @s) | versioncmp(@v, @v) \
-         | stringListSize(@L) | stringListSize(@L, @D) | countMatches(@g, @G) | [ a = @i; b = a + 1 ].b \
-         | [ a = @i; b = [ a = 1; c = parent.a ] ].b.c | @a[\"id\"] | debug(@i) | int(@t) | getYear(@t) | getMonth(@t) \
+         | stringListSize(@L) | stringListSize(@L, @D) | countMatches(@g, @G) | [ a = @j + Cpus; b = a + 1 ].b \
+         | [ a = @j + Cpus; b = [ a = 1; c = parent.a ] ].b.c | @a[\"id\"] | debug(@i) | int(@t) | getYear(@t) | getMonth(@t) \
          | getDayOfYear(@t) | getDayOfMonth(@t) | getDayOfWeek(@t) | getDays(@t) | getHours(@t) | getMinutes(@t) \
          | getSeconds(@t) | splitTime(@t).Hours | splitTime(@t).Seconds | eval(@e)",
     ),
@@ -58,7 +58,7 @@ const GRAMMAR: &[(char, &str, &str)] = &[
         "strcat(@s, @?) | strcat(@s, @s, @i, @s) | string(@n) | string(@b) | string(@t) | string(@S) | toUpper(@s) | toLower(@s) \
          | substr(@s, @i) | substr(@s, @i, @i) | join(@s, @S) | join(@l) | join(@s, @s, @i, @s) | @S[@i] | @v | @L \
          | regexps(@p, @s, @r) | regexps(@p, @s, @r, @o) | replace(@p, @s, @r) | replaceAll(@p, @s, @r) | interval(@i) \
-         | unparse(Half) | unparse(Missing) | unparse(Fits) | formatTime(absTime(@j, 7200)) | formatTime(@j, @f) | listToArgs(@S) \
+         | string({ !Busy, +Cpus, -Cpus, ~Cpus, @j }) | unparse(Half) | unparse(Missing) | unparse(Fits) | formatTime(absTime(@j, 7200)) | formatTime(@j, @f) | listToArgs(@S) \
          | envV1ToV2(@E) | mergeEnvironment(@E, @E) | (@b ? @s : @s)",
     ),
     (
