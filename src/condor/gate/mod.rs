@@ -6,6 +6,8 @@ mod home;
 mod knob;
 mod rules;
 mod schema;
+#[cfg(test)]
+mod tests;
 
 pub use ads::{ATTRIBUTES, assignment, enrolment, hardware, set_aside};
 pub use file::{Hardware, node_config};
