@@ -4,6 +4,8 @@ use crate::harness::*;
 
 fn a_large_job_gets_through_a_stream_of_small_ones(mode: &str) {
     let pool = Pool::of_one(mode);
+    // Long enough to see the stream resume beside the large job, before the next change begins.
+    pool.set_policy(&policy(mode).replace(r#"cooldown = "5s""#, r#"cooldown = "40s""#));
     // The stream's user would win every slot that it is offered.
     pool.tool("condor_userprio", &["-setfactor", "large@test", "1000000"]);
     let stream = pool.submit(Job::of(2000).times(200).lasting(5).by("small"));
@@ -103,7 +105,7 @@ fn release_ends_every_lease_before_its_time() {
     pool.wait_for_nodes();
     let running = MODES.map(|mode| pool.submit(Job::of(2000).times(2).on(mode)));
     running.iter().for_each(Batch::wait_to_start);
-    let _large = pool.submit(Job::of(6000).times(3));
+    let _large = MODES.map(|mode| pool.submit(Job::of(6000).on(mode).by(mode)));
     let leased = || MODES.map(|mode| !pool.knob(mode).starts_with("0,"));
     let controller = pool.controller(&[]);
     wait_for("three leases", [true; 3], leased);

@@ -15,7 +15,7 @@ use crate::units::{Cores, Gpus, Kilobytes, Megabytes, Size};
 /// collector stores for a node grows with the square of this.
 const MOST_OVERLAY_SLOTS: u32 = 128;
 
-/// The default of `MAX_SLOT_TYPES`. A partitionable node's own types are numbered below it.
+/// The default of `MAX_SLOT_TYPES`. A partitionable node's own types are numbered up to it.
 const STOCK_SLOT_TYPES: usize = 10;
 
 /// The busy slots' ads tell the planner what their jobs asked for, and how long they may run.
@@ -178,7 +178,7 @@ impl File {
 
     /// The `STARTD.` prefix outranks the site's own slot lines, wherever they are read.
     fn slot_types(&mut self, schema: &Schema, count: impl Fn(usize) -> String) {
-        self.set("STARTD.MAX_SLOT_TYPES", schema.types.len() + 1);
+        self.set("STARTD.MAX_SLOT_TYPES", schema.types.len());
         self.set("STARTD.NUM_SLOTS", 1);
         for (index, kind) in schema.types.iter().enumerate() {
             let (number, [cpus, memory, gpus]) = (index + 1, kind.size.amounts());
@@ -275,8 +275,8 @@ impl File {
         };
         join("DEFAULT_DRAINING_START_EXPR".to_owned(), &start);
         let numbers = match schema.mode {
-            Mode::Partitionable => 0..STOCK_SLOT_TYPES,
-            _ => 1..schema.types.len() + 1,
+            Mode::Partitionable => 0..=STOCK_SLOT_TYPES,
+            _ => 1..=schema.types.len(),
         };
         for number in numbers {
             join(format!("SLOT_TYPE_{number}_START"), &start);
