@@ -40,20 +40,24 @@ impl Config {
 
     fn get(&self, name: &str) -> String {
         let mut text = self.0.get(name).cloned().unwrap_or_default();
-        let call = fancy_regex::Regex::new(r"\$(EVAL|SUBSTR|)\((\w+)[:,]?([^()$]*)\)").unwrap();
-        while let Some(found) = call.captures(text.as_str()).unwrap() {
-            let inner = self.get(&found[2]);
-            let value = match &found[1] {
+        // The last call is an innermost one.
+        while let Some(at) = ["$(", "$EVAL(", "$SUBSTR("].iter().flat_map(|it| text.rfind(it)).max()
+        {
+            let call = text[at + 1..].split(')').next().unwrap();
+            let (function, body) = call.split_once('(').unwrap();
+            let (name, default) = body.split_once([':', ',']).unwrap_or((body, ""));
+            let inner = self.get(name);
+            let value = match function {
                 "SUBSTR" => inner[..1].to_owned(),
                 "EVAL" => {
                     let scope = Scope { my: &Ad::default(), target: None, now: 0 };
                     let value = scope.eval(&Expr::parse(&inner).unwrap()).unwrap();
                     value.as_str().unwrap().to_owned()
                 }
-                _ if inner.is_empty() => found[3].to_owned(),
+                _ if inner.is_empty() => default.to_owned(),
                 _ => inner,
             };
-            text = text.replacen(&found[0], &value, 1);
+            text.replace_range(at..at + call.len() + 2, &value);
         }
         text
     }
