@@ -1,47 +1,52 @@
 //! A stand-in for a model with too many bins for the LP, as when jobs each name a machine.
 //!
-//! The narrowest lists are left out, and the bins that only they told apart are merged. Nodes and
-//! shapes keep their places, so a plan for the stand-in is a plan for the model.
+//! Bins stay apart only where the most valuable lists tell them apart. Other lists may use any
+//! merged bin that they could use a part of, and the narrowest are left out. Nodes and shapes keep
+//! their places, so a plan for the stand-in is a plan for the model.
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::demand::Demand;
+use super::demand::{Demand, List};
 use super::model::Model;
 
-/// A list that reaches less than this share of the bins is always left out.
+/// A list that reaches less than this share of the bins is left out.
 const NARROW: f64 = 0.01;
 
-/// The stand-in, with at most `rows` bins and lists, and the bin that each of the model's went to.
-pub fn coarsen(model: &Model, rows: usize) -> Option<(Model, Vec<usize>)> {
+/// The most merged bins, and the most lists that are asked to tell them apart.
+const BINS: usize = 100;
+const TELLING: usize = 50;
+
+/// The stand-in, and the bin that each of the model's went to.
+pub fn coarsen(model: &Model) -> (Model, Vec<usize>) {
     let demand = &model.demand;
     let mut lists: Vec<_> = demand.lists.iter().collect();
     lists.retain(|list| list.links.len() as f64 >= NARROW * demand.costs.len() as f64);
-    lists.sort_by_key(|list| std::cmp::Reverse(list.links.len()));
+    let worth = |list: &List| list.worth(list.jobs());
+    lists.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
 
     let (mut merged, mut costs) = number(demand, |bin| demand.costs[bin].to_bits());
-    let mut kept = 0;
-    for list in &lists {
+    for list in lists.iter().take(TELLING) {
         let mut within = vec![false; merged.len()];
         demand.bins_of(list).for_each(|bin| within[bin] = true);
         let finer = number(demand, |bin| 2 * merged[bin] as u64 + u64::from(within[bin]));
-        if finer.1.len() + kept >= rows {
-            break;
+        if finer.1.len() <= BINS {
+            (merged, costs) = finer;
         }
-        ((merged, costs), kept) = (finer, kept + 1);
-    }
-    if kept == 0 {
-        return None;
     }
 
     let mut supply = vec![0; costs.len()];
     model.supply.iter().zip(&merged).for_each(|(slots, &bin)| supply[bin] += slots);
-    let mut coarse = Demand::new(costs);
-    for list in &lists[..kept] {
+    let mut widened: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for list in lists {
         let mut bins: Vec<usize> = demand.bins_of(list).map(|bin| merged[bin]).collect();
         bins.sort_unstable();
         bins.dedup();
-        coarse.add_list(bins, list.tiers.clone());
+        widened.entry(bins).or_default().extend(&list.tiers);
     }
+    let mut coarse = Demand::new(costs);
+    widened.into_iter().for_each(|(bins, tiers)| coarse.add_list(bins, tiers));
     let mut shapes = model.shapes.clone();
     for shape in &mut shapes {
         shape.fixed.iter_mut().for_each(|slots| slots.0 = merged[slots.0]);
@@ -49,7 +54,7 @@ pub fn coarsen(model: &Model, rows: usize) -> Option<(Model, Vec<usize>)> {
     }
     let bin_of = model.bin_of.iter().map(|bin| bin.map(|bin| merged[bin])).collect();
     let (nodes, budget) = (model.nodes.clone(), model.budget);
-    Some((Model { demand: coarse, bin_of, shapes, nodes, supply, budget }, merged))
+    (Model { demand: coarse, bin_of, shapes, nodes, supply, budget }, merged)
 }
 
 /// Gives bins with the same key one number, in order, so that the costs returned still rise.

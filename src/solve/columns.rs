@@ -148,22 +148,19 @@ pub fn decide(model: &Model, master: &mut Master<'_>, plan: &mut Plan, work: &mu
     }
 }
 
-/// Gives the block that the LP is surest of its heaviest column. Returns false if none is left.
-pub fn round_one(model: &Model, master: &mut Master<'_>, plan: &mut Plan) -> bool {
+/// Gives the block that the LP is surest of its heaviest column. Returns that block's nodes.
+pub fn round_one(model: &Model, master: &mut Master<'_>, plan: &mut Plan) -> Option<Vec<usize>> {
     let blocks = master.blocks.iter().enumerate();
     let all = blocks.flat_map(|(at, block)| {
         block.columns.iter().enumerate().map(move |(index, column)| (column.weight, at, index))
     });
-    let Some((_, at, index)) = all.filter(|c| c.0 > WHOLE).min_by(|a, b| b.0.total_cmp(&a.0))
-    else {
-        return false;
-    };
+    let (_, at, index) = all.filter(|c| c.0 > WHOLE).min_by(|a, b| b.0.total_cmp(&a.0))?;
     let block = master.blocks.remove(at);
     master.scope.nodes.retain(|node| !block.nodes.contains(node));
     for (node, pick) in &block.columns[index].picks {
         hold(model, master, plan, *node, pick);
     }
-    true
+    Some(block.nodes)
 }
 
 fn hold(model: &Model, master: &mut Master<'_>, plan: &mut Plan, node: usize, pick: &Pick) {

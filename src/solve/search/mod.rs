@@ -11,8 +11,8 @@ use super::polish::{self, Scored};
 use super::pricing::{self, Ceiling, Quote};
 use super::work::Work;
 
-/// An LP with more bins and lists than this takes seconds for each solve.
-const LARGEST_LP: usize = 2500;
+/// With more bins and lists than this, the LP takes many seconds to converge.
+const LARGEST_LP: usize = 1000;
 
 /// Bounds this near to the objective, as a fraction, differ from it by rounding alone.
 const ROUNDING: f64 = 1e-9;
@@ -75,6 +75,10 @@ pub fn thoroughly(model: &Model, depth: Depth, offset: f64, work: &mut Work) -> 
     search.finish()
 }
 
+fn fits_lp(model: &Model) -> bool {
+    model.demand.costs.len() + model.demand.lists.len() <= LARGEST_LP
+}
+
 struct Search<'a> {
     model: &'a Model,
     depth: Depth,
@@ -87,8 +91,8 @@ struct Search<'a> {
     whole: Scope,
     /// The quote with the least bound so far.
     guide: Option<Quote>,
-    /// The nodes that the LP left to rounding, in the order in which they were rounded.
-    undecided: Vec<usize>,
+    /// The nodes that the LP left to rounding, in their turn.
+    rounded: Vec<usize>,
 }
 
 impl<'a> Search<'a> {
@@ -101,7 +105,7 @@ impl<'a> Search<'a> {
             model,
             depth,
             work,
-            undecided: Vec::new(),
+            rounded: Vec::new(),
             base,
             best,
             ceiling,
@@ -111,7 +115,7 @@ impl<'a> Search<'a> {
     }
 
     fn run(&mut self) {
-        let (model, demand) = (self.model, &self.model.demand);
+        let model = self.model;
         if self.proved() {
             return;
         }
@@ -132,9 +136,10 @@ impl<'a> Search<'a> {
             self.quote_margins();
         }
         if !self.near() {
-            match demand.costs.len() + demand.lists.len() {
-                ..=LARGEST_LP => self.generate_and_round(),
-                _ => self.solve_stand_in(),
+            if fits_lp(model) {
+                self.generate_and_round()
+            } else {
+                self.solve_stand_in()
             };
         }
         if !self.near() {
@@ -209,7 +214,10 @@ impl<'a> Search<'a> {
     }
 
     fn solve_stand_in(&mut self) -> Option<()> {
-        let (coarse, merged) = coarsen(self.model, LARGEST_LP / 3)?;
+        let (coarse, merged) = coarsen(self.model);
+        if coarse.demand.lists.is_empty() || !fits_lp(&coarse) {
+            return None;
+        }
         let mut inner = Search::new(&coarse, Depth::NEAR, 0.0, self.work);
         inner.run();
         let (plan, guide) = (inner.best.plan, inner.guide);
@@ -238,9 +246,10 @@ impl<'a> Search<'a> {
         let mut plan = model.no_change();
         columns::decide(model, &mut master, &mut plan, self.work);
         let undecided = master.scope.nodes.clone();
-        self.undecided.clone_from(&undecided);
-        while columns::round_one(model, &mut master, &mut plan) {
-            self.undecided.sort_by_key(|node| master.scope.nodes.contains(node));
+        let mut left = undecided.clone();
+        while let Some(nodes) = columns::round_one(model, &mut master, &mut plan) {
+            left.retain(|node| !nodes.contains(node));
+            self.rounded.extend(nodes);
             // In a small pool each node matters, so the rest are priced afresh after each.
             let scope = &master.scope;
             if self.depth.exact > 0 && scope.budget > 0 && self.work.before(aim.until) {
@@ -253,6 +262,7 @@ impl<'a> Search<'a> {
                 columns::decide(model, &mut master, &mut plan, self.work);
             }
         }
+        self.rounded.extend(left);
         self.improve(Scored::new(model, plan), &undecided, 2_000_000);
         Some(())
     }

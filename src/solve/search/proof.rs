@@ -56,7 +56,7 @@ impl Search<'_> {
         let mut misses = 0;
         while misses < nodes.len().pow(2) && self.job_in_gap() && self.work.before(until) {
             // What rounding lost lies in the nodes that came last, so most sets have some of them.
-            let late = self.undecided.iter().rev().filter(|_| random.u8(..6) > 0);
+            let late = self.rounded.iter().rev().filter(|_| random.u8(..6) > 0);
             let mut free: Vec<usize> = late.copied().collect();
             free.truncate(random.usize(..=5));
             random.shuffle(&mut nodes);
