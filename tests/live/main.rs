@@ -8,3 +8,5 @@ mod crash;
 mod init;
 mod node_file;
 mod reshape;
+
+mod observe;

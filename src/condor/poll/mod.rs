@@ -123,8 +123,8 @@ impl<D: Daemons> Poller<D> {
             if ask_jobs {
                 (dump.jobs, dump.unheard) = self.jobs(&schedds, &memory.jobs.names()).await;
             }
-            let (needs, extra): (Needs, _);
-            extra = self.extra.clone();
+            let extra = self.extra.clone();
+            let needs;
             (needs, dump) =
                 aside(move || (Needs::of(&dump.slots, &dump.jobs, &extra), dump)).await?;
             ask_slots =
@@ -183,8 +183,12 @@ impl<D: Daemons> Poller<D> {
 
 impl<D: Daemons> Observe for Poller<D> {
     async fn observe(&self) -> Result<Snapshot, PoolError> {
+        let start = Instant::now();
         let dump = self.dump().await?;
-        Ok(aside(move || read::snapshot(dump)).await??)
+        let (slot_ads, job_ads) = (dump.slots.len(), dump.jobs.len());
+        let snapshot = aside(move || read::snapshot(dump)).await??;
+        tracing::debug!(seconds = start.elapsed().as_secs_f64(), slot_ads, job_ads, "polled");
+        Ok(snapshot)
     }
 }
 

@@ -9,7 +9,7 @@ use reqwest::{Certificate, Client, StatusCode, Url};
 
 use super::{Ads, Daemons, joined, parse};
 use crate::classad::Ad;
-use crate::condor::read::{self, Accounting, JobId, Names};
+use crate::condor::read::{self, Accounting, Fields, IDLE, JobId, Names};
 use crate::condor::tools::brief;
 use crate::pool::PoolError;
 
@@ -134,6 +134,19 @@ impl Restd {
         self.get(&["status"], &[("query", kind), ("projection", projection)]).await
     }
 
+    /// The last resort where constraints are ignored, as by a cache. The schedd's own count can be
+    /// minutes old, so it may take a whole list for a short one.
+    async fn check_count(&self, schedd: &str, jobs: &[Ad]) -> Result<(), PoolError> {
+        let schedds = self.status("schedd", "Name,TotalIdleJobs").await?;
+        let own = schedds.iter().find(|ad| ad.text("Name").as_deref() == Some(schedd));
+        let said = own.and_then(|ad| ad.amount("TotalIdleJobs")).unwrap_or(0);
+        let idle = jobs.iter().filter(|ad| ad.integer("JobStatus") == Some(IDLE)).count();
+        if (idle as u64) < said {
+            return Err(PoolError(format!("the job list is cut short: {idle} of {said} idle jobs")));
+        }
+        Ok(())
+    }
+
     /// The wanted jobs whose ids lie between the two, which are themselves left out.
     async fn page(&self, schedd: &str, (above, below): Span, projection: &str) -> Ads {
         let mut constraint = read::wanted();
@@ -173,13 +186,14 @@ impl Daemons for Restd {
         let before_middle = JobId(middle.0, middle.1.saturating_sub(1));
         let mut spans = vec![(Some(before_middle), None), (None, Some(middle))];
         let (projection, mut jobs) = (projection(Some(attributes)), Vec::new());
+        let mut heeds_ranges = true;
         for _ in 0..PAGES {
             let Some(span @ (above, below)) = spans.pop() else { break };
             let mut page = self.page(schedd, span, &projection).await?;
             let length = page.len();
             page.retain(|ad| Some(id(ad)) > above && below.is_none_or(|below| id(ad) < below));
-            // A service that ignores the range, such as a cache, cannot be asked for more.
-            if length < longest || page.len() < length {
+            heeds_ranges &= page.len() == length;
+            if length < longest || !heeds_ranges {
                 jobs.extend(page);
                 continue;
             }
@@ -192,6 +206,9 @@ impl Daemons for Restd {
         if !spans.is_empty() {
             let cause = format!("the REST service cuts the job list short at {longest} jobs");
             return Err(PoolError(format!("{cause}: raise RESTD_MAX_JOBS")));
+        }
+        if !heeds_ranges {
+            self.check_count(schedd, &jobs).await?;
         }
         Ok(jobs)
     }
@@ -236,4 +253,18 @@ fn is_loopback(url: &Url) -> bool {
 fn chain(error: &(dyn Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |&error| error.source()).last();
     root.unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_not_sent_in_the_clear_beyond_this_host() {
+        let token = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&token, "t").unwrap();
+        let refusal = |url| Restd::new(url, Some(token.path()), None, Duration::ZERO).err();
+        assert!(refusal("http://cm.invalid").unwrap().ends_with("use https"));
+        assert_eq!(["https://cm.invalid", "http://[::1]:9"].map(refusal), [None, None]);
+    }
 }

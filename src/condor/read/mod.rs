@@ -18,7 +18,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use accounting::Accounting;
-pub(super) use accounting::{Quota, REFUSAL_LIFE_S, limits_in};
+#[cfg(test)]
+pub(super) use accounting::Quota;
+pub(super) use accounting::{REFUSAL_LIFE_S, limits_in};
 use classes::Draft;
 pub(super) use closure::Names;
 use closure::{Closures, stable_hash};
@@ -29,7 +31,7 @@ use gaps::Gaps;
 pub(super) use needs::Needs;
 use profiles::{Kinds, Vacate, Views};
 use queue::Idle;
-pub(super) use queue::{JobId, is_parallel, jobs_in, wanted};
+pub(super) use queue::{IDLE, JobId, is_parallel, jobs_in, wanted};
 pub(super) use slot::Address;
 use startd::Startd;
 
