@@ -131,7 +131,8 @@ fn every_form_is_read_however_it_was_saved() {
 #[test]
 fn standard_input_may_hold_either_dump_or_both() {
     let (slots, jobs) = (sample("slots.json"), sample("jobs.json"));
-    let one = plan_from(&["--slots", "s", "--jobs", "-"], &[("s", slots.as_bytes())], jobs.as_bytes());
+    let one =
+        plan_from(&["--slots", "s", "--jobs", "-"], &[("s", slots.as_bytes())], jobs.as_bytes());
     assert_eq!(whole(one), clean());
     let both = plan_from(&["--slots", "-", "--jobs", "-"], &[], (slots + &jobs).as_bytes());
     assert_eq!(whole(both), clean());
@@ -162,7 +163,8 @@ fn an_empty_queue_is_no_error_but_an_empty_pool_is() {
 #[test]
 fn other_kinds_of_ad_and_repeated_ads_change_nothing() {
     let kinds = ["Collector", "Scheduler", "DaemonMaster", "Submitter", "Accounting", "StartD"];
-    let others = kinds.map(|kind| json!({"MyType": kind, "Name": "cm.lab", "Memory": 64, "Cpus": 1}));
+    let others =
+        kinds.map(|kind| json!({"MyType": kind, "Name": "cm.lab", "Memory": 64, "Cpus": 1}));
     let slots = [ads("slots.json"), others.into(), ads("slots.json")].concat();
     assert_eq!(whole(plan(text(&slots), sample("jobs.json").repeat(2))), clean());
 }
@@ -205,7 +207,8 @@ fn ads_as_htcondor_25_writes_them_are_read() {
 #[test]
 fn glideins_on_one_machine_are_nodes_of_their_own() {
     let slots = sample("slots.long").replace("Machine = \"a.lab\"", "Machine = \"b.lab\"");
-    let slots = slots.replace("@b.lab", "@glidein_2_9@b.lab").replace("@a.lab", "@glidein_1_7@b.lab");
+    let slots =
+        slots.replace("@b.lab", "@glidein_2_9@b.lab").replace("@a.lab", "@glidein_1_7@b.lab");
     assert_eq!(gist(plan(&slots, sample("jobs.long"))), right_gist());
     assert_eq!(whole(plan(slots, sample("jobs.long")))["changes"][0]["node"], "glidein_1_7@b.lab");
 }
@@ -213,7 +216,8 @@ fn glideins_on_one_machine_are_nodes_of_their_own() {
 #[test]
 fn windows_nodes_serve_windows_jobs() {
     let swap = |name| {
-        let text = sample(name).replace("\"WINDOWS\"", "\"OSX\"").replace("\"LINUX\"", "\"WINDOWS\"");
+        let text =
+            sample(name).replace("\"WINDOWS\"", "\"OSX\"").replace("\"LINUX\"", "\"WINDOWS\"");
         text.replace("\"#CoNdOrScRaTcHdIr#\"", "\"C:\\condor\\execute\\\"").replace('\n', "\r\n")
     };
     assert_eq!(gist(plan(swap("slots.long"), swap("jobs.long"))), right_gist());
@@ -221,7 +225,8 @@ fn windows_nodes_serve_windows_jobs() {
 
 #[test]
 fn a_projection_with_what_a_plan_needs_is_enough() {
-    let slots = projected("slots.json", "Name,Machine,Cpus,Memory,State,Arch,OpSys,HasFileTransfer");
+    let slots =
+        projected("slots.json", "Name,Machine,Cpus,Memory,State,Arch,OpSys,HasFileTransfer");
     let jobs = projected("jobs.json", "ClusterId,ProcId,JobStatus,RequestMemory,Requirements");
     assert_eq!(gist(plan(slots, jobs)), right_gist());
     let mut parents = ads("slots.json");
@@ -233,10 +238,14 @@ fn a_projection_with_what_a_plan_needs_is_enough() {
 fn a_projection_that_lacks_what_a_match_reads_says_so() {
     let slots = projected("slots.json", "Name,Machine,Cpus,Memory,State,Arch,HasFileTransfer");
     let unknown = whole(plan(slots, sample("jobs.json")));
-    assert_eq!((&unknown["demand"][0]["verdict"], &unknown["changes"]), (&json!("unknown"), &json!([])));
+    assert_eq!(
+        (&unknown["demand"][0]["verdict"], &unknown["changes"]),
+        (&json!("unknown"), &json!([]))
+    );
     assert!(unknown["demand"][0]["reason"].as_str().unwrap().contains("OpSys"));
 
-    let by_size = plan(sample("slots.json"), projected("jobs.json", "ClusterId,JobStatus,RequestMemory"));
+    let by_size =
+        plan(sample("slots.json"), projected("jobs.json", "ClusterId,JobStatus,RequestMemory"));
     assert!(String::from_utf8_lossy(&by_size.stderr).contains("lack Requirements"));
     assert_eq!(gist(by_size)["demand"][0], json!(["3.0", "blocked", "memory"]));
 }
@@ -254,7 +263,10 @@ fn a_file_that_lacks_what_a_plan_needs_is_refused_by_name() {
     ];
     for (output, file, cause) in cases {
         let message = refusal(output);
-        assert!(message.starts_with(&format!("error: {file}")) && message.contains(cause), "{message}");
+        assert!(
+            message.starts_with(&format!("error: {file}")) && message.contains(cause),
+            "{message}"
+        );
     }
 }
 
@@ -262,8 +274,14 @@ fn a_file_that_lacks_what_a_plan_needs_is_refused_by_name() {
 fn a_cut_off_dump_is_refused() {
     for form in FORMS {
         let (slots, jobs) = (sample(&format!("slots.{form}")), sample(&format!("jobs.{form}")));
-        assert!(refusal(plan(&slots[..slots.len() * 5 / 8], &jobs)).starts_with("error: s"), "{form}");
-        assert!(refusal(plan(&slots, &jobs[..jobs.len() * 5 / 9])).starts_with("error: j"), "{form}");
+        assert!(
+            refusal(plan(&slots[..slots.len() * 5 / 8], &jobs)).starts_with("error: s"),
+            "{form}"
+        );
+        assert!(
+            refusal(plan(&slots, &jobs[..jobs.len() * 5 / 9])).starts_with("error: j"),
+            "{form}"
+        );
     }
 }
 
@@ -284,17 +302,22 @@ fn a_snapshot_replays_to_the_same_plan() {
 
 #[test]
 fn an_anonymized_snapshot_gives_the_same_plan_up_to_the_names() {
-    let replay = |saved: &[u8]| whole(slotwright(&["plan", "--format=json", "--snapshot=-"], &[], saved));
+    let replay =
+        |saved: &[u8]| whole(slotwright(&["plan", "--format=json", "--snapshot=-"], &[], saved));
     let hidden = snapshot(&["--anonymize"]);
     let text = String::from_utf8(hidden.stdout).unwrap();
-    assert!(!["alice", ".lab", "\"lab", "127.0.0.1"].iter().any(|name| text.contains(name)), "{text}");
+    assert!(
+        !["alice", ".lab", "\"lab", "127.0.0.1"].iter().any(|name| text.contains(name)),
+        "{text}"
+    );
     assert_eq!(hidden.stderr, b"");
 
     let (plain, hidden) = (replay(&snapshot(&[]).stdout), replay(text.as_bytes()));
-    let restored = [("/changes/0/node", "a.lab"), ("/demand/0/user", "alice@lab")].iter().fold(
-        hidden.to_string(),
-        |plan, (at, name)| plan.replace(hidden.pointer(at).unwrap().as_str().unwrap(), name),
-    );
+    let restored = [("/changes/0/node", "a.lab"), ("/demand/0/user", "alice@lab")]
+        .iter()
+        .fold(hidden.to_string(), |plan, (at, name)| {
+            plan.replace(hidden.pointer(at).unwrap().as_str().unwrap(), name)
+        });
     assert_eq!(restored, plain.to_string());
 }
 

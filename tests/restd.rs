@@ -95,7 +95,9 @@ fn answer(stream: impl Read + Write, handle: &mut impl FnMut(&Request) -> Reply)
         query: url.query_pairs().into_owned().collect(),
         authorization: authorization.map(str::to_owned),
     };
-    let Some((status, body)) = handle(&request) else { return stream.read(&mut [0]).ok().map(drop) };
+    let Some((status, body)) = handle(&request) else {
+        return stream.read(&mut [0]).ok().map(drop);
+    };
     let headers = format!("Content-Length: {}\r\nConnection: close", body.len());
     write!(stream.get_mut(), "HTTP/1.1 {status} \r\n{headers}\r\n\r\n{body}").ok()?;
     stream.get_mut().flush().ok()
@@ -131,7 +133,9 @@ fn plan_with(url: &str, timeout: &str, flags: &[&str]) -> Output {
     std::fs::write(folder.path().join("policy.toml"), policy).unwrap();
     std::fs::write(folder.path().join("token"), "# ours\r\nopen-sesame\r\n").unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_slotwright"));
-    command.args(["plan", "-vv", "--format=json", "--policy=policy.toml", "--restd", url]).args(flags);
+    command
+        .args(["plan", "-vv", "--format=json", "--policy=policy.toml", "--restd", url])
+        .args(flags);
     command.current_dir(folder.path()).env("PATH", folder.path()).output().unwrap()
 }
 
@@ -155,7 +159,8 @@ fn failure(output: Output, status: i32) -> String {
 #[track_caller]
 fn assert_is_the_samples_plan(output: Output) {
     let plan = success(output);
-    let verdicts: Vec<_> = plan["demand"].as_array().unwrap().iter().map(|it| &it["verdict"]).collect();
+    let verdicts: Vec<_> =
+        plan["demand"].as_array().unwrap().iter().map(|it| &it["verdict"]).collect();
     assert_eq!(verdicts, ["blocked", "too_large", "unmatched"]);
     assert_eq!(plan["changes"][0]["node"], "a.lab");
     assert_eq!(plan["changes"][0]["to"], json!({"slim": 1, "fat": 1}));
@@ -173,7 +178,8 @@ fn the_recorded_replies_give_the_samples_plan_from_projections_alone() {
         sample(request)
     });
     assert_is_the_samples_plan(plan(&url, &[]));
-    let light = |list: &Option<String>| list.as_ref().is_some_and(|list| !list.contains("Environment"));
+    let light =
+        |list: &Option<String>| list.as_ref().is_some_and(|list| !list.contains("Environment"));
     assert!(asked.lock().unwrap().iter().all(light));
 }
 
@@ -229,7 +235,9 @@ fn a_service_that_hangs_is_given_up_on() {
 
 #[test]
 fn a_schedd_whose_jobs_cannot_be_had_is_unheard() {
-    for (status, body) in [(400, "{}"), (200, ""), (200, "<html>"), (200, r#"[{"classad": {"a": 1}"#)] {
+    for (status, body) in
+        [(400, "{}"), (200, ""), (200, "<html>"), (200, r#"[{"classad": {"a": 1}"#)]
+    {
         let url = serve(move |request| match is_for_jobs(request) {
             true => Some((status, body.to_owned())),
             false => sample(request),
@@ -275,7 +283,9 @@ fn self_signed(folder: &Path) -> Option<rustls::ServerConfig> {
     Command::new("openssl").args(args.split_whitespace()).current_dir(folder).output().ok()?;
     let certificate = CertificateDer::from_pem_file(folder.join("cert.pem")).ok()?;
     let key = PrivateKeyDer::from_pem_file(folder.join("key.pem")).unwrap();
-    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider);
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     Some(config.with_single_cert(vec![certificate], key).unwrap())
 }
 

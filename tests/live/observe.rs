@@ -65,7 +65,8 @@ fn two_schedds_give_the_plan_of_their_whole_dumps_and_one_that_is_down_is_named(
     assert_eq!(seen, json!([parallel, parallel, serial[0], serial[1], [6000, 5, 5, "blocked"]]));
 
     fs::write(pool.path("slots"), pool.tool("condor_status", &["-long"])).unwrap();
-    fs::write(pool.path("jobs"), pool.tool("condor_q", &["-global", "-allusers", "-json"])).unwrap();
+    fs::write(pool.path("jobs"), pool.tool("condor_q", &["-global", "-allusers", "-json"]))
+        .unwrap();
     assert_eq!(gist(&plan(&pool, &["--slots", "slots", "--jobs", "jobs"])), gist(&live));
     stdout(&mut pool.slotwright(&["snapshot", "-o", "saved"]));
     assert_eq!(gist(&plan(&pool, &["--snapshot", "saved"])), gist(&live));
@@ -104,14 +105,20 @@ fn a_full_cap_stops_a_change(central: &str, line: &str, cap: &str) {
     assert_eq!(gist(&plan(&pool, &["--snapshot", "saved"])), gist(&held_back));
 
     small.finish();
-    wait_for("a change once there is room", json!(1), || plan(&pool, &[])["demand"][0]["planned"].take());
+    wait_for("a change once there is room", json!(1), || {
+        plan(&pool, &[])["demand"][0]["planned"].take()
+    });
 }
 
 #[test]
 #[ignore = "needs HTCondor: run scripts/live"]
 fn no_room_is_made_for_a_job_that_a_concurrency_limit_would_stop() {
     let line = "concurrency_limits = DB.main:2";
-    a_full_cap_stops_a_change("CONCURRENCY_LIMIT_DEFAULT_db = 3", line, "concurrency limit db.main");
+    a_full_cap_stops_a_change(
+        "CONCURRENCY_LIMIT_DEFAULT_db = 3",
+        line,
+        "concurrency limit db.main",
+    );
 }
 
 #[test]
@@ -136,5 +143,8 @@ fn a_limit_that_refused_a_job_is_known_without_the_negotiator() {
         !pool.try_tool("condor_userprio", &["-negotiator", "-long"]).status.success()
     });
     let accounting = json_of(&pool, &["snapshot"])["accounting"].take();
-    assert_eq!((&accounting["limits"], &accounting["priorities"]), (&json!({"matlab": 0.0}), &json!({})));
+    assert_eq!(
+        (&accounting["limits"], &accounting["priorities"]),
+        (&json!({"matlab": 0.0}), &json!({}))
+    );
 }

@@ -4,10 +4,12 @@
 //! that were idle before some instant can only leave, so once their times are known it is enough
 //! to ask how many of each group remain.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 
-use crate::classad::Ad;
-use crate::condor::read::{Fields, JobId, jobs_in};
+use crate::classad::{Ad, Expr, Name, Value};
+use crate::condor::read::{ARRIVALS, Fields, JobId, jobs_in};
 use crate::units::Time;
 
 pub const SINCE: &str = "EnteredCurrentStatus";
@@ -28,11 +30,13 @@ struct Cohort {
     last: JobId,
 }
 
+/// One schedd's jobs.
+#[derive(Default)]
 pub struct Ages {
-    /// Only jobs that became idle before this are remembered.
-    pub before: Time,
-    /// Oldest first.
+    /// Oldest first, and never empty.
     groups: FxHashMap<Ad, Vec<Cohort>>,
+    /// Ads whose expressions read the time, so that no two times can share one.
+    apart: Vec<Ad>,
 }
 
 /// The ad without what the schedd adds, and without the time.
@@ -44,47 +48,64 @@ fn group_of(ad: &Ad) -> Ad {
 impl Ages {
     /// `timed` is a whole queue, grouped with its times. `None` if remembering would save little.
     pub fn of(timed: &[Ad]) -> Option<Self> {
-        if timed.len() <= FEW_ADS {
-            return None;
-        }
-        let newest = timed.iter().filter_map(|ad| ad.time(SINCE)).max()?;
-        // One clock set wrong must not put the jobs that are still to come among the old.
-        let before = Time(newest.min(Time::now()).0 - SETTLING_S);
-        let mut groups = FxHashMap::<Ad, Vec<Cohort>>::default();
-        for ad in timed {
-            let (since, (first, last)) = (ad.time(SINCE)?, JobId::range(ad)?);
-            if since < before {
-                let cohort = Cohort { since, count: jobs_in(ad), first, last };
-                groups.entry(group_of(ad)).or_default().push(cohort);
-            }
-        }
-        groups.values_mut().for_each(|cohorts| cohorts.sort_unstable_by_key(|c| c.since));
-        let cohorts: usize = groups.values().map(Vec::len).sum();
-        (cohorts > 2 * groups.len()).then_some(Self { before, groups })
+        let ages = (timed.len() > FEW_ADS).then(|| Self::default().with(timed))??;
+        (timed.len() > 2 * (ages.groups.len() + ages.apart.len())).then_some(ages)
     }
 
-    /// Gives their times to `counted`, the jobs from before [`Ages::before`] grouped without them.
-    /// `None` if a group has grown, as after a `condor_qedit`.
-    pub fn date(&self, counted: Vec<Ad>) -> Option<Vec<Ad>> {
-        let mut timed = Vec::new();
-        for ad in counted {
-            // The schedd gives the time anyway where an expression refers to it.
+    /// The jobs that became idle before this are all known.
+    pub fn settled(&self) -> Time {
+        let newest = self.groups.values().filter_map(|cohorts| Some(cohorts.last()?.since)).max();
+        // One clock set wrong must not put the jobs that are still to come among the old.
+        Time(newest.unwrap_or_default().min(Time::now()).0 - SETTLING_S)
+    }
+
+    /// The queue as it is now. `old` is the jobs from before `settled`, grouped without their
+    /// times, and `new` the others, with them. `None` if a group has grown, as by `condor_qedit`.
+    pub fn update(&self, settled: Time, old: Vec<Ad>, mut new: Vec<Ad>) -> Option<Self> {
+        let mut ages = Self::default();
+        for ad in old {
+            // The schedd gives the time anyway where an expression reads it.
             if ad.get(SINCE).is_some() {
-                timed.push(ad);
+                new.push(ad);
                 continue;
             }
-            let (first, last) = JobId::range(&ad)?;
-            let cohorts = remaining(self.groups.get(&group_of(&ad))?, jobs_in(&ad), first, last)?;
-            let group = std::sync::Arc::new(ad);
-            timed.extend(cohorts.into_iter().map(|cohort| {
-                let mut ad = Ad::over(group.clone());
-                ad.set(SINCE, cohort.since.0);
-                ad.set("JobCount", i64::from(cohort.count));
-                ad.set("JobIds", format!("{} {}", cohort.first, cohort.last).as_str());
-                ad
-            }));
+            let (group, (first, last)) = (group_of(&ad), JobId::range(&ad)?);
+            let known = self.groups.get(&group)?;
+            let known = &known[..known.partition_point(|cohort| cohort.since < settled)];
+            ages.groups.insert(group, remaining(known, jobs_in(&ad), first, last)?);
         }
-        Some(timed)
+        ages.with(&new)
+    }
+
+    fn with(mut self, timed: &[Ad]) -> Option<Self> {
+        let since = Name::new(SINCE);
+        let reads_time =
+            |(_, expr): (Name, &Expr)| expr.references().iter().any(|it| it.1 == since);
+        for ad in timed {
+            let (first, last) = JobId::range(ad)?;
+            let cohort = Cohort { since: ad.time(SINCE)?, count: jobs_in(ad), first, last };
+            match self.groups.entry(group_of(ad)) {
+                Entry::Vacant(new) if new.key().iter().any(reads_time) => {
+                    self.apart.push(ad.clone())
+                }
+                entry => entry.or_default().push(cohort),
+            }
+        }
+        self.groups.retain(|_, cohorts| !cohorts.is_empty());
+        self.groups.values_mut().for_each(|cohorts| cohorts.sort_by_key(|cohort| cohort.since));
+        Some(self)
+    }
+
+    /// One ad for each group, with the id of its oldest job and the times of all.
+    pub fn ads(&self) -> Vec<Ad> {
+        let ad = |(group, cohorts): (&Ad, &Vec<Cohort>)| {
+            let mut ad = group.clone();
+            let pairs = cohorts.iter().flat_map(|cohort| [cohort.since.0, cohort.count.into()]);
+            ad.set(ARRIVALS, pairs.map(Value::Int).collect::<Value>());
+            ad.set("JobIds", cohorts[0].first.to_string().as_str());
+            ad
+        };
+        self.groups.iter().map(ad).chain(self.apart.iter().cloned()).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Asks the daemons through `condor_status` and `condor_q`.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::future::try_join;
 
@@ -9,7 +9,7 @@ use super::ages::{Ages, SINCE};
 use super::negotiator::Negotiator;
 use super::{Ads, Daemons, aside, bounded, joined, parse};
 use crate::classad::Ad;
-use crate::condor::read::{self, Accounting, Fields, Names, REFUSAL_LIFE_S, limits_in};
+use crate::condor::read::{self, ARRIVALS, Accounting, Fields, Names, REFUSAL_LIFE_S, limits_in};
 use crate::condor::tools::Tools;
 use crate::pool::PoolError;
 use crate::units::Time;
@@ -21,7 +21,7 @@ pub struct Queries {
     tools: Tools,
     negotiator: Negotiator,
     /// For each schedd, with the attributes that its jobs were grouped by.
-    ages: Mutex<HashMap<String, (String, Ages)>>,
+    ages: Mutex<HashMap<String, (String, Arc<Ages>)>>,
 }
 
 impl Queries {
@@ -42,37 +42,42 @@ impl Queries {
         }
         let query = ["-group-by", "-constraint", constraint, "-attributes", attributes];
         let args = [&["-name", schedd, "-allusers", "-json"], &query[..]].concat();
-        parse(self.tools.ask("condor_q", &args).await?, "condor_q").await
+        let mut ads = parse(self.tools.ask("condor_q", &args).await?, "condor_q").await?;
+        // Only we may say that an ad stands for more jobs than the schedd counted.
+        ads.iter_mut().for_each(|ad| ad.remove(ARRIVALS));
+        Ok(ads)
     }
 
-    /// The jobs grouped by `attributes` and by when they became idle.
+    /// The jobs grouped by `attributes`, with the times at which they became idle.
     async fn timed(&self, schedd: &str, attributes: &str) -> Ads {
-        let ages = || self.ages.lock().unwrap_or_else(PoisonError::into_inner);
-        let (wanted, with_time) = (read::wanted(), format!("{attributes},{SINCE}"));
-        let known = ages().remove(schedd).filter(|(grouped_by, _)| grouped_by == attributes);
-        let mut timed = None;
-        if let Some((grouped_by, known)) = known {
-            let old = format!("{wanted} && ({SINCE} ?: 0) < {}", known.before.0);
-            let new = format!("{wanted} && {SINCE} >= {}", known.before.0);
-            let both =
-                (self.grouped(schedd, &old, attributes), self.grouped(schedd, &new, &with_time));
-            let (old, new) = match try_join(both.0, both.1).await {
-                Ok(both) => both,
-                Err(error) => {
-                    // A schedd that is struggling should not be sent the dearer query next.
-                    ages().insert(schedd.to_owned(), (grouped_by, known));
-                    return Err(error);
-                }
-            };
-            timed = aside(move || Some([known.date(old)?, new].concat())).await?;
+        let wanted = read::wanted();
+        if attributes.split(',').any(|name| name.eq_ignore_ascii_case(SINCE)) {
+            return self.grouped(schedd, &wanted, attributes).await;
         }
-        let timed = match timed {
-            Some(timed) => timed,
-            None => self.grouped(schedd, &wanted, &with_time).await?,
+        let memory = || self.ages.lock().unwrap_or_else(PoisonError::into_inner);
+        let with_time = format!("{attributes},{SINCE}");
+        let known = memory().get(schedd).filter(|(by, _)| by == attributes).cloned();
+        let mut ages = None;
+        if let Some((_, known)) = known {
+            let settled = known.settled();
+            let old = format!("{wanted} && ({SINCE} ?: 0) < {}", settled.0);
+            let new = format!("{wanted} && {SINCE} >= {}", settled.0);
+            let old = self.grouped(schedd, &old, attributes);
+            let (old, new) = try_join(old, self.grouped(schedd, &new, &with_time)).await?;
+            ages = aside(move || known.update(settled, old, new)).await?;
+        }
+        let mut timed = Vec::new();
+        if ages.is_none() {
+            let all = self.grouped(schedd, &wanted, &with_time).await?;
+            (ages, timed) = aside(move || (Ages::of(&all), all)).await?;
+        }
+        let Some(ages) = ages else {
+            memory().remove(schedd);
+            return Ok(timed);
         };
-        let (learnt, timed) = aside(move || (Ages::of(&timed), timed)).await?;
-        ages().extend(learnt.map(|learnt| (schedd.to_owned(), (attributes.to_owned(), learnt))));
-        Ok(timed)
+        let ads = ages.ads();
+        memory().insert(schedd.to_owned(), (attributes.to_owned(), Arc::new(ages)));
+        Ok(ads)
     }
 
     /// The reasons for which the negotiator has lately refused jobs.

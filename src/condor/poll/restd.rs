@@ -142,7 +142,9 @@ impl Restd {
         let said = own.and_then(|ad| ad.amount("TotalIdleJobs")).unwrap_or(0);
         let idle = jobs.iter().filter(|ad| ad.integer("JobStatus") == Some(IDLE)).count();
         if (idle as u64) < said {
-            return Err(PoolError(format!("the job list is cut short: {idle} of {said} idle jobs")));
+            return Err(PoolError(format!(
+                "the job list is cut short: {idle} of {said} idle jobs"
+            )));
         }
         Ok(())
     }

@@ -125,25 +125,27 @@ fn group(first: i64, last: i64, count: i64) -> Ad {
     without(job(0, &ids), &["ClusterId", "ProcId", SINCE])
 }
 
-/// The ages of the jobs 1 to 2,000, of which job n became idle at second n.
+/// The job `n.0`, which became idle at second `n`.
+fn timed(n: i64) -> Ad {
+    let mut ad = group(n, n, 1);
+    ad.set(SINCE, n);
+    ad
+}
+
 fn ages() -> Ages {
-    let timed = |n| {
-        let mut ad = group(n, n, 1);
-        ad.set(SINCE, n);
-        ad
-    };
     Ages::of(&(1..=2000).map(timed).collect::<Vec<_>>()).unwrap()
 }
 
 fn dated(group: Ad) -> Option<(String, Vec<i64>)> {
-    let class = read::snapshot(dump([], ages().date(vec![group])?)).unwrap().classes.remove(0);
+    let ads = ages().update(ages().settled(), vec![group], vec![])?.ads();
+    let class = read::snapshot(dump([], ads)).unwrap().classes.remove(0);
     assert!(class.arrivals.iter().all(|(_, count)| *count == 1));
     Some((class.example.clone(), class.arrivals.iter().map(|(time, _)| time.0).collect()))
 }
 
 #[test]
 fn remembered_ages_are_exact_when_jobs_leave_from_either_end() {
-    assert_eq!(ages().before, Time(1940));
+    assert_eq!(ages().settled(), Time(1940));
     assert_eq!(dated(group(1, 1939, 1939)), Some(("1.0".into(), (1..=1939).collect())));
     assert_eq!(dated(group(700, 900, 201)), Some(("700.0".into(), (700..=900).collect())));
 }
@@ -159,4 +161,18 @@ fn ages_are_asked_for_again_when_a_group_grows_or_is_new() {
     let mut edited = group(1, 10, 10);
     edited.set("RequestMemory", 9_i64);
     assert_eq!(dated(edited), None);
+}
+
+#[test]
+fn remembered_and_new_jobs_give_the_snapshot_of_the_whole_queue() {
+    let mut patient = timed(5);
+    patient.set("Requirements", Expr::parse("time() - EnteredCurrentStatus > 60").unwrap());
+    let new: Vec<_> = (1940..=2100).map(timed).collect();
+    let old = vec![group(100, 1939, 1840), patient.clone()];
+    let updated = ages().update(Time(1940), old, new).unwrap();
+    assert_eq!((updated.ads().len(), updated.settled()), (2, Time(2040)));
+    let read = |jobs: Vec<Ad>| {
+        essence(read::snapshot(Dump { now: Some(Time(3000)), ..dump([], jobs) }).unwrap())
+    };
+    assert_eq!(read(updated.ads()), read((100..=2100).map(timed).chain([patient]).collect()));
 }

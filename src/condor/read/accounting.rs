@@ -40,11 +40,11 @@ impl Accounting {
     /// From one ad for each user and group, as the accountant reports them.
     pub fn of_records(records: &[Ad]) -> Self {
         let mut all = Self::default();
+        let groups: Vec<_> = records.iter().filter(|ad| ad.flag("IsAccountingGroup")).collect();
         for ad in records {
             let Some(name) = ad.text("Name") else { continue };
             let number = |name| ad.value(name).as_f64().filter(|number| number.is_finite());
-            let used = number("HierWeightedResourcesUsed").or(number("WeightedResourcesUsed"));
-            let room = |most: f64| (most - used.unwrap_or(0.0)).max(0.0);
+            let room = |most: f64| (most - used_under(&name, ad, &groups)).max(0.0);
             if !ad.flag("IsAccountingGroup") {
                 let user = UserName::from(&*name);
                 let ceiling = number("Ceiling").filter(|ceiling| *ceiling > 0.0);
@@ -122,6 +122,15 @@ impl Accounting {
         }
         caps
     }
+}
+
+/// The cores that a user has, or a group with its subgroups. The collector's ads lack the sum.
+fn used_under(name: &str, ad: &Ad, groups: &[&Ad]) -> f64 {
+    let own = |ad: &Ad| ad.value("WeightedResourcesUsed").as_f64().unwrap_or(0.0);
+    let prefix = format!("{name}.");
+    let below = groups.iter().filter(|it| it.text("Name").is_some_and(|n| n.starts_with(&prefix)));
+    let summed = || own(ad) + below.map(|group| own(group)).sum::<f64>();
+    ad.value("HierWeightedResourcesUsed").as_f64().unwrap_or_else(summed)
 }
 
 /// The names and amounts in a list such as `matlab, db.main:2`.

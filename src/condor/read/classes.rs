@@ -67,7 +67,7 @@ pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> 
             Some(members) => members,
             None => by_text.entry(text.clone()).or_default(),
         };
-        members.join((job.since, job.id), job.limit, &[(job.since, job.count)]);
+        members.join((job.arrivals[0].0, job.id), job.limit, &job.arrivals);
     }
     let mut groups: Vec<_> = by_text.into_iter().collect();
     groups.sort_by_key(|(_, members)| members.oldest);
@@ -81,7 +81,7 @@ pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> 
     let mut classes: Vec<_> = by_key.into_values().collect();
     classes.sort_by_key(|(draft, members)| (members.oldest, draft.class.key));
     let finish = |(mut draft, mut members): (Draft, Members)| {
-        members.arrivals.sort_unstable();
+        members.arrivals.sort();
         let mut merged = Members::default();
         merged.join(members.oldest, members.limit, &members.arrivals);
         draft.class.example = members.oldest.1.to_string();

@@ -6,6 +6,7 @@ use super::classes::LABELS;
 use super::closure::{Closures, Names};
 use super::fields::{RUN_LIMITS, is_private};
 use super::profiles::all_gpus;
+use super::queue::ARRIVALS;
 use super::request::REQUESTS;
 use super::startd::OPT_OUT;
 use crate::classad::{Ad, Expr, Name, Side};
@@ -62,7 +63,7 @@ impl Needs {
 
         let fixed = [gate::ATTRIBUTES, &REQUESTS, &RUN_LIMITS].concat();
         let fixed = names(IN_SLOTS.split_whitespace().chain(fixed));
-        let each = names(IN_EACH_JOB.split_whitespace());
+        let each = names(IN_EACH_JOB.split_whitespace().chain([ARRIVALS]));
         Self {
             slots: askable(fixed.into_iter().chain(slot_roots).chain(in_slots.own)),
             whole_slots: in_slots.computes_names,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::fields::Fields;
-use crate::classad::Ad;
+use crate::classad::{Ad, Value};
 use crate::units::Time;
 
 pub const IDLE: i64 = 1;
@@ -17,6 +17,9 @@ const OVER_MEMORY: i64 = 34;
 const SLOTLESS_UNIVERSES: [i64; 3] = [7, 9, 12];
 /// MPI and parallel jobs need all their slots at once.
 const PARALLEL_UNIVERSES: [i64; 2] = [8, 11];
+
+/// In an ad that stands for jobs of many ages: each time and its count, in one list, oldest first.
+pub const ARRIVALS: &str = "SlotwrightArrivals";
 
 /// How long a job has waited if its ad does not say: longer than any sensible `min_wait`.
 const UNKNOWN_WAIT_S: i64 = 86_400;
@@ -45,7 +48,7 @@ impl JobId {
             let (cluster, proc) = text.split_once('.')?;
             Some(Self(cluster.parse().ok()?, proc.parse().ok()?))
         };
-        if let Some(ids) = ad.text("JobIds") {
+        if let Some(ids) = ad.text("JobIds").filter(|_| is_group(ad)) {
             return Some((parse(ids.split(' ').next()?)?, parse(ids.rsplit(' ').next()?)?));
         }
         let id = match ad.integer("ClusterId") {
@@ -56,10 +59,28 @@ impl JobId {
     }
 }
 
-/// How many jobs an ad stands for. A single job's own `JobCount` is its user's, and means nothing.
+/// What a single job's ad says of a group was put there by its user, and means nothing.
+fn is_group(ad: &Ad) -> bool {
+    ad.get("ProcId").is_none() || ad.get("ClusterId").is_none()
+}
+
+/// How many jobs an ad from a schedd stands for.
 pub fn jobs_in(ad: &Ad) -> u32 {
-    let grouped = || ad.get("JobIds").is_some() || ad.get("ProcId").is_none();
-    ad.count("JobCount").filter(|_| grouped()).unwrap_or(1)
+    ad.count("JobCount").filter(|_| is_group(ad)).unwrap_or(1)
+}
+
+/// When the jobs that an ad stands for became idle.
+fn arrivals(ad: &Ad, now: Time) -> Vec<(Time, u32)> {
+    if let Value::List(list) = ad.value(ARRIVALS)
+        && is_group(ad)
+    {
+        let pair = |pair: &[Value]| {
+            Some((Time(pair[0].as_i64()?), pair.get(1)?.as_i64()?.try_into().ok()?))
+        };
+        return list.chunks(2).filter_map(pair).collect();
+    }
+    let since = ad.time("EnteredCurrentStatus").or_else(|| ad.time("QDate"));
+    vec![(since.unwrap_or(Time(now.0.saturating_sub(UNKNOWN_WAIT_S))), jobs_in(ad))]
 }
 
 pub fn is_parallel(ad: &Ad) -> bool {
@@ -70,9 +91,8 @@ pub fn is_parallel(ad: &Ad) -> bool {
 pub struct Idle<'a> {
     pub ad: &'a Ad,
     pub id: JobId,
-    pub since: Time,
-    /// The slots that it needs.
-    pub count: u32,
+    /// The slots needed since each time, oldest first. Never empty.
+    pub arrivals: Vec<(Time, u32)>,
     pub limit: Option<Duration>,
     /// For a parallel job, what tells it from every other: its schedd and cluster.
     pub gang: Option<String>,
@@ -100,20 +120,21 @@ pub fn read(jobs: &[Ad], now: Time) -> Result<Queue<'_>, String> {
         if global.clone().is_some_and(|global| !seen.insert((global, id.0, id.1))) {
             continue;
         }
-        let mut count = jobs_in(ad);
+        let mut arrivals = arrivals(ad, now);
+        arrivals.retain(|(_, count)| *count > 0);
         if over_memory {
-            queue.held_over_memory = queue.held_over_memory.saturating_add(count);
+            let counts = arrivals.iter().map(|(_, count)| *count);
+            queue.held_over_memory = counts.fold(queue.held_over_memory, u32::saturating_add);
             continue;
         }
         let gang = is_parallel(ad).then(|| {
-            count = count.saturating_mul(ad.count("MinHosts").unwrap_or(1).max(1));
+            let hosts = ad.count("MinHosts").unwrap_or(1).max(1);
+            arrivals.iter_mut().for_each(|(_, count)| *count = count.saturating_mul(hosts));
             let schedd = global.as_deref().and_then(|global| global.split('#').next());
             format!("{}#{}", schedd.unwrap_or_default(), id.0)
         });
-        let since = ad.time("EnteredCurrentStatus").or_else(|| ad.time("QDate"));
-        let since = since.unwrap_or(Time(now.0.saturating_sub(UNKNOWN_WAIT_S)));
-        if count > 0 {
-            queue.idle.push(Idle { ad, id, since, count, limit: ad.run_limit(), gang });
+        if !arrivals.is_empty() {
+            queue.idle.push(Idle { ad, id, arrivals, limit: ad.run_limit(), gang });
         }
     }
     Ok(queue)

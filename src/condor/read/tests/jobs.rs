@@ -134,7 +134,8 @@ fn a_key_is_the_same_whatever_else_is_in_the_queue() {
 fn a_grouped_ad_stands_for_its_jobs_but_a_users_own_count_does_not() {
     let grouped = job(0, r#"JobCount = 40; JobIds = "12.3 ... 19.0""#);
     assert_eq!(counts(&classes([without(grouped, &["ClusterId", "ProcId"])])), [("12.3", 40)]);
-    assert_eq!(counts(&classes([job(1, "JobCount = 40")])), [("1.0", 1)]);
+    let forged = r#"JobCount = 40; JobIds = "7.7"; SlotwrightArrivals = {1, 40}"#;
+    assert_eq!(counts(&classes([job(1, forged)])), [("1.0", 1)]);
 }
 
 #[test]
@@ -182,4 +183,15 @@ fn a_limit_that_lately_refused_a_job_is_full() {
     };
     assert_eq!(charges(&read(1060)), [("concurrency limit matlab", 0.0, 1.0)]);
     assert_eq!(charges(&read(5000)), []);
+}
+
+#[test]
+fn a_groups_room_counts_what_its_subgroups_use() {
+    let group = |name: &str, used: u32| {
+        let base = r#"IsAccountingGroup = true; SurplusPolicy = "no"; SubtreeQuota = 10.0"#;
+        ad(base, &format!("Name = \"{name}\"; WeightedResourcesUsed = {used}"))
+    };
+    let records = [group("bio", 1), group("bio.dna", 2), group("biology", 4)];
+    let rooms: Vec<_> = Accounting::of_records(&records).groups.into_values().collect();
+    assert_eq!(rooms, [7.0, 8.0, 6.0].map(Quota::Room));
 }

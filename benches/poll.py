@@ -1,0 +1,185 @@
+#!/usr/bin/env python3
+"""Times a steady-state poll beside `condor_q -json` on a real schedd, and compares their plans.
+
+    cargo build --release
+    scripts/live --exec python3 benches/poll.py target/release/slotwright [IDLE_JOBS]
+
+It fails if the plans differ, or if a poll takes more than a fifth of the dump's time.
+"""
+
+import json
+import os
+import signal
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+CONFIG = """
+RELEASE_DIR = /usr
+LIBEXEC = /usr/libexec/condor
+LOCAL_DIR = {home}
+LOCK = $(LOG)
+RUN = $(LOG)
+COLLECTOR_HOST = 127.0.0.1:{port}
+DAEMON_LIST = MASTER, COLLECTOR, NEGOTIATOR, SCHEDD, STARTD
+NETWORK_HOSTNAME = bench
+NETWORK_INTERFACE = 127.0.0.1
+BIND_ALL_INTERFACES = false
+USE_SHARED_PORT = false
+ENABLE_KERNEL_TUNING = false
+BASE_CGROUP =
+RUNBENCHMARKS = false
+SEC_USE_FAMILY_SESSION = false
+SEC_DEFAULT_AUTHENTICATION_METHODS = FS
+ALLOW_READ = *
+ALLOW_WRITE = $(USERNAME)@*
+ALLOW_DAEMON = $(ALLOW_WRITE)
+ALLOW_NEGOTIATOR = $(ALLOW_WRITE)
+NEGOTIATOR_CYCLE_DELAY = 1
+MAX_JOBS_PER_OWNER = 2000000
+MAX_JOBS_PER_SUBMISSION = 2000000
+Q_QUERY_TIMEOUT = 600
+NUM_CPUS = 16
+MEMORY = 65536
+SLOT_TYPE_1 = cpus=1, mem=2048
+NUM_SLOTS_TYPE_1 = 4
+SLOT_TYPE_2 = cpus=12, mem=8192
+SLOT_TYPE_2_PARTITIONABLE = true
+NUM_SLOTS_TYPE_2 = 1
+"""
+
+POLICY = """
+[control]
+interval = "1s"
+min_wait = "0s"
+timeout = "10m"
+
+[[group]]
+name = "all"
+mode = "partitionable"
+"""
+
+RUNNING, HELD, USERS, ROUNDS = 8, 1000, 5, 3
+MEMORIES = (6000, 7000, 8000, 70000)
+
+
+def run(*args, **options):
+    options.setdefault("stdout", subprocess.PIPE)
+    return subprocess.run(args, check=True, text=True, **options).stdout
+
+
+def wait_for(count, *args):
+    for _ in range(300):
+        listed = subprocess.run(args, capture_output=True, text=True, check=False).stdout
+        if len(listed.split()) >= count:
+            return
+        time.sleep(1)
+    sys.exit(f"gave up waiting for {' '.join(args)}")
+
+
+def submit(count, memory, lines=""):
+    Path("job.sub").write_text(
+        "executable = /bin/sleep\narguments = 9999\ntransfer_executable = false\n"
+        f"request_memory = {memory}\n{lines}\nqueue {count}\n"
+    )
+    run("condor_submit", "-terse", "job.sub")
+
+
+def fill(idle):
+    """The hardest queue to group: no two jobs became idle in the same second."""
+    wait_for(5, "condor_status", "-af", "Name")
+    wait_for(1, "condor_status", "-schedd", "-af", "Name")
+    submit(RUNNING, 1000)
+    wait_for(RUNNING, "condor_q", "-run", "-af", "ProcId")
+    submit(HELD, 6000, "hold = true")
+    since, each = int(time.time()) - idle, idle // (USERS * len(MEMORIES))
+    for user in range(USERS):
+        for memory in MEMORIES:
+            lines = f"accounting_group_user = user{user}\nsince = {since} + $(Process)\n"
+            submit(each, memory, lines + "MY.EnteredCurrentStatus = $INT(since)")
+            since += each
+    # A startd reports its last claims with a delay, and the negotiator its priorities.
+    time.sleep(10)
+
+
+def dump():
+    start = time.monotonic()
+    with open("jobs.json", "w") as file:
+        run("condor_q", "-allusers", "-json", stdout=file)
+    return time.monotonic() - start
+
+
+def polls(binary):
+    """The first poll's log line, those of the next few, and the last plan."""
+    args = [binary, "run", "--dry-run", "-v", "--log-format=json", "--format=json"]
+    args += ["--policy=policy.toml", "--state-dir=state"]
+    with open("plans.json", "w") as plans:
+        controller = subprocess.Popen(args, stdout=plans, stderr=subprocess.PIPE, text=True)
+    polled = []
+    for line in controller.stderr:
+        polled += [event for event in [json.loads(line)] if event["message"] == "polled"]
+        if len(polled) > ROUNDS + 1:
+            break
+    controller.terminate()
+    controller.communicate()
+    last = Path("plans.json").read_text().rsplit("\n{", 1)[-1].lstrip("{")
+    return polled[0], polled[1:], json.loads("{" + last)
+
+
+def gist(plan):
+    """All that does not depend on the second of the poll, nor on priorities, which a dump lacks."""
+    demand = [
+        (job["example"], job["user"], job["jobs"], job["verdict"], plan["now"] - job["waited_s"])
+        for job in plan["demand"]
+    ]
+    changes = [(it["node"], it["action"], it["to"], it["unblocks"]) for it in plan["changes"]]
+    return plan["pool"], sorted(demand), changes
+
+
+def measure(binary, idle):
+    fill(idle)
+    dumps = [dump() for _ in range(ROUNDS)]
+    first, steady, live = polls(binary)
+    Path("slots.json").write_text(run("condor_status", "-json"))
+    files = ["--slots=slots.json", "--jobs=jobs.json", "--policy=policy.toml"]
+    whole = json.loads(run(binary, "plan", "--format=json", *files))
+
+    full, light = statistics.median(dumps), statistics.median(it["seconds"] for it in steady)
+    print(f"queue: {whole['pool']['idle_jobs']} idle, {RUNNING} running, {HELD} held")
+    print(f"condor_q -json     {full:6.2f} s, {os.path.getsize('jobs.json') >> 20} MB")
+    print(f"first poll         {first['seconds']:6.2f} s, {first['job_ads']} distinct times")
+    print(f"steady-state poll  {light:6.2f} s, {light / full:.0%} of the dump")
+    if gist(live) != gist(whole) or not whole["changes"]:
+        sys.exit(f"the plans differ, or are empty:\n{gist(live)}\n{gist(whole)}")
+    print(f"the same plan: {len(whole['demand'])} classes, {len(whole['changes'])} changes")
+    if light > full / 5:
+        sys.exit("the poll takes more than a fifth of the dump's time")
+
+
+def main():
+    binary = os.path.abspath(sys.argv[1])
+    idle = int(sys.argv[2]) if len(sys.argv) > 2 else 100_000
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        os.chdir(home)
+        for folder in ("log", "spool", "execute"):
+            os.mkdir(folder)
+        Path("config").write_text(CONFIG.format(home=home, port=port))
+        Path("policy.toml").write_text(POLICY)
+        os.environ["CONDOR_CONFIG"] = f"{home}/config"
+        master = subprocess.Popen(["condor_master", "-f"])
+        try:
+            measure(binary, idle)
+        finally:
+            # At SIGQUIT a master ends its daemons and their jobs.
+            master.send_signal(signal.SIGQUIT)
+            master.wait()
+
+
+if __name__ == "__main__":
+    main()
