@@ -142,16 +142,16 @@ def gist(plan):
 
 def measure(binary, idle):
     fill(idle)
-    dumps = [dump() for _ in range(ROUNDS)]
+    full = dump()
     first, steady, live = polls(binary)
     Path("slots.json").write_text(run("condor_status", "-json"))
     files = ["--slots=slots.json", "--jobs=jobs.json", "--policy=policy.toml"]
     whole = json.loads(run(binary, "plan", "--format=json", *files))
 
-    full, light = statistics.median(dumps), statistics.median(it["seconds"] for it in steady)
+    light = statistics.median(it["seconds"] for it in steady)
     print(f"queue: {whole['pool']['idle_jobs']} idle, {RUNNING} running, {HELD} held")
     print(f"condor_q -json     {full:6.2f} s, {os.path.getsize('jobs.json') >> 20} MB")
-    print(f"first poll         {first['seconds']:6.2f} s, {first['job_ads']} distinct times")
+    print(f"first poll         {first['seconds']:6.2f} s")
     print(f"steady-state poll  {light:6.2f} s, {light / full:.0%} of the dump")
     if gist(live) != gist(whole) or not whole["changes"]:
         sys.exit(f"the plans differ, or are empty:\n{gist(live)}\n{gist(whole)}")

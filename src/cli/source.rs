@@ -132,6 +132,13 @@ impl SourceArgs {
         if slots.is_empty() {
             return Err(bad_file(slot_file, "it holds no slot ads"));
         }
+        // The tools print nothing for an empty queue, but so does a command that failed.
+        if jobs.is_empty() {
+            tracing::warn!(
+                "{} holds no ads, so the queue is taken to be empty",
+                input::label(job_file)
+            );
+        }
         Ok(Some(Dump { slots, jobs, ..Dump::default() }))
     }
 }

@@ -73,7 +73,7 @@ fn two_schedds_give_the_plan_of_their_whole_dumps_and_one_that_is_down_is_named(
 
     // A schedd that hangs stays in the collector, where one that is shut down withdraws its ad.
     let log = fs::read_to_string(pool.path("west/log/SchedLog")).unwrap();
-    let pid = log.split("** PID = ").nth(1).unwrap().lines().next().unwrap();
+    let pid = log.split("** PID = ").nth(1).unwrap().split_whitespace().next().unwrap();
     let signal = |name| stdout(pool.command("sh").args(["-c", "kill -$0 $1", name, pid]));
     pool.set_policy(&policy("static").replace("[control]", "[control]\ntimeout = \"10s\""));
     signal("STOP");
@@ -136,7 +136,9 @@ fn a_limit_that_refused_a_job_is_known_without_the_negotiator() {
     let jobs = pool.submit(Job::of(100).times(2).with("concurrency_limits = matlab"));
     wait_until("a refusal", || {
         jobs.started() == 1
-            && pool.tool("condor_q", &["-af", "LastRejMatchReason"]).contains("concurrency")
+            && pool
+                .tool("condor_q", &["-idle", "-af", "LastRejMatchReason"])
+                .contains("concurrency")
     });
     pool.tool("condor_off", &["-daemon", "negotiator"]);
     wait_until("the negotiator to go", || {

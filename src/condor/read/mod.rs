@@ -39,6 +39,12 @@ use crate::classad::Ad;
 use crate::pool::{Node, PoolError, Profiles, Snapshot};
 use crate::units::Time;
 
+const SLOT_TIMES: [&str; 3] = ["LastHeardFrom", "MyCurrentTime", "EnteredCurrentState"];
+const JOB_TIMES: [&str; 3] = ["ServerTime", "EnteredCurrentStatus", "QDate"];
+
+/// Three thousand years from now in seconds, and long past in the milliseconds of some exporters.
+const LATEST: Time = Time(100_000_000_000);
+
 /// A pool as its daemons describe it.
 #[derive(Clone, Debug, Default)]
 pub struct Dump {
@@ -78,15 +84,13 @@ impl Dump {
     }
 
     pub fn now(&self) -> Time {
-        let newest = |ads: &[Ad], names: [&str; 3]| {
-            ads.iter().flat_map(|ad| names.map(|name| ad.time(name))).max().flatten()
-        };
-        let in_ads = || {
-            newest(&self.slots, ["LastHeardFrom", "MyCurrentTime", "EnteredCurrentState"])
-                .max(newest(&self.jobs, ["ServerTime", "EnteredCurrentStatus", "QDate"]))
-        };
+        let in_ads = || newest(&self.slots, SLOT_TIMES).max(newest(&self.jobs, JOB_TIMES));
         self.now.or_else(in_ads).unwrap_or_default()
     }
+}
+
+fn newest(ads: &[Ad], names: [&str; 3]) -> Option<Time> {
+    ads.iter().flat_map(|ad| names.map(|name| ad.time(name))).max().flatten()
 }
 
 fn keep_only(ads: &mut Vec<Ad>, wanted: Subject) -> Result<(), String> {
@@ -123,6 +127,11 @@ pub fn node(ads: Vec<Ad>) -> Result<Node, DumpError> {
 pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
     dump.sift()?;
     let now = dump.now();
+    if now > LATEST && !dump.live {
+        let cause = format!("an ad has the time {}, which is not in seconds since 1970", now.0);
+        let in_slots = newest(&dump.slots, SLOT_TIMES) == Some(now);
+        return Err(if in_slots { DumpError::Slots(cause) } else { DumpError::Jobs(cause) });
+    }
     dump.accounting.learn_refusals(&dump.jobs, now);
     let queue = queue::read(&dump.jobs, now).map_err(DumpError::Jobs)?;
     let mut startds = startds(dump.slots, dump.live)?;
@@ -165,18 +174,18 @@ fn startds(slots: Vec<Ad>, live: bool) -> Result<Vec<Startd>, DumpError> {
                 None => drop(by_node.insert(address.node().to_owned(), vec![(address, ad)])),
             },
             None if live => {}
-            None => return Err(DumpError::Slots(cut_off("a slot ad has no Name or Machine"))),
+            None => return Err(DumpError::Slots(unusable("a slot ad has no Name or Machine"))),
         }
     }
     let read = |(name, ads): (String, _)| match startd::assemble(&name, ads) {
-        Startd { fault: Some(fault), .. } if !live => Err(DumpError::Slots(cut_off(&fault))),
+        Startd { fault: Some(fault), .. } if !live => Err(DumpError::Slots(unusable(&fault))),
         startd => Ok(startd),
     };
     by_node.into_iter().map(read).collect()
 }
 
-fn cut_off(fault: &str) -> String {
-    format!("{fault}: the dump is cut off, or its -attributes left that out")
+fn unusable(fault: &str) -> String {
+    format!("{fault}: it is missing, as from a cut-off or projected dump, or of the wrong type")
 }
 
 /// What one side reads in the other may read back in turn, so both are sorted until nothing is new.

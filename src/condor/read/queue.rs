@@ -148,6 +148,6 @@ fn no_status(ad: &Ad, id: JobId) -> String {
     } else if id == JobId::default() {
         "an ad has no usable JobStatus, so idle jobs cannot be told from others".to_owned()
     } else {
-        format!("job {id} has no usable JobStatus: the dump is cut off, or it was left out")
+        format!("job {id} has no usable JobStatus: it is missing or is not a number")
     }
 }

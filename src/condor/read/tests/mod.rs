@@ -102,3 +102,9 @@ fn jobs_given_as_slots_are_refused_and_so_is_the_reverse() {
         assert!(matches!(error, DumpError::Jobs(text) if text.ends_with("found slot ads")));
     }
 }
+
+#[test]
+fn times_in_milliseconds_are_refused() {
+    let error = snapshot(dump([slot("a", "")], [job(1, "QDate = 1798199495000")])).unwrap_err();
+    assert!(matches!(error, DumpError::Jobs(text) if text.contains("not in seconds")));
+}
