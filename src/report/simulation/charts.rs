@@ -147,14 +147,18 @@ pub fn layouts(comparison: &Comparison, runs: &[&Run]) -> Markup {
         let amount: u64 = slots.map(|(size, count)| (*size * *count).amounts()[resource]).sum();
         amount as f64 * 100.0 / whole.amounts()[resource] as f64
     };
+    // The smallest size has most of the pool, and would flatten the others.
+    let least = usize::from(labels.len() > 1);
+    let samples = runs.iter().flat_map(|run| &run.samples);
+    let highest = range(samples.map(|sample| from_band(sample, least))).1.max(1.0);
     html! {
-        (legend(labels.iter().enumerate().map(|(band, label)| (format!("band{band}"), label.clone()))))
+        (legend(labels.iter().enumerate().skip(least).map(|(band, label)| (format!("band{band}"), label.clone()))))
         @for run in runs {
             @let (x, times) = timeline(&run.samples);
             @let what = format!("{}: share of the pool's {name} in slots of each size", title(run));
-            @let plot = Plot { x, y: Axis::linear(&what, 0.0, 100.0, "%"), height: 220.0 };
+            @let plot = Plot { x, y: Axis::linear(&what, 0.0, highest, "%"), height: 200.0 };
             (plot.draw(html! {
-                @for band in 0..labels.len() {
+                @for band in least..labels.len() {
                     @let tops = times.iter().zip(&run.samples).map(|(at, it)| (*at, from_band(it, band)));
                     @let floor = [times.last(), times.first()].into_iter().flatten().map(|at| (*at, 0.0));
                     polygon class={ "band" (band) } points=(plot.points(tops.chain(floor))) {}

@@ -49,7 +49,7 @@ pub fn page(comparison: &Comparison, trace: &str) -> String {
                 }
                 section {
                     h2 { "Layouts over time" }
-                    p { "How the pool is cut into slots. A partitionable node's slots are its jobs'." }
+                    p { "The room given to each size of slot above the smallest." }
                     (charts::layouts(comparison, &featured))
                     (charts::over_time(&featured, "Nodes draining, closed or holding room", |it| {
                         it.making_room.into()

@@ -1,9 +1,6 @@
 //! The sentences and figures that the table and the page share.
 
-use std::time::Duration;
-
 use crate::sim::{Comparison, LEEWAY, Run, Skip, Strategy};
-use crate::units::roughly;
 
 /// `12,345`.
 pub fn grouped(number: impl ToString) -> String {
@@ -42,7 +39,7 @@ pub fn setting(comparison: &Comparison) -> Vec<String> {
         format!(
             "{} over {}, on {} ({}) with {} cores.",
             counted(trace.jobs, "job"),
-            roughly(Duration::from_secs(trace.span_s)),
+            span(trace.span_s as f64),
             counted(pool.nodes, "node"),
             modes.join(", "),
             grouped(pool.total.cpus.0),

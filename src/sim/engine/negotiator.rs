@@ -26,7 +26,7 @@ impl Engine {
         let priority = |user: &UserId| (self.queue.priority(*user, self.now), *user);
         let mut users: Vec<_> = self.queue.active.iter().map(priority).collect();
         users.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let pie = self.weights.iter().map(|cores| u64::from(*cores)).sum::<u64>() as f64;
+        let mut pie = self.weights.iter().map(|cores| u64::from(*cores)).sum::<u64>() as f64;
         while !users.is_empty() && !self.offers.is_empty() {
             let shares: f64 = users.iter().map(|(priority, _)| priority.recip()).sum();
             let limit = |(priority, user): &(f64, UserId)| {
@@ -39,6 +39,9 @@ impl Engine {
             users.retain(|(_, user)| {
                 let turn = self.take_turn(*user, limits.next().unwrap_or(0.0), &mut pie_left);
                 moved |= turn.matched || !turn.wants_more;
+                if !turn.wants_more {
+                    pie -= f64::from(self.queue.users[*user].using.0);
+                }
                 turn.wants_more
             });
             if !moved {

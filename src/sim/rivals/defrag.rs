@@ -15,13 +15,15 @@ const INTERVAL: Duration = Duration::from_secs(600);
 
 /// Drains an hour and drains at once, for each hundred nodes. It climbs in small steps, so that
 /// whatever another strategy spends in idle cores, some setting spends nearly that.
-const EFFORTS: [(f64, f64); 8] = [
+const EFFORTS: [(f64, f64); 10] = [
     (0.5, 1.0),
-    (1.5, 2.0),
-    (3.0, 3.0),
-    (4.0, 5.0),
-    (6.0, 7.0),
-    (9.0, 10.0),
+    (1.0, 2.0),
+    (1.5, 3.0),
+    (2.0, 4.0),
+    (2.75, 5.0),
+    (3.5, 6.0),
+    (5.0, 8.0),
+    (8.0, 10.0),
     (14.0, 14.0),
     (24.0, 24.0),
 ];
@@ -69,10 +71,9 @@ impl Defrag {
         let room = |fraction| quantile(&large, fraction).unwrap_or(study.large_from());
         let (typical, most) = (room(0.5), room(0.9));
         let cores = Size { cpus: most.cpus, ..Size::ZERO };
-        let memory = Size { cpus: typical.cpus, ..most };
         let hundreds = study.machines.len() as f64 / 100.0;
         let nodes = |count: f64| ((count * hundreds).round() as usize).max(1);
-        for whole in [None, Some(cores), Some(typical), Some(memory), Some(most)] {
+        for whole in [None, Some(cores), Some(typical), Some(most)] {
             // Emptying a node costs so much that greater efforts are never worth trying.
             let efforts = if whole.is_none() { &EFFORTS[..4] } else { &EFFORTS[..] };
             for (rate, concurrent) in efforts {

@@ -54,7 +54,7 @@ impl Fixed {
         let mut counts: Vec<_> = self.slots.iter().map(|(_, count)| count).collect();
         counts.sort_unstable();
         let larger: u32 = counts.iter().rev().skip(1).sum();
-        format!("{larger} {} slots", if self.candidate.reserves { "reserved" } else { "other" })
+        format!("{larger} {} slots", if self.candidate.reserves { "reserved" } else { "larger" })
     }
 }
 
@@ -111,13 +111,14 @@ fn prune(layouts: &mut Vec<Fixed>) {
     });
 }
 
-/// Scales about half of the counts, each by up to a half either way.
+/// Scales about half of the counts, each by up to a half either way. A count may reach zero,
+/// which leaves that type's jobs to a larger one, or never starts them.
 fn vary(parent: &Candidate, packer: &Packer, random: &mut fastrand::Rng) -> Candidate {
     let mut scale = |count: &u32| match random.bool() {
         true => *count,
         false => {
             let scaled = f64::from(*count) * 1.5f64.powf(2.0 * random.f64() - 1.0);
-            ((scaled + 2.0 * random.f64() - 0.5) as u32).max(u32::from(*count > 0))
+            (scaled + 2.0 * random.f64() - 0.5) as u32
         }
     };
     let counts: Vec<_> = parent.counts.iter().map(&mut scale).collect();

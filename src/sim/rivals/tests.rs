@@ -98,7 +98,8 @@ fn the_best_fixed_layouts_form_a_frontier_and_start_what_home_never_does() {
     let runs = compare(&study(Mode::Static, FAT), &strategies, &[], &ProgressBar::hidden()).runs;
     let (home, frontier) = runs.split_first().unwrap();
     assert_eq!(home.unstarted, 10);
-    assert!(frontier.len() >= 2 && frontier.iter().all(|run| run.unstarted == 0));
+    let frontier: Vec<_> = frontier.iter().filter(|run| run.unstarted == 0).collect();
+    assert!(frontier.len() >= 2);
     for pair in frontier.windows(2) {
         assert!(pair[0].core_use > pair[1].core_use);
         assert!(pair[0].wait.large.mean_s > pair[1].wait.large.mean_s);

@@ -11,7 +11,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use crate::policy::{parse_duration, parse_memory};
 use crate::units::Megabytes;
 
-const MISSING: [&str; 10] = ["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "undefined"];
+const MISSING: [&str; 9] = ["", "-", "?", "na", "n/a", "nan", "null", "none", "undefined"];
 
 #[derive(Clone, Copy)]
 pub struct Cell<'a> {
@@ -36,8 +36,9 @@ fn is_grouped(text: &str, mark: char) -> bool {
 }
 
 impl Cell<'_> {
-    pub fn is_missing(&self) -> bool {
-        MISSING.iter().any(|word| self.text.eq_ignore_ascii_case(word))
+    fn is_missing(&self) -> bool {
+        // A spreadsheet's errors all begin with `#`.
+        self.text.starts_with('#') || MISSING.iter().any(|it| self.text.eq_ignore_ascii_case(it))
     }
 
     pub fn refuse(&self, why: &str) -> String {

@@ -34,6 +34,12 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     builder.from_reader(text.as_bytes())
 }
 
+/// A comment, or a fence that was pasted along. A row that begins with `#N/A` is neither.
+fn is_remark(first: &str, filled: usize) -> bool {
+    let comment = |rest: &str| filled == 1 || !rest.starts_with(char::is_uppercase);
+    first.starts_with("```") || first.strip_prefix('#').is_some_and(comment)
+}
+
 impl Column {
     /// The unit, if the heading names this column.
     fn heads(&self, heading: &str) -> Option<&'static str> {
@@ -97,7 +103,7 @@ impl<'a, const N: usize> Sheet<'a, N> {
         let mut row = StringRecord::new();
         while reader.read_record(&mut row).map_err(Fault::whole)? {
             let filled = row.len() - row.iter().rev().take_while(|cell| cell.is_empty()).count();
-            if filled == 0 || row[0].starts_with('#') || self.header.as_ref() == Some(&row) {
+            if filled == 0 || is_remark(&row[0], filled) || self.header.as_ref() == Some(&row) {
                 continue;
             }
             let cell = |index: usize| {

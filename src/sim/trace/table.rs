@@ -42,7 +42,7 @@ const JOB_COLUMNS: [Column; 7] = [
     CPUS,
     MEMORY,
     GPUS,
-    Column { names: &["user", "username", "owner"], units: &[], required: false },
+    Column { names: &["user", "username", "userid", "owner"], units: &[], required: false },
     Column { names: &["limit", "timelimit", "maxruntime"], units: TIME_UNITS, required: false },
 ];
 

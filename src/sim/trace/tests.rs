@@ -22,6 +22,7 @@ fn csv_as_people_type_it_gives_the_clean_files_jobs() {
     for text in [
         CLEAN,
         &CLEAN.replace(',', ";"),
+        &format!("```csv\n{CLEAN}#5,5,1,1,cy\n```\n"),
         &CLEAN.replace(',', "\t"),
         &CLEAN.replace(',', " , ").replace('\n', "\r\n\r\n"),
         &CLEAN.replace('\n', "\r"),
@@ -44,7 +45,8 @@ fn csv_without_a_header_has_the_documented_columns() {
 
 #[test]
 fn a_job_that_lacks_a_field_is_counted() {
-    let trace = jobs(&format!("{CLEAN},5,1,1\n1,-1,1,1\n1,N/A,1,1\n1,5,,1\n1,5,1\n")).unwrap();
+    let trace =
+        jobs(&format!("{CLEAN}#DIV/0!,5,1,1\n1,-1,1,1\n1,N/A,1,1\n1,5,,1\n1,5,1\n")).unwrap();
     assert_eq!(trace.jobs, clean());
     let skipped =
         [(Skip::NoSubmit, 1), (Skip::NoRuntime, 2), (Skip::NoCpus, 1), (Skip::NoMemory, 1)];
@@ -123,6 +125,7 @@ fn nodes_that_cannot_be_are_refused() {
         ("1,4,-8", "line 2: memory"),
         ("999999999,4,8", "limit"),
         ("0,4,8", "no node"),
+        ("#N/A,4,8", "line 2: count"),
     ] {
         assert!(
             sizes(&format!("count,cpus,memory_mb\n{row}")).unwrap_err().contains(cause),
