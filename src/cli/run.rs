@@ -1,80 +1,60 @@
 //! `run`: the controller.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::Path;
+
+use tokio::net::TcpListener;
+use tokio::signal::unix::SignalKind;
+use tokio::sync::{mpsc, watch};
 
 use super::Error;
 use super::common::FormatArg;
+use super::health::resolve;
 use super::plan::{Input, show};
-use crate::apply::Outcome;
-use crate::control::{Controller, daemon, state};
+use super::signals::{Signals, listen};
+use super::source::Source;
+use crate::condor::tools::Tools;
+use crate::control::daemon::{Daemon, Request};
+use crate::control::journal::{Journal, Level};
+use crate::control::state::{self, StateDir, StateError};
+use crate::control::status::Status;
+use crate::control::{Controller, Scribe};
+use crate::policy::{self, Policy};
+use crate::pool::{Act, Command, ControllerId, Node, PoolError, Snapshot};
+use crate::web;
+
+const EXAMPLES: &str = "\
+Examples:
+  slotwright run --dry-run --listen 127.0.0.1:9700
+  slotwright run --policy policy.toml --state-dir /var/lib/slotwright
+  slotwright run --policy policy.toml --once
+
+SIGHUP reloads the policy. SIGTERM and SIGINT stop it cleanly.";
 
 /// Runs the controller
+///
+/// It polls the pool, and makes room on enrolled nodes for the jobs that lack it. Each decision is
+/// logged with its reason. It needs a policy, but a dry run can derive one, and can read saved
+/// files.
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
-    #[command(flatten)]
-    input: Input,
-    /// Plan, but change nothing
+    /// Change nothing, and print the plan whenever it differs from the last
     #[arg(long, env = "SLOTWRIGHT_DRY_RUN", value_parser = switch)]
     dry_run: bool,
-    /// Stop after one cycle
+    /// Print one plan, carry it out, and stop
     #[arg(long)]
     once: bool,
-    /// Where to keep the journal
-    #[arg(long, value_name = "DIR", env = "SLOTWRIGHT_STATE_DIR")]
-    state_dir: Option<std::ffi::OsString>,
-    /// Serve the status page, health checks and metrics here
+    /// Serve the status page, health checks and metrics here; a bare port is on loopback
     #[arg(long, value_name = "ADDR", env = "SLOTWRIGHT_LISTEN")]
     listen: Option<String>,
+    /// Where to keep the journal, and what a restart should not forget
+    #[arg(long, value_name = "DIR", env = "SLOTWRIGHT_STATE_DIR")]
+    state_dir: Option<OsString>,
     #[command(flatten)]
     format: FormatArg,
-}
-
-impl Args {
-    pub async fn run(self) -> Result<(), Error> {
-        let policy = self.input.policy.load()?.unwrap_or_default();
-        let source = self.input.open(&policy)?;
-        let actor = source.tools().filter(|_| !self.dry_run);
-        if actor.is_none() && !self.dry_run {
-            return Err(Error::input("saved files cannot be changed; add --dry-run"));
-        }
-        if actor.is_some() && self.input.policy.policy.is_none() {
-            return Err(Error::input(
-                "changing a pool takes --policy; `slotwright init` writes one",
-            ));
-        }
-        let folder = self.state_dir.filter(|it| !it.is_empty()).map(PathBuf::from);
-        let state =
-            folder.as_deref().map(state::StateDir::open).transpose().map_err(Error::failure)?;
-        let id = match &state {
-            Some(state) => state.id,
-            None if self.once => state::habitual_id(&self.input.policy.policy),
-            None => state::random_id(),
-        };
-        let mut controller = match actor {
-            Some(_) => Controller::new(policy, id),
-            None => Controller::dry(policy),
-        };
-        let (ready, readiness) = tokio::sync::watch::channel(false);
-        if let Some(address) = self.listen.filter(|it| !it.is_empty()) {
-            let listener = tokio::net::TcpListener::bind(super::health::resolve(&address)?).await;
-            tokio::spawn(crate::web::serve(listener.map_err(Error::failure)?, readiness));
-        }
-        let publish = |decision: Option<&crate::control::Decision>| {
-            ready.send_replace(decision.is_some());
-            if let Some(decision) =
-                decision.filter(|it| self.once || self.dry_run || !it.plan.changes.is_empty())
-            {
-                let _ = show(&decision.plan, self.format.format);
-            }
-        };
-        let outcomes = daemon::run(&mut controller, &source, actor, self.once, publish).await;
-        for (node, outcome) in outcomes.map_err(Error::failure)? {
-            if let Outcome::Failed(cause) | Outcome::Unreachable(cause) = outcome {
-                return Err(Error::failure(format!("{node}: {cause}")));
-            }
-        }
-        Ok(())
-    }
+    #[command(flatten)]
+    input: Input,
 }
 
 /// A misspelt value is refused, lest a dry run be taken for a real one.
@@ -84,4 +64,135 @@ fn switch(text: &str) -> Result<bool, &'static str> {
         "false" | "0" | "no" | "off" | "" => Ok(false),
         _ => Err("SLOTWRIGHT_DRY_RUN must be true, false, 1, 0 or empty"),
     }
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Error> {
+        let (mut signals, mut hangup) = (Signals::new()?, listen(SignalKind::hangup())?);
+        let policy = self.policy()?;
+        let source = self.input.open(&policy)?;
+        if !self.dry_run && !source.is_live() {
+            return Err(Error::input("saved files cannot be changed; add --dry-run"));
+        }
+        if !self.dry_run && self.input.policy.policy.is_none() {
+            return Err(Error::input(
+                "changing a pool takes --policy FILE, which `slotwright init` writes; \
+                 --dry-run needs none",
+            ));
+        }
+        let address =
+            self.listen.as_deref().filter(|it| !it.is_empty()).map(resolve).transpose()?;
+        let folder = self.state_dir.as_deref().filter(|it| !it.is_empty()).map(Path::new);
+        let state = folder.map(StateDir::open).transpose()?;
+        let (journal, past) = folder.map(Journal::open).transpose()?.unzip();
+
+        let id = (!self.dry_run).then(|| state.as_ref().map_or_else(|| self.id(), |it| it.id));
+        let mut controller = match id {
+            Some(id) => Controller::new(policy.clone(), id),
+            None => Controller::dry(policy.clone()),
+        };
+        if let Some(memory) = journal.as_ref().map(Journal::memory) {
+            controller.history.backoffs = memory.backoffs.clone();
+            controller.breaker = memory.breaker.clone();
+        }
+        let (status, published) = watch::channel(Status::new(id));
+        if let Some(address) = address {
+            let refused = |error| Error::failure(format!("cannot listen on {address}: {error}"));
+            let listener = TcpListener::bind(address).await.map_err(refused)?;
+            tracing::info!(
+                "the status page is at http://{}/",
+                listener.local_addr().map_err(refused)?
+            );
+            tokio::spawn(web::serve(listener, published));
+        }
+        let mut scribe = Scribe::new(status, journal, past.unwrap_or_default());
+        scribe
+            .say(if self.once { Level::Debug } else { Level::Info }, greeting(id, state.is_some()));
+
+        let (requests, inbox) = mpsc::unbounded_channel();
+        let daemon = Daemon::new(controller, source, scribe, self.once).run(inbox, |plan| {
+            if (self.once || self.dry_run)
+                && let Err(error) = show(plan, self.format.format)
+            {
+                tracing::error!("{error}");
+            }
+        });
+        let relay = async {
+            let mut policy = policy;
+            loop {
+                let request = tokio::select! {
+                    () = signals.stop() => Request::Stop,
+                    _ = hangup.recv() => {
+                        Request::Reload(self.reload(&mut policy).map_err(|error| error.to_string()))
+                    }
+                };
+                let _ = requests.send(request);
+            }
+        };
+        tokio::select! {
+            result = daemon => result.map_err(Error::failure),
+            never = relay => never,
+        }
+    }
+
+    /// With no file, it has no groups, and those are derived from each poll.
+    fn policy(&self) -> Result<Policy, Error> {
+        Ok(self.input.policy.load()?.unwrap_or_else(|| policy::derive(&Snapshot::default())))
+    }
+
+    /// For a controller with no state folder.
+    fn id(&self) -> ControllerId {
+        let policy = self.input.policy.policy.as_deref().map(|path| std::path::absolute(path).ok());
+        match self.once {
+            true => state::habitual_id((policy, &self.input.source.pool)),
+            false => state::random_id(),
+        }
+    }
+
+    /// The source is kept where it can be, since it knows which schedds to expect.
+    fn reload(&self, current: &mut Policy) -> Result<(Policy, Option<Source>), Error> {
+        let policy = self.policy()?;
+        let needs = |policy: &Policy| {
+            let matches = policy.groups.iter().filter_map(|group| group.matches.clone());
+            (policy.control.timeout, matches.collect::<Vec<_>>())
+        };
+        let source =
+            (needs(&policy) != needs(current)).then(|| self.input.open(&policy)).transpose()?;
+        current.clone_from(&policy);
+        Ok((policy, source))
+    }
+}
+
+fn greeting(id: Option<ControllerId>, remembers: bool) -> String {
+    let name = concat!("Slotwright ", env!("CARGO_PKG_VERSION"));
+    match id {
+        None => format!("{name} starts a dry run, and will change nothing"),
+        Some(id) if remembers => format!("{name} starts as controller {}", id.0),
+        Some(id) => {
+            format!("{name} starts as controller {}; with no --state-dir it keeps no journal", id.0)
+        }
+    }
+}
+
+impl From<StateError> for Error {
+    fn from(error: StateError) -> Self {
+        match error {
+            StateError::Io { .. } | StateError::Locked(_) => Self::failure(error),
+            StateError::BadId(_) | StateError::Newer { .. } => Self::input(error),
+        }
+    }
+}
+
+impl Act for Source {
+    async fn inspect(&self, node: &Node) -> Result<Node, PoolError> {
+        tools(self)?.inspect(node).await
+    }
+
+    async fn send(&self, node: &Node, command: &Command) -> Result<(), PoolError> {
+        tools(self)?.send(node, command).await
+    }
+}
+
+fn tools(source: &Source) -> Result<&Tools, PoolError> {
+    source.tools().ok_or_else(|| PoolError("saved files cannot be changed".to_owned()))
 }

@@ -1,19 +1,18 @@
 //! Turns snapshots into checked orders, and remembers how they went. It does no I/O of its own.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::breaker::{Breaker, Pace};
 use super::fresh::Fresh;
+use super::order::Order;
 use crate::apply::{self, Authority, Goal, Outcome, Progress};
-use crate::classad::Ad;
 use crate::diagnose::{Matcher, diagnose};
-use crate::plan::{self, Coverage, History, Plan, Situation, Violation};
+use crate::plan::{self, Coverage, History, Note, Plan, Situation, Violation};
 use crate::policy::{Budget, Policy};
-use crate::pool::{Act, Command, ControllerId, Node, Observe, PoolError, Snapshot};
-use crate::units::{NodeName, Time, roughly};
+use crate::pool::{Act, Command, ControllerId, Mode, Node, Observe, PoolError, Snapshot};
+use crate::units::{NodeName, Time};
 
 /// A restart takes about 13 s.
 pub const RESTART_POLL: Duration = Duration::from_secs(5);
@@ -41,15 +40,6 @@ pub struct Decision {
     pub plan: Plan,
 }
 
-#[derive(Clone, Debug)]
-pub struct Order {
-    pub node: Arc<Node>,
-    pub goal: Goal,
-    /// It begins a change, as against carrying one on.
-    pub begins: bool,
-    profile: Option<Arc<Ad>>,
-}
-
 pub struct Cycle {
     pub plan: Plan,
     /// When to run the next.
@@ -69,18 +59,10 @@ pub enum CycleError {
 impl Decision {
     pub fn orders(&self) -> Vec<Order> {
         let carried_on = self.plan.in_flight.iter().filter(|it| it.goal.is_some()).count();
-        let orders = self.plan.orders().enumerate().filter_map(|(at, (name, goal))| {
-            let node = self.snapshot.node(name)?.clone();
-            let profile =
-                node.slots.first().and_then(|it| self.snapshot.profiles.ads.get(it.profile));
-            Some(Order {
-                profile: profile.cloned(),
-                goal: goal.clone(),
-                begins: at >= carried_on,
-                node,
-            })
-        });
-        orders.collect()
+        let order = |(at, (name, goal)): (usize, (_, &Goal))| {
+            Order::new(&self.snapshot, name, goal.clone(), at >= carried_on)
+        };
+        self.plan.orders().enumerate().filter_map(order).collect()
     }
 }
 
@@ -103,12 +85,25 @@ impl Controller {
     /// Diagnoses, plans and checks.
     pub fn decide(
         &mut self,
+        snapshot: Snapshot,
+        coverage: Coverage,
+    ) -> Result<Decision, Violation> {
+        self.decide_amid(snapshot, coverage, &[])
+    }
+
+    /// As [`Self::decide`], while the `pending` changes have been ordered and not yet recorded.
+    pub(super) fn decide_amid(
+        &mut self,
         mut snapshot: Snapshot,
         coverage: Coverage,
+        pending: &[Order],
     ) -> Result<Decision, Violation> {
         let now = snapshot.now;
         self.give_up_on_restarts(now);
         self.fresh.correct(&mut snapshot);
+        if let Some(authority) = self.authority() {
+            pending.iter().for_each(|order| order.presume(&mut snapshot, authority));
+        }
         self.history.lifetimes.learn(&snapshot, self.policy.control.interval * POLLS_PER_LOOK);
         self.history.backoffs.forgive(now);
 
@@ -130,6 +125,13 @@ impl Controller {
         };
         let mut plan = plan::plan(situation, &diagnose(&snapshot, &policy, &mut self.matcher));
         plan::check(&situation, &plan)?;
+
+        // A lease that is only presumed is judged once it is real.
+        let pending: BTreeSet<_> = pending.iter().map(|order| &order.node.name).collect();
+        for entry in plan.in_flight.iter_mut().filter(|it| pending.contains(&it.node)) {
+            (entry.reason, entry.goal) = (Note::Switching, None);
+        }
+        plan.notes.given_up.retain(|node| !pending.contains(node));
 
         let notes = std::mem::take(&mut plan.notes);
         let (backoffs, control) = (&mut self.history.backoffs, &self.policy.control);
@@ -156,29 +158,30 @@ impl Controller {
         if progress.commands.contains(&Command::Restart) {
             self.restarting.entry(name.clone()).or_insert(now);
         }
+        let mode = order.node.gate().map_or(Mode::Static, |gate| gate.mode);
         match &progress.outcome {
             Outcome::Restarting => {}
-            Outcome::Unreachable(_) if self.is_restarting(name) => {}
+            Outcome::Unreachable(_) if self.restarting.contains_key(name) => {}
             // A node that answers and then refuses has a fault that others may share.
             Outcome::Unreachable(_) if order.begins && !progress.commands.is_empty() => {
-                self.fail(name, now)
+                self.fail(name, mode, now)
             }
             Outcome::Unreachable(_) if order.begins => self.back_off(name, now),
             Outcome::Unreachable(_) => {}
-            Outcome::Failed(_) => self.fail(name, now),
+            Outcome::Failed(_) => {
+                if progress.node.is_none() {
+                    self.fresh.forget(name);
+                }
+                self.fail(name, mode, now);
+            }
             Outcome::Reached | Outcome::Draining | Outcome::Abandoned(_) => {
                 let restarted = self.restarting.remove(name).is_some();
-                if progress.outcome == Outcome::Reached && (order.begins || restarted) {
+                if progress.outcome == Outcome::Reached && (order.is_change() || restarted) {
                     self.history.backoffs.nodes.remove(name);
-                    self.breaker.succeed(now);
+                    self.breaker.succeed(mode, now);
                 }
             }
         }
-    }
-
-    /// Whether we restarted the node, and have yet to hear from the new startd.
-    pub fn is_restarting(&self, node: &NodeName) -> bool {
-        self.restarting.contains_key(node)
     }
 
     /// One whole cycle, with the orders carried out in turn.
@@ -204,9 +207,8 @@ impl Controller {
         let overdue =
             self.restarting.iter().filter(|(_, sent)| now.since(**sent) > RESTART_PATIENCE);
         for name in overdue.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            tracing::error!(node = %name, "the startd has not come back from its restart");
             self.fresh.forget(&name);
-            self.fail(&name, now);
+            self.fail(&name, Mode::Static, now);
         }
     }
 
@@ -214,19 +216,18 @@ impl Controller {
         self.policy.control.cooldown.max(self.policy.control.interval * 2)
     }
 
+    /// One fault can be reported twice, by an order and by a poll, and is one strike.
     fn back_off(&mut self, node: &NodeName, now: Time) {
         let first = self.first_backoff();
-        self.history.backoffs.nodes.entry(node.clone()).or_default().strike(now, first);
+        let backoff = self.history.backoffs.nodes.entry(node.clone()).or_default();
+        if backoff.strikes == 0 || backoff.left(now).is_none() {
+            backoff.strike(now, first);
+        }
     }
 
-    fn fail(&mut self, node: &NodeName, now: Time) {
+    fn fail(&mut self, node: &NodeName, mode: Mode, now: Time) {
         self.restarting.remove(node);
         self.back_off(node, now);
-        if let Some(span) = self.breaker.fail(node, now, self.first_backoff()) {
-            tracing::error!(
-                "changes keep failing, so all are stopped for {}; run `slotwright doctor`",
-                roughly(span)
-            );
-        }
+        self.breaker.fail(node, mode, now, self.first_backoff());
     }
 }

@@ -61,7 +61,7 @@ impl Word {
         true
     }
 
-    /// Only a node that we were restarting is put back. Any other has simply gone.
+    /// Only a node with a lease is put back, as one that is restarting has. Any other has simply gone.
     fn insert(&self, snapshot: &mut Snapshot, at: usize) -> bool {
         let Some(ad) = self.profile.clone().filter(|_| self.node.lease().is_some()) else {
             return false;

@@ -5,7 +5,18 @@ mod controller;
 pub mod daemon;
 mod dispatch;
 mod fresh;
+pub mod journal;
+mod narrator;
+mod order;
 pub mod release;
+mod scribe;
 pub mod state;
+pub mod status;
+#[cfg(test)]
+mod tests;
 
-pub use controller::{Controller, Cycle, CycleError, Decision, Order};
+pub use breaker::Pace;
+pub use controller::{Controller, Cycle, CycleError, Decision};
+pub use narrator::is_starved;
+pub use order::{Order, standing_goal};
+pub use scribe::Scribe;

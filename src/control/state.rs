@@ -39,7 +39,6 @@ impl StateError {
 /// process, so none is ever stale.
 #[derive(Debug)]
 pub struct StateDir {
-    pub path: PathBuf,
     pub id: ControllerId,
     _lock: File,
 }
@@ -54,7 +53,7 @@ impl StateDir {
             TryLockError::WouldBlock => StateError::Locked(path.to_owned()),
             TryLockError::Error(cause) => StateError::at(&lock_path)(cause),
         })?;
-        Ok(Self { path: path.to_owned(), id: stored_id(&path.join("id"))?, _lock: lock })
+        Ok(Self { id: stored_id(&path.join("id"))?, _lock: lock })
     }
 }
 

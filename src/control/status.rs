@@ -1,0 +1,113 @@
+//! What the loop publishes of itself, for the web server to read.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::journal::Entry;
+use super::{Decision, Pace};
+use crate::policy::Policy;
+use crate::pool::ControllerId;
+
+/// The entries that are kept for the page.
+pub const MOST_RECENT: usize = 200;
+
+/// The loop beats every second, and waits for nothing but its log and its journal.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Status {
+    /// `None` in a dry run.
+    pub id: Option<ControllerId>,
+    /// When the loop last turned.
+    pub beat: Instant,
+    /// The newest plan, and when it was made.
+    pub latest: Option<(Arc<Decision>, Instant)>,
+    /// The policy that it followed, with any groups that were derived.
+    pub policy: Arc<Policy>,
+    /// Why the last cycle gave no plan.
+    pub poll_fault: Option<String>,
+    /// Why the last reload was refused.
+    pub policy_fault: Option<String>,
+    /// Why the journal cannot be written.
+    pub journal_fault: Option<String>,
+    pub pace: Pace,
+    pub stopping: bool,
+    /// Oldest first.
+    pub recent: VecDeque<Arc<Entry>>,
+    pub totals: Totals,
+}
+
+/// Since the process started.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub polls: u64,
+    pub poll_errors: u64,
+    /// Of the last good poll.
+    pub poll_seconds: f64,
+    pub commands: u64,
+    pub idle_core_seconds: f64,
+    /// For each of [`Ending::ALL`].
+    pub changes: [u64; Ending::ALL.len()],
+}
+
+/// How a change or a lease ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Reached,
+    Released,
+    Abandoned,
+    Unreachable,
+    Failed,
+}
+
+impl Ending {
+    pub const ALL: [(Self, &str); 5] = [
+        (Self::Reached, "reached"),
+        (Self::Released, "released"),
+        (Self::Abandoned, "abandoned"),
+        (Self::Unreachable, "unreachable"),
+        (Self::Failed, "failed"),
+    ];
+}
+
+impl Status {
+    pub fn new(id: Option<ControllerId>) -> Self {
+        Self {
+            id,
+            beat: Instant::now(),
+            latest: None,
+            policy: Arc::default(),
+            poll_fault: None,
+            policy_fault: None,
+            journal_fault: None,
+            pace: Pace::Normal,
+            stopping: false,
+            recent: VecDeque::new(),
+            totals: Totals::default(),
+        }
+    }
+
+    /// Whether the loop is alive. The pool may be down all the same.
+    pub fn health(&self) -> Result<(), String> {
+        match self.beat.elapsed() {
+            silent if silent > LONGEST_SILENCE => {
+                Err(format!("the loop has been stuck for {}", crate::units::roughly(silent)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the last poll was good.
+    pub fn readiness(&self) -> Result<(), String> {
+        self.health()?;
+        match (&self.poll_fault, &self.latest) {
+            _ if self.stopping => Err("it is stopping".to_owned()),
+            (Some(fault), _) => Err(fault.clone()),
+            (None, None) => Err("the first poll has yet to end".to_owned()),
+            (None, Some(_)) => Ok(()),
+        }
+    }
+}
