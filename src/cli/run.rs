@@ -91,9 +91,8 @@ impl Args {
             Some(id) => Controller::new(policy.clone(), id),
             None => Controller::dry(policy.clone()),
         };
-        if let Some(memory) = journal.as_ref().map(Journal::memory) {
-            controller.history.backoffs = memory.backoffs.clone();
-            controller.breaker = memory.breaker.clone();
+        if let Some(journal) = &journal {
+            controller.recall(journal.memory());
         }
         let (status, published) = watch::channel(Status::new(id));
         if let Some(address) = address {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::breaker::{Breaker, Pace};
 use super::fresh::Fresh;
+use super::journal::Memory;
 use super::order::Order;
 use crate::apply::{self, Authority, Goal, Outcome, Progress};
 use crate::diagnose::{Matcher, diagnose};
@@ -75,6 +76,12 @@ impl Controller {
     pub fn dry(policy: Policy) -> Self {
         let (history, breaker, matcher, fresh, restarting) = Default::default();
         Self { policy, id: None, history, breaker, matcher, fresh, restarting }
+    }
+
+    /// Takes up the back-offs and the breaker of an earlier run.
+    pub fn recall(&mut self, memory: &Memory) {
+        self.history.backoffs.clone_from(&memory.backoffs);
+        self.breaker.clone_from(&memory.breaker);
     }
 
     /// `None` in a dry run.

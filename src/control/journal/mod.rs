@@ -130,7 +130,8 @@ impl Journal {
         let mut past = Past::default();
         past.read(&path_of(folder, 0))?;
         // A crash can come between a rotation and the new file's first line.
-        if !past.whole {
+        let whole = past.whole;
+        if !whole {
             past = Past::default();
             past.read(&path_of(folder, 1))?;
             past.read(&path_of(folder, 0))?;
@@ -138,7 +139,7 @@ impl Journal {
         let journal = Self {
             folder: folder.to_owned(),
             file_bytes: FILE_BYTES,
-            stored: Some(past.memory.clone()),
+            stored: whole.then(|| past.memory.clone()),
             memory: past.memory,
             unwritten: VecDeque::new(),
             lost: 0,

@@ -1,1 +1,201 @@
+//! The loop and `release` on paused time, against a simulated pool with slow and faulty links.
 
+mod daemon;
+mod release;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep};
+
+use super::daemon::{Daemon, Request};
+use super::journal::Journal;
+use super::status::Status;
+use super::{Controller, Scribe};
+use crate::policy::{self, Policy};
+use crate::pool::{Act, Command, ControllerId, Node, Observe, PoolError, Snapshot};
+use crate::sim::{Job, Machine, Scenario, Timings, batch};
+use crate::units::{NodeName, Size, Time};
+
+const SMALL: Size = Size::new(1, 2000, 0);
+const LARGE: Size = Size::new(1, 6000, 0);
+const DAY: u64 = 86_400;
+const US: ControllerId = ControllerId(7);
+
+/// Polls every 30 s, and has leases of 10 minutes.
+fn policy(mode: &str, max_changing: &str) -> Policy {
+    let text = format!(
+        "[control]\nmin_wait = '0s'\nurgency = 1000\nmax_changing = {max_changing}\n\
+         [[slot_type]]\nname = 'slim'\ncpus = 1\nmemory = 2048\n\
+         [[slot_type]]\nname = 'fat'\ncpus = 1\nmemory = 6144\n\
+         [[group]]\nname = 'all'\nmode = '{mode}'\n"
+    );
+    policy::parse(&text, "policy").unwrap()
+}
+
+/// Every node is full for a day, and then as many large jobs as nodes come.
+fn starving(nodes: usize) -> Vec<Job> {
+    [batch(4 * nodes, "ann", SMALL, 0, DAY), batch(nodes, "bob", LARGE, 100, 600)].concat()
+}
+
+async fn wait(seconds: u64) {
+    sleep(Duration::from_secs(seconds)).await;
+}
+
+struct Site {
+    scenario: Scenario,
+    policy: Policy,
+    origin: (Time, Instant),
+    /// The seconds that a poll takes, and a call to a node.
+    poll_takes: Cell<u64>,
+    call_takes: Cell<u64>,
+    collector_down: Cell<bool>,
+    writes_refused: Cell<bool>,
+    /// Calls to these time out after a minute.
+    hung: RefCell<BTreeSet<NodeName>>,
+    /// With the second at which each arrived.
+    sent: RefCell<Vec<(u64, NodeName, Command)>>,
+    /// Calls under way, now and at the most.
+    calls: Cell<(usize, usize)>,
+}
+
+/// The admin's hold on a running loop.
+struct Handle {
+    requests: mpsc::UnboundedSender<Request<Rc<Site>>>,
+    status: watch::Receiver<Status>,
+}
+
+impl Handle {
+    fn said(&self, words: &str) -> usize {
+        self.status.borrow().recent.iter().filter(|entry| entry.message.contains(words)).count()
+    }
+
+    fn ask(&self, request: Request<Rc<Site>>) {
+        assert!(self.requests.send(request).is_ok(), "the loop has ended");
+    }
+}
+
+impl Site {
+    /// Its nodes are `n0`, `n1` and so on, with 4 cores and 8 GB.
+    fn new(policy: Policy, nodes: usize, jobs: Vec<Job>) -> Rc<Self> {
+        let machine = |nth| Machine::new(&format!("n{nth}"), Size::new(4, 8192, 0));
+        let machines: Vec<_> = (0..nodes).map(machine).collect();
+        let scenario = Scenario::new(policy.clone(), &machines, jobs, Timings::default());
+        let origin = (scenario.pool.engine().now, Instant::now());
+        let (poll_takes, call_takes, collector_down, writes_refused, hung, sent, calls) =
+            Default::default();
+        Rc::new(Self {
+            scenario,
+            policy,
+            origin,
+            poll_takes,
+            call_takes,
+            collector_down,
+            writes_refused,
+            hung,
+            sent,
+            calls,
+        })
+    }
+
+    fn seconds(&self) -> u64 {
+        self.origin.1.elapsed().as_secs()
+    }
+
+    /// The simulation, brought up to the present.
+    fn now(&self) -> &Scenario {
+        self.scenario.pool.engine().advance(self.origin.0 + self.origin.1.elapsed());
+        &self.scenario
+    }
+
+    fn leased(&self) -> usize {
+        let live = |node: &&Node| node.lease().is_some_and(|lease| node.clock <= lease.until);
+        self.now().nodes().iter().filter(live).count()
+    }
+
+    fn written(&self) -> BTreeSet<NodeName> {
+        self.sent.borrow().iter().map(|(_, node, _)| node.clone()).collect()
+    }
+
+    async fn wait_until(&self, holds: impl Fn(&Self) -> bool) {
+        let limit = self.seconds() + 3600;
+        while !holds(self) {
+            assert!(self.seconds() < limit, "it did not happen in an hour");
+            wait(1).await;
+        }
+    }
+
+    async fn reach(&self, node: &Node) -> Result<(), PoolError> {
+        let (now, most) = self.calls.get();
+        self.calls.set((now + 1, most.max(now + 1)));
+        let hung = self.hung.borrow().contains(&node.name);
+        wait(if hung { 60 } else { self.call_takes.get() }).await;
+        self.calls.update(|(now, most)| (now - 1, most));
+        if hung { Err(PoolError("timed out".to_owned())) } else { Ok(()) }
+    }
+
+    fn daemon(
+        self: &Rc<Self>,
+        state: Option<&Path>,
+        once: bool,
+    ) -> (impl Future<Output = Result<(), String>> + use<>, Handle) {
+        let mut controller = Controller::new(self.policy.clone(), US);
+        let journal = state.map(|folder| Journal::open(folder).unwrap().0);
+        journal.iter().for_each(|journal| controller.recall(journal.memory()));
+        let ((publisher, status), (requests, inbox)) =
+            (watch::channel(Status::new(Some(US))), mpsc::unbounded_channel());
+        let daemon = Daemon::new(
+            controller,
+            self.clone(),
+            Scribe::new(publisher, journal, Vec::new()),
+            once,
+        );
+        (daemon.run(inbox, |_| {}), Handle { requests, status })
+    }
+
+    /// Runs the loop until the script ends, and then stops it as SIGTERM would.
+    async fn run(
+        self: &Rc<Self>,
+        state: Option<&Path>,
+        script: impl AsyncFnOnce(&Handle),
+    ) -> Handle {
+        let (daemon, handle) = self.daemon(state, false);
+        let script = async {
+            script(&handle).await;
+            handle.ask(Request::Stop);
+        };
+        tokio::join!(daemon, script).0.unwrap();
+        self.now().assert_harmless();
+        handle
+    }
+}
+
+impl Observe for Rc<Site> {
+    async fn observe(&self) -> Result<Snapshot, PoolError> {
+        wait(self.poll_takes.get()).await;
+        match self.collector_down.get() {
+            true => Err(PoolError(format!("no collector at second {}", self.seconds()))),
+            false => self.now().pool.observe().await,
+        }
+    }
+}
+
+impl Act for Rc<Site> {
+    async fn inspect(&self, node: &Node) -> Result<Node, PoolError> {
+        self.reach(node).await?;
+        self.now().pool.inspect(node).await
+    }
+
+    async fn send(&self, node: &Node, command: &Command) -> Result<(), PoolError> {
+        self.reach(node).await?;
+        self.sent.borrow_mut().push((self.seconds(), node.name.clone(), command.clone()));
+        match self.writes_refused.get() {
+            true => Err(PoolError("permission denied".to_owned())),
+            false => self.now().pool.send(node, command).await,
+        }
+    }
+}

@@ -1,0 +1,78 @@
+use super::*;
+use crate::control::release::{Fate, Release, forecast};
+
+/// Two nodes were reshaped. One is idle again, and the other's large job runs for half an hour.
+async fn strayed(mode: &str) -> Rc<Site> {
+    let jobs = [batch(1, "bob", LARGE, 0, 1800), batch(1, "eve", LARGE, 0, 200)].concat();
+    let site = Site::new(policy(mode, "'100%'"), 2, jobs);
+    site.run(None, async |_| wait(600).await).await;
+    site
+}
+
+async fn release(
+    site: &Rc<Site>,
+    policy: &Policy,
+    wait: bool,
+    stop: watch::Receiver<bool>,
+) -> Vec<Fate> {
+    let snapshot = site.observe().await.unwrap();
+    let nodes = Release { pool: site, policy, wait, stop }.run(&snapshot).await;
+    site.now().assert_harmless();
+    let mut fates: Vec<_> = nodes.iter().map(|node| node.result).collect();
+    fates.sort();
+    fates
+}
+
+fn never() -> watch::Receiver<bool> {
+    watch::channel(false).1
+}
+
+fn at_home(site: &Site) -> usize {
+    site.now().nodes().iter().filter(|node| node.laid_out().count() == 4).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn idle_nodes_go_home_now_and_busy_ones_only_with_wait() {
+    for mode in ["static", "overlay"] {
+        let site = strayed(mode).await;
+        let foreseen = forecast(&site.observe().await.unwrap(), &site.policy);
+        assert_eq!(foreseen.iter().filter(|node| node.result == Fate::Busy).count(), 1);
+
+        assert_eq!(release(&site, &site.policy, false, never()).await, [Fate::Busy, Fate::Home]);
+        assert_eq!((at_home(&site), site.leased()), (1, 0), "{mode}");
+        assert_eq!(release(&site, &site.policy, true, never()).await, [Fate::Home; 2]);
+        assert_eq!((at_home(&site), site.leased()), (2, 0), "{mode}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_a_policy_another_controllers_leases_end_and_layouts_stay() {
+    for (mode, fate) in [("partitionable", Fate::Home), ("static", Fate::Open)] {
+        let site = Site::new(policy(mode, "'100%'"), 2, starving(2));
+        site.run(None, async |_| site.wait_until(|site| site.leased() == 2).await).await;
+        assert_eq!(site.leased(), 2);
+        assert_eq!(release(&site, &Policy::default(), false, never()).await, [fate; 2]);
+        assert_eq!(site.leased(), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupted_wait_opens_the_nodes_again() {
+    let (site, (stopper, stop)) = (strayed("static").await, watch::channel(false));
+    let interrupt = async {
+        wait(100).await;
+        assert_eq!(site.leased(), 1);
+        stopper.send_replace(true);
+    };
+    let (fates, ()) = tokio::join!(release(&site, &site.policy, true, stop), interrupt);
+    assert_eq!((fates, site.leased()), (vec![Fate::Busy, Fate::Home], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_node_is_reported_and_holds_up_no_other() {
+    let site = Site::new(policy("partitionable", "'100%'"), 2, starving(2));
+    site.run(None, async |_| site.wait_until(|site| site.leased() == 2).await).await;
+    site.hung.borrow_mut().insert("n0".into());
+    assert_eq!(release(&site, &site.policy, false, never()).await, [Fate::Failed, Fate::Home]);
+    assert!(site.now().node("n1").lease().is_none());
+}
