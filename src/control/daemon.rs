@@ -21,10 +21,10 @@ use crate::policy::{self, Policy};
 use crate::pool::{Act, Observe, PoolError, Snapshot};
 use crate::units::Time;
 
-/// How long a stop waits for the orders that are running. Docker kills after 10 s.
-const GRACE: Duration = Duration::from_secs(8);
-/// And for a startd that is restarting, which takes about 13 s and comes back closed.
-const RESTART_GRACE: Duration = Duration::from_secs(25);
+/// How long a stop waits for renewals and releases, which leave no node half way.
+const GRACE: Duration = Duration::from_secs(5);
+/// And for changes. A startd takes about 13 s to restart, and comes back closed.
+const CHANGE_GRACE: Duration = Duration::from_secs(25);
 /// Planning is bounded to seconds. After this long the loop no longer reports itself alive.
 const LONGEST_PLANNING: Duration = Duration::from_secs(300);
 
@@ -277,7 +277,7 @@ impl<P: Observe + Act + 'static> Daemon<P> {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        Some(self.stopping? + if self.dispatch.awaits_restart() { RESTART_GRACE } else { GRACE })
+        Some(self.stopping? + if self.dispatch.is_changing() { CHANGE_GRACE } else { GRACE })
     }
 
     fn close(mut self) -> Result<(), String> {

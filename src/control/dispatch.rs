@@ -216,8 +216,9 @@ impl Dispatch {
         self.waiting.is_empty() && self.running.is_empty()
     }
 
-    pub fn awaits_restart(&self) -> bool {
-        self.tickets().any(|ticket| ticket.restarted.is_some())
+    /// Whether some node may be half way to another layout.
+    pub fn is_changing(&self) -> bool {
+        self.tickets().any(|ticket| ticket.restarted.is_some() || ticket.order.is_change())
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &NodeName> {

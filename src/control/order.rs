@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::apply::{Authority, Goal};
 use crate::classad::Ad;
-use crate::pool::{Enrolment, Lease, Node, Snapshot, Terms};
+use crate::pool::{Enrolment, Layout, Lease, Node, Snapshot, Terms};
 use crate::units::NodeName;
 
 #[derive(Clone, Debug)]
@@ -52,13 +52,21 @@ impl Order {
     /// Gives the node the lease that this order is about to give it. The planner then counts it
     /// against the budget and the demand, and does not make the same room on another node.
     pub(super) fn presume(&self, snapshot: &mut Snapshot, authority: Authority) {
+        let place = snapshot.nodes.binary_search_by(|node| node.name.cmp(&self.node.name));
+        let Ok(at) = place else { return };
+        let node = &snapshot.nodes[at];
+        // The ads may already show how far the order has got.
+        if node.lease().is_some() && node.lease() != self.node.lease() {
+            return;
+        }
+        let has =
+            |layout: &Layout| node.gate().is_some_and(|gate| node.layout(&gate.types) == *layout);
         let terms = match self.goal.clone() {
+            Goal::Layout { to, keep, .. } if has(&to) && !keep.is_empty() => Terms::Kept(keep),
             Goal::Layout { to, keep, .. } => Terms::Closed { to, paused: BTreeSet::new(), keep },
             Goal::Hold(hold) => Terms::Held(hold),
             Goal::Open => return,
         };
-        let place = snapshot.nodes.binary_search_by(|node| node.name.cmp(&self.node.name));
-        let Ok(at) = place else { return };
         if let Enrolment::Enrolled(gate) = &mut Arc::make_mut(&mut snapshot.nodes[at]).enrolment {
             let (since, until) = (snapshot.now, snapshot.now + authority.lease);
             Arc::make_mut(gate).setting.lease =

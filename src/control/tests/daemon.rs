@@ -8,7 +8,6 @@ fn one_large_job(mode: &str) -> Rc<Site> {
     Site::new(policy(mode, "'100%'"), 3, batch(1, "bob", LARGE, 0, 600))
 }
 
-/// The site, once each of its busy nodes has been given a hold.
 async fn all_held(site: &Site, nodes: usize) {
     site.wait_until(|site| site.leased() == nodes).await;
 }
@@ -35,7 +34,7 @@ async fn a_starved_job_starts_and_each_step_is_told_once_and_journalled() {
 async fn an_order_that_outlasts_many_polls_is_not_planned_again() {
     for mode in ["static", "overlay"] {
         let site = one_large_job(mode);
-        site.call_takes.set(25);
+        site.call_takes.set(25_000);
         let handle = site.run(None, async |_| wait(700).await).await;
         assert_eq!((site.written().len(), handle.said("will ")), (1, 1), "{mode}");
         assert_eq!(site.now().starts("bob").len(), 1, "{mode}");
@@ -44,35 +43,35 @@ async fn an_order_that_outlasts_many_polls_is_not_planned_again() {
 
 #[tokio::test(start_paused = true)]
 async fn queued_orders_are_all_carried_out_a_bounded_number_at_a_time() {
-    let site = Site::new(policy("partitionable", "'100%'"), 80, starving(80));
-    site.call_takes.set(5);
-    let handle = site.run(None, async |_| all_held(&site, 80).await).await;
+    let site = starving("partitionable", 40);
+    site.call_takes.set(5000);
+    let handle = site.run(None, async |_| all_held(&site, 40).await).await;
     assert!((2..=MOST_AT_ONCE).contains(&site.calls.get().1));
-    assert_eq!(handle.said("will hold"), 80);
+    assert_eq!(handle.said("will hold"), 40);
 }
 
 #[tokio::test(start_paused = true)]
 async fn leases_that_began_together_are_renewed_apart_and_none_lapses() {
-    let site = Site::new(policy("partitionable", "'100%'"), 60, starving(60));
+    let site = starving("partitionable", 40);
     site.run(None, async |_| {
-        all_held(&site, 60).await;
+        all_held(&site, 40).await;
         site.sent.take();
         for _ in 0..150 {
             wait(10).await;
-            assert_eq!(site.leased(), 60);
+            assert_eq!(site.leased(), 40);
         }
     })
     .await;
     let sent = site.sent.take();
     let times: Vec<_> = sent.iter().filter(|it| it.2 == Command::Reconfig).map(|it| it.0).collect();
-    assert!((3 * 60..=5 * 60).contains(&times.len()), "{} renewals", times.len());
+    assert!((3 * 40..=5 * 40).contains(&times.len()), "{} renewals", times.len());
     let burst = times.chunk_by(|a, b| a == b).map(<[_]>::len).max().unwrap();
     assert!(burst <= 8, "{burst} in one second");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_poll_lets_no_lease_lapse_but_a_blind_controller_lets_all() {
-    let site = Site::new(policy("partitionable", "1"), 1, starving(1));
+    let site = starving("partitionable", 1);
     site.run(None, async |handle| {
         all_held(&site, 1).await;
         site.poll_takes.set(700);
@@ -100,16 +99,17 @@ async fn a_slow_poll_lets_no_lease_lapse_but_a_blind_controller_lets_all() {
 
 #[tokio::test(start_paused = true)]
 async fn dead_nodes_cost_a_live_one_no_renewal_and_are_each_named_once() {
-    let site = Site::new(policy("partitionable", "'100%'"), 50, starving(50));
+    let site = starving("partitionable", 40);
     site.run(None, async |handle| {
-        all_held(&site, 50).await;
-        site.hung.borrow_mut().extend((1..50).map(|nth| format!("n{nth}").as_str().into()));
-        for _ in 0..180 {
+        all_held(&site, 40).await;
+        let mut dead = site.with_leases();
+        let live = dead.pop().unwrap();
+        site.hung.borrow_mut().extend(dead);
+        for _ in 0..120 {
             wait(10).await;
-            let node = site.now().node("n0");
-            assert!(node.lease().is_some_and(|lease| node.clock <= lease.until));
+            assert!(site.with_leases().contains(&live));
         }
-        assert_eq!(handle.status.borrow().totals.changes[Ending::Unreachable as usize], 49);
+        assert_eq!(handle.status.borrow().totals.changes[Ending::Unreachable as usize], 39);
     })
     .await;
 }
@@ -136,7 +136,7 @@ async fn repeated_failures_halt_all_changes_even_across_a_restart() {
 async fn a_halt_drops_the_changes_that_are_still_queued() {
     let site = Site::new(policy("static", "'100%'"), 60, batch(60, "bob", LARGE, 0, 600));
     site.writes_refused.set(true);
-    site.call_takes.set(1);
+    site.call_takes.set(500);
     site.run(None, async |_| wait(100).await).await;
     assert!((3..MOST_AT_ONCE).contains(&site.written().len()), "{}", site.written().len());
 }
@@ -159,9 +159,9 @@ async fn a_startd_that_never_comes_back_is_one_failure() {
 async fn a_stop_at_any_second_of_a_reshape_leaves_no_node_half_way() {
     for second in 0..25 {
         let site = one_large_job("static");
-        site.call_takes.set(1);
+        site.call_takes.set(500);
         site.run(None, async |_| wait(second).await).await;
-        assert!(site.seconds() <= second + 30, "stopped at {second}");
+        assert!(site.seconds() <= second + 25, "stopped at {second}");
         for node in site.now().nodes() {
             let closed = node
                 .lease()
@@ -176,10 +176,10 @@ async fn a_stop_does_not_wait_out_a_hung_tool_or_poll() {
     let site = one_large_job("overlay");
     site.hung.borrow_mut().extend(["n0", "n1", "n2"].map(NodeName::from));
     let handle = site.run(None, async |_| wait(1).await).await;
-    assert_eq!((site.seconds(), handle.said("unfinished")), (9, 1));
+    assert_eq!((site.seconds(), handle.said("unfinished")), (26, 1));
     site.poll_takes.set(DAY);
     site.run(None, async |_| wait(1).await).await;
-    assert_eq!(site.seconds(), 10);
+    assert_eq!(site.seconds(), 27);
 }
 
 #[tokio::test(start_paused = true)]

@@ -37,9 +37,10 @@ fn policy(mode: &str, max_changing: &str) -> Policy {
     policy::parse(&text, "policy").unwrap()
 }
 
-/// Every node is full for a day, and then as many large jobs as nodes come.
-fn starving(nodes: usize) -> Vec<Job> {
-    [batch(4 * nodes, "ann", SMALL, 0, DAY), batch(nodes, "bob", LARGE, 100, 600)].concat()
+/// Every node is full for a day, and large jobs come for half of them, which is their fair share.
+fn starving(mode: &str, large: usize) -> Rc<Site> {
+    let jobs = [batch(8 * large, "ann", SMALL, 0, DAY), batch(large, "bob", LARGE, 100, 600)];
+    Site::new(policy(mode, "'100%'"), 2 * large, jobs.concat())
 }
 
 async fn wait(seconds: u64) {
@@ -50,7 +51,7 @@ struct Site {
     scenario: Scenario,
     policy: Policy,
     origin: (Time, Instant),
-    /// The seconds that a poll takes, and a call to a node.
+    /// The seconds that a poll takes, and the milliseconds that a call to a node does.
     poll_takes: Cell<u64>,
     call_takes: Cell<u64>,
     collector_down: Cell<bool>,
@@ -112,9 +113,13 @@ impl Site {
         &self.scenario
     }
 
+    fn with_leases(&self) -> Vec<NodeName> {
+        let live = |node: &Node| node.lease().is_some_and(|lease| node.clock <= lease.until);
+        self.now().nodes().into_iter().filter(live).map(|node| node.name).collect()
+    }
+
     fn leased(&self) -> usize {
-        let live = |node: &&Node| node.lease().is_some_and(|lease| node.clock <= lease.until);
-        self.now().nodes().iter().filter(live).count()
+        self.with_leases().len()
     }
 
     fn written(&self) -> BTreeSet<NodeName> {
@@ -122,9 +127,9 @@ impl Site {
     }
 
     async fn wait_until(&self, holds: impl Fn(&Self) -> bool) {
-        let limit = self.seconds() + 3600;
+        let limit = self.seconds() + 1800;
         while !holds(self) {
-            assert!(self.seconds() < limit, "it did not happen in an hour");
+            assert!(self.seconds() < limit, "it never came about; {} leases", self.leased());
             wait(1).await;
         }
     }
@@ -133,7 +138,7 @@ impl Site {
         let (now, most) = self.calls.get();
         self.calls.set((now + 1, most.max(now + 1)));
         let hung = self.hung.borrow().contains(&node.name);
-        wait(if hung { 60 } else { self.call_takes.get() }).await;
+        sleep(Duration::from_millis(if hung { 60_000 } else { self.call_takes.get() })).await;
         self.calls.update(|(now, most)| (now - 1, most));
         if hung { Err(PoolError("timed out".to_owned())) } else { Ok(()) }
     }

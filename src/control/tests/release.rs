@@ -48,10 +48,10 @@ async fn idle_nodes_go_home_now_and_busy_ones_only_with_wait() {
 #[tokio::test(start_paused = true)]
 async fn without_a_policy_another_controllers_leases_end_and_layouts_stay() {
     for (mode, fate) in [("partitionable", Fate::Home), ("static", Fate::Open)] {
-        let site = Site::new(policy(mode, "'100%'"), 2, starving(2));
+        let site = starving(mode, 2);
         site.run(None, async |_| site.wait_until(|site| site.leased() == 2).await).await;
         assert_eq!(site.leased(), 2);
-        assert_eq!(release(&site, &Policy::default(), false, never()).await, [fate; 2]);
+        assert_eq!(release(&site, &Policy::default(), false, never()).await, [fate; 4]);
         assert_eq!(site.leased(), 0);
     }
 }
@@ -70,9 +70,11 @@ async fn an_interrupted_wait_opens_the_nodes_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_dead_node_is_reported_and_holds_up_no_other() {
-    let site = Site::new(policy("partitionable", "'100%'"), 2, starving(2));
+    let site = starving("partitionable", 2);
     site.run(None, async |_| site.wait_until(|site| site.leased() == 2).await).await;
-    site.hung.borrow_mut().insert("n0".into());
-    assert_eq!(release(&site, &site.policy, false, never()).await, [Fate::Failed, Fate::Home]);
-    assert!(site.now().node("n1").lease().is_none());
+    let dead = site.with_leases().remove(0);
+    site.hung.borrow_mut().insert(dead.clone());
+    let fates = release(&site, &site.policy, false, never()).await;
+    assert_eq!(fates, [Fate::Failed, Fate::Home, Fate::Home, Fate::Home]);
+    assert_eq!(site.with_leases(), [dead]);
 }
