@@ -43,10 +43,10 @@ SEC_CLIENT_AUTHENTICATION = optional
 ALLOW_READ = *
 ALLOW_WRITE = $(USERNAME)@*
 ALLOW_DAEMON = $(ALLOW_WRITE)
+ALLOW_ADMINISTRATOR = $(ALLOW_WRITE)
 ALLOW_NEGOTIATOR = $(ALLOW_WRITE)
 NEGOTIATOR_CYCLE_DELAY = 1
 MAX_JOBS_PER_OWNER = 2000000
-MAX_JOBS_PER_SUBMISSION = 2000000
 Q_QUERY_TIMEOUT = 600
 NUM_CPUS = 16
 MEMORY = 65536
@@ -69,6 +69,7 @@ mode = "partitionable"
 """
 
 RUNNING, HELD, USERS, ROUNDS = 8, 1000, 5, 3
+# None fits a slot as the node stands.
 MEMORIES = (6000, 7000, 8000, 70000)
 
 
@@ -94,19 +95,40 @@ def submit(count, memory, lines=""):
     run("condor_submit", "-terse", "job.sub")
 
 
+def multiply(each):
+    """Makes `each` jobs of every cluster, in the schedd's own log: submitting takes minutes.
+
+    It is the hardest queue to group, since no two jobs became idle in the same second.
+    """
+    clusters = run("condor_q", "-idle", "-af", "ClusterId").split()
+    since = int(time.time()) - each * len(clusters) - 60
+    # A fast shutdown leaves the running jobs running, for the next schedd to take over.
+    run("condor_off", "-fast", "-daemon", "schedd")
+    while "EXITING WITH STATUS" not in Path("log/SchedLog").read_text():
+        time.sleep(1)
+    with open("spool/job_queue.log", "a") as log:
+        for cluster in clusters:
+            for proc in range(each):
+                job, since = f"{cluster}.{proc}", since + 1
+                log.write(f"101 {job} Job Machine\n" if proc else "")
+                log.write(f"103 {job} ProcId {proc}\n103 {job} JobStatus 1\n")
+                log.write(f'103 {job} GlobalJobId "bench#{job}#{since}"\n')
+                log.write(f"103 {job} QDate {since}\n103 {job} EnteredCurrentStatus {since}\n")
+    run("condor_on", "-daemon", "schedd")
+    wait_for(1, "condor_q", "-limit", "1", "-af", "ProcId")
+
+
 def fill(idle):
-    """The hardest queue to group: no two jobs became idle in the same second."""
     wait_for(5, "condor_status", "-af", "Name")
     wait_for(1, "condor_status", "-schedd", "-af", "Name")
     submit(RUNNING, 1000)
     wait_for(RUNNING, "condor_q", "-run", "-af", "ProcId")
-    submit(HELD, 6000, "hold = true")
-    since, each = int(time.time()) - idle, idle // (USERS * len(MEMORIES))
     for user in range(USERS):
         for memory in MEMORIES:
-            lines = f"accounting_group_user = user{user}\nsince = {since} + $(Process)\n"
-            submit(each, memory, lines + "MY.EnteredCurrentStatus = $INT(since)")
-            since += each
+            submit(1, memory, f"accounting_group_user = user{user}")
+    multiply(idle // (USERS * len(MEMORIES)))
+    submit(HELD, 6000, "hold = true")
+    wait_for(RUNNING, "condor_q", "-run", "-af", "ProcId")
     # A startd reports its last claims with a delay, and the negotiator its priorities.
     time.sleep(10)
 
@@ -149,15 +171,15 @@ def measure(binary, idle):
     fill(idle)
     full = dump()
     first, steady, live = polls(binary)
-    Path("slots.json").write_text(run("condor_status", "-json"))
-    files = ["--slots=slots.json", "--jobs=jobs.json", "--policy=policy.toml"]
-    whole = json.loads(run(binary, "plan", "--format=json", *files))
-
     light = statistics.median(it["seconds"] for it in steady)
-    print(f"queue: {whole['pool']['idle_jobs']} idle, {RUNNING} running, {HELD} held")
+    print(f"queue: {live['pool']['idle_jobs']} idle, {RUNNING} running, {HELD} held")
     print(f"condor_q -json     {full:6.2f} s, {os.path.getsize('jobs.json') >> 20} MB")
     print(f"first poll         {first['seconds']:6.2f} s")
     print(f"steady-state poll  {light:6.2f} s, {light / full:.0%} of the dump")
+
+    Path("slots.json").write_text(run("condor_status", "-json"))
+    files = ["--slots=slots.json", "--jobs=jobs.json", "--policy=policy.toml"]
+    whole = json.loads(run(binary, "plan", "--format=json", *files))
     if gist(live) != gist(whole) or not whole["changes"]:
         sys.exit(f"the plans differ, or are empty:\n{gist(live)}\n{gist(whole)}")
     print(f"the same plan: {len(whole['demand'])} classes, {len(whole['changes'])} changes")

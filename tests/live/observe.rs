@@ -75,7 +75,7 @@ fn two_schedds_give_the_plan_of_their_whole_dumps_and_one_that_is_down_is_named(
     let log = fs::read_to_string(pool.path("west/log/SchedLog")).unwrap();
     let pid = log.split("** PID = ").nth(1).unwrap().split_whitespace().next().unwrap();
     let signal = |name| stdout(pool.command("sh").args(["-c", "kill -$0 $1", name, pid]));
-    pool.set_policy(&policy("static").replace("[control]", "[control]\ntimeout = \"10s\""));
+    pool.set_policy(&policy("static").replace("timeout = \"5m\"", "timeout = \"10s\""));
     signal("STOP");
     let partial = pool.slotwright(&["plan", "--format", "json"]).output().unwrap();
     signal("CONT");
