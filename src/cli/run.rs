@@ -68,7 +68,7 @@ fn switch(text: &str) -> Result<bool, &'static str> {
 
 impl Args {
     pub async fn run(self) -> Result<(), Error> {
-        let (mut signals, mut hangup) = (Signals::new()?, listen(SignalKind::hangup())?);
+        let mut hangup = listen(SignalKind::hangup())?;
         let policy = self.policy()?;
         let source = self.input.open(&policy)?;
         if !self.dry_run && !source.is_live() {
@@ -94,6 +94,8 @@ impl Args {
         if let Some(journal) = &journal {
             controller.recall(journal.memory());
         }
+        // Not sooner, or Ctrl-C would not end the reading of a file.
+        let mut signals = Signals::new()?;
         let (status, published) = watch::channel(Status::new(id));
         if let Some(address) = address {
             let refused = |error| Error::failure(format!("cannot listen on {address}: {error}"));

@@ -13,7 +13,7 @@ use crate::units::{Size, Time};
 /// Slots narrower than this share of the bar are drawn as one, which also bounds a bar's size.
 const NARROWEST: f64 = 0.015;
 /// The share of a bar that one letter of a label takes.
-const LETTER: f64 = 0.02;
+const LETTER: f64 = 0.017;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Use {
@@ -143,16 +143,14 @@ impl Slots {
                 + share(size.memory.0, whole.memory.0);
             let title = format!("{count} {} of {size}", usage.name());
             summary.push(format!("{count} {label} {}", usage.name()));
-            let (copies, width, label) = match width < NARROWEST && count > 1 {
-                true => (1, width * f64::from(count), format!("{count} × {label}")),
-                false => (count, width, label),
-            };
-            blocks.extend((0..copies).map(|_| Block {
-                usage,
-                width,
-                label: label.clone(),
-                title: title.clone(),
-            }));
+            if has_room(width, &label) {
+                let block = Block { usage, width, slots: 1, label, title };
+                blocks.extend(std::iter::repeat_n(block, count as usize));
+            } else {
+                let slots = if width < NARROWEST { 1 } else { count };
+                let (width, label) = (width * f64::from(count), format!("{count} × {label}"));
+                blocks.push(Block { usage, width, slots, label, title });
+            }
         }
         bar(&blocks, &summary.join(", "))
     }
@@ -188,16 +186,23 @@ impl CoreUse {
             let width = cores as f64 / whole;
             let (label, title) =
                 (format!("{:.0}% {name}", width * 100.0), format!("{cores} cores {name}"));
-            Block { usage, width, label, title }
+            Block { usage, width, slots: 1, label, title }
         };
         let blocks: Vec<_> = Use::ALL.into_iter().map(block).filter(|it| it.width > 0.0).collect();
         bar(&blocks, &blocks.iter().map(|it| it.title.as_str()).collect::<Vec<_>>().join(", "))
     }
 }
 
+fn has_room(width: f64, label: &str) -> bool {
+    width >= LETTER * (label.chars().count() + 1) as f64
+}
+
+/// Like slots under one label.
+#[derive(Clone)]
 struct Block {
     usage: Use,
     width: f64,
+    slots: u32,
     label: String,
     title: String,
 }
@@ -212,8 +217,11 @@ fn bar(blocks: &[Block], summary: &str) -> Markup {
             @for (block, left) in blocks.iter().zip(lefts) {
                 g class=(block.usage.name()) {
                     title { (block.title) }
-                    rect x=(percent(left)) width=(percent(block.width)) height="100%" {}
-                    @if block.width >= LETTER * (block.label.chars().count() + 1) as f64 {
+                    @let each = block.width / f64::from(block.slots);
+                    @for nth in 0..block.slots {
+                        rect x=(percent(left + each * f64::from(nth))) width=(percent(each)) height="100%" {}
+                    }
+                    @if has_room(block.width, &block.label) {
                         text x=(percent(left + block.width / 2.0)) y="50%" { (block.label) }
                     }
                 }

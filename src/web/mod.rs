@@ -4,6 +4,8 @@ mod bars;
 mod metrics;
 mod nodes;
 mod page;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

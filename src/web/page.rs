@@ -185,7 +185,8 @@ fn starved(plan: &Plan, view: &View) -> Markup {
     let found =
         |it: &&Demand| is_starved(it) && (view.finds(it.user.as_str()) || view.finds(&it.example));
     let mut classes: Vec<_> = plan.demand.iter().filter(found).collect();
-    classes.sort_by_key(|demand| (demand.verdict, Reverse(demand.waited_s)));
+    // Those that nothing is being done for come first, since they may need the admin.
+    classes.sort_by_key(|it| (it.planned + it.under_way > 0, it.verdict, Reverse(it.waited_s)));
     let jobs = classes.iter().map(|it| u64::from(it.jobs)).sum();
     html! {
         section #starved {

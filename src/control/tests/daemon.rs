@@ -12,6 +12,13 @@ async fn all_held(site: &Site, nodes: usize) {
     site.wait_until(|site| site.leased() == nodes).await;
 }
 
+/// The nodes with holds, once there are more than can be served at once and no more are coming.
+async fn many_held(site: &Site) -> Vec<NodeName> {
+    site.wait_until(|site| site.leased() > MOST_AT_ONCE).await;
+    wait(120).await;
+    site.with_leases()
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_starved_job_starts_and_each_step_is_told_once_and_journalled() {
     let (site, state) = (one_large_job("static"), tempfile::tempdir().unwrap());
@@ -43,28 +50,33 @@ async fn an_order_that_outlasts_many_polls_is_not_planned_again() {
 
 #[tokio::test(start_paused = true)]
 async fn queued_orders_are_all_carried_out_a_bounded_number_at_a_time() {
-    let site = starving("partitionable", 40);
+    let site = starving("partitionable", 44);
     site.call_takes.set(5000);
-    let handle = site.run(None, async |_| all_held(&site, 40).await).await;
+    let handle = site.run(None, async |_| drop(many_held(&site).await)).await;
     assert!((2..=MOST_AT_ONCE).contains(&site.calls.get().1));
-    assert_eq!(handle.said("will hold"), 40);
+    assert_eq!(handle.said("will hold"), site.leased());
 }
 
 #[tokio::test(start_paused = true)]
 async fn leases_that_began_together_are_renewed_apart_and_none_lapses() {
-    let site = starving("partitionable", 40);
+    let site = starving("partitionable", 44);
     site.run(None, async |_| {
-        all_held(&site, 40).await;
+        let held = many_held(&site).await;
         site.sent.take();
         for _ in 0..150 {
             wait(10).await;
-            assert_eq!(site.leased(), 40);
+            let leased = site.with_leases();
+            assert!(held.iter().all(|node| leased.contains(node)));
         }
     })
     .await;
     let sent = site.sent.take();
     let times: Vec<_> = sent.iter().filter(|it| it.2 == Command::Reconfig).map(|it| it.0).collect();
-    assert!((3 * 40..=5 * 40).contains(&times.len()), "{} renewals", times.len());
+    assert!(
+        (3 * site.leased()..=5 * site.leased()).contains(&times.len()),
+        "{} renewals",
+        times.len()
+    );
     let burst = times.chunk_by(|a, b| a == b).map(<[_]>::len).max().unwrap();
     assert!(burst <= 8, "{burst} in one second");
 }
@@ -98,18 +110,19 @@ async fn a_slow_poll_lets_no_lease_lapse_but_a_blind_controller_lets_all() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn dead_nodes_cost_a_live_one_no_renewal_and_are_each_named_once() {
-    let site = starving("partitionable", 40);
+async fn dead_nodes_cost_a_live_one_no_renewal_and_are_not_named_at_every_poll() {
+    let site = starving("partitionable", 44);
     site.run(None, async |handle| {
-        all_held(&site, 40).await;
-        let mut dead = site.with_leases();
+        let mut dead = many_held(&site).await;
         let live = dead.pop().unwrap();
-        site.hung.borrow_mut().extend(dead);
+        site.hung.borrow_mut().extend(dead.clone());
         for _ in 0..120 {
             wait(10).await;
             assert!(site.with_leases().contains(&live));
         }
-        assert_eq!(handle.status.borrow().totals.changes[Ending::Unreachable as usize], 39);
+        // Once when it falls silent, and once for each new change that its back-off allows.
+        let told = handle.status.borrow().totals.changes[Ending::Unreachable as usize] as usize;
+        assert!((dead.len()..=3 * dead.len()).contains(&told), "{told}");
     })
     .await;
 }

@@ -1,0 +1,44 @@
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::{metrics, page};
+use crate::control::Controller;
+use crate::control::status::Status;
+use crate::plan::Coverage;
+use crate::policy;
+use crate::pool::ControllerId;
+use crate::sim::{Machine, Scenario, Timings, batch};
+use crate::units::Size;
+
+#[test]
+fn a_change_in_flight_is_listed_and_its_idle_slots_are_drawn_as_closed_or_held() {
+    for (mode, now) in [
+        ("static", "3 slim busy, 1 slim closed"),
+        ("overlay", "3 slim busy, 1 slim closed"),
+        ("partitionable", "3 slim busy, 1 slim held"),
+    ] {
+        let text = format!(
+            "[control]\nmin_wait = '0s'\nurgency = 1000\n\
+             [[slot_type]]\nname = 'slim'\ncpus = 1\nmemory = 2048\n\
+             [[slot_type]]\nname = 'fat'\ncpus = 1\nmemory = 6144\n\
+             [[group]]\nname = 'all'\nmode = '{mode}'\n"
+        );
+        let policy = policy::parse(&text, "policy").unwrap();
+        let small = batch(3, "ann", Size::new(1, 2048, 0), 0, 86_400);
+        let jobs = [small, batch(1, "bob", Size::new(1, 6000, 0), 100, 600)].concat();
+        let nodes = [Machine::new("a", Size::new(4, 8192, 0))];
+        let mut site = Scenario::new(policy.clone(), &nodes, jobs, Timings::default());
+        site.run_until(900);
+        let (id, snapshot) = (ControllerId(1), site.pool.engine().snapshot());
+        let decision = Controller::new(policy.clone(), id).decide(snapshot, Coverage::Enrolled);
+        let latest = Some((Arc::new(decision.unwrap()), Instant::now()));
+        let status = Status { latest, policy: Arc::new(policy), ..Status::new(Some(id)) };
+
+        let page = page::render(&status, &page::View::default()).into_string();
+        for words in [now, "waiting for running jobs to end", "room for 1 is on its way"] {
+            assert!(page.contains(words), "{mode} lacks {words}: {page}");
+        }
+        assert!(metrics::render(&status).contains("slotwright_held_idle_cores 1.0"), "{mode}");
+    }
+}
