@@ -283,6 +283,7 @@ fn self_signed(folder: &Path) -> Option<rustls::ServerConfig> {
     Command::new("openssl").args(args.split_whitespace()).current_dir(folder).output().ok()?;
     let certificate = CertificateDer::from_pem_file(folder.join("cert.pem")).ok()?;
     let key = PrivateKeyDer::from_pem_file(folder.join("key.pem")).unwrap();
+    #[allow(deprecated, reason = "ring is the provider that the HTTP client is built with")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config = rustls::ServerConfig::builder_with_provider(provider);
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
