@@ -18,7 +18,9 @@ fn a_large_job_gets_through_a_stream_of_small_ones(mode: &str) {
     large.wait_to_start();
     stream.wait_for_more(2);
     large.finish();
-    wait_for("four small jobs at once", 4, || stream.started() - stream.ended());
+    // When a busy static node is worth another drain is the planner's to say, and takes longer.
+    let full = if mode == "static" { 2 } else { 4 };
+    wait_until("small jobs to fill the node", || stream.started() - stream.ended() >= full);
     pool.assert_no_harm();
     if mode != "static" {
         assert_eq!(pool.starts("a"), 1);
@@ -117,5 +119,51 @@ fn release_ends_every_lease_before_its_time() {
     stdout(&mut pool.slotwright(&["release"]));
     assert_eq!(leased(), [false; 3]);
     pool.submit(Job::of(2000).times(6)).wait_to_start();
+    pool.assert_no_harm();
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn the_largest_overlay_swaps_and_runs_jobs() {
+    let mut pool = Pool::start();
+    pool.set_policy(&policy("overlay"));
+    pool.add_node("a", 96, 96 * 2048, "", &pool.node_config(96, 96 * 2048));
+    pool.wait_for_nodes();
+    assert_eq!(pool.memories("a").len(), 128);
+    let small = pool.submit(Job::of(2000));
+    small.wait_to_start();
+    let _controller = pool.controller(&[]);
+    pool.submit(Job::of(6000).times(2)).finish();
+    small.finish();
+    pool.assert_no_harm();
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn room_is_held_for_a_gpu_job_while_jobs_without_gpus_use_the_rest() {
+    let mut pool = Pool::start();
+    let with_gpus = "memory = \"6GB\"\ngpus = 2";
+    pool.set_policy(&policy("partitionable").replace("memory = \"6GB\"", with_gpus));
+    pool.add_node(
+        "a",
+        4,
+        16384,
+        "MACHINE_RESOURCE_GPUs = GPU-0, GPU-1",
+        &pool.node_config(4, 16384),
+    );
+    pool.wait_for_nodes();
+    let one_gpu = || Job::of(1000).with("request_gpus = 1").by("small");
+    let in_the_way = pool.submit(one_gpu());
+    in_the_way.wait_to_start();
+    let large = pool.submit(Job::of(6000).with("request_gpus = 2").by("large"));
+    let _controller = pool.controller(&[]);
+    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+    let (refused, no_gpu) = (pool.submit(one_gpu()), pool.submit(Job::of(1000).by("small")));
+    no_gpu.wait_to_start();
+    in_the_way.finish();
+    large.wait_to_start();
+    assert_eq!(refused.started(), 0);
+    large.finish();
+    refused.finish();
     pool.assert_no_harm();
 }

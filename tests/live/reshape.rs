@@ -15,7 +15,8 @@ fn static_pool(nodes: &[&str], site: &str) -> Pool {
 #[test]
 #[ignore = "needs HTCondor"]
 fn a_starved_job_waits_under_a_dry_run_and_completes_under_run() {
-    let mut pool = static_pool(&["busy", "idle"], "");
+    // As at most sites, the daemons are behind a shared port.
+    let mut pool = static_pool(&["busy", "idle"], "USE_SHARED_PORT = true\nSHARED_PORT_PORT = 0");
     pool.add_schedd("second");
     let small = pool.submit(Job::of(2000).on("busy"));
     small.wait_to_start();

@@ -202,7 +202,7 @@ impl Pool {
 
     /// How many times the node's startd has started.
     pub fn starts(&self, node: &str) -> usize {
-        self.log(node, "MasterLog").matches("Started DaemonCore process").count()
+        self.log(node, "MasterLog").matches("/condor_startd\", pid").count()
     }
 
     pub fn log(&self, host: &str, name: &str) -> String {
