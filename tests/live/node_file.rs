@@ -228,3 +228,34 @@ fn an_overlay_with_a_busy_closed_slot_takes_what_still_fits_and_no_more() {
     }
     pool.assert_no_harm();
 }
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_busy_stock_node_keeps_working_between_the_install_and_the_restart() {
+    let mut pool = Pool::start();
+    let stock = "use FEATURE : PartitionableSlot(1)\n";
+    let persistent = "ENABLE_PERSISTENT_CONFIG = true\nPERSISTENT_CONFIG_DIR = $(LOG)";
+    for mode in MODES {
+        let more = if mode == "partitionable" { persistent } else { "" };
+        pool.add_node(mode, 4, 8192, &format!("{stock}{more}"), "");
+    }
+    pool.wait_for_nodes();
+    let before = MODES.map(|mode| pool.submit(Job::of(2000).on(mode)));
+    before.iter().for_each(Batch::wait_to_start);
+    for mode in MODES {
+        pool.set_policy(&policy(mode));
+        pool.install(mode, "99-slotwright.conf", &pool.node_config(4, 8192));
+        pool.reconfig(mode);
+        wait_until("the gate", || pool.knob(mode).starts_with("0,"));
+    }
+    MODES.map(|mode| pool.submit(Job::of(2000).on(mode))).iter().for_each(Batch::finish);
+    set(&pool, "partitionable", &closed("partitionable", 1));
+    before.iter().for_each(Batch::finish);
+    assert_eq!(MODES.map(|mode| pool.starts(mode)), [1; 3]);
+    for (mode, slots) in [("static", 4), ("overlay", 5)] {
+        pool.restart(mode);
+        assert_eq!(pool.memories(mode).len(), slots);
+        set(&pool, mode, &closed(mode, 1));
+    }
+    pool.assert_no_harm();
+}

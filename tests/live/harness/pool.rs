@@ -179,9 +179,10 @@ impl Pool {
     /// A line for each of a node's slots, from the startd itself. None if it does not answer.
     pub fn slots(&self, node: &str, expressions: &[&str]) -> Vec<String> {
         let address = self.address(node);
-        // Where it cannot use the address, the tool asks the collector instead.
-        let own = ["-constraint", "UpdateSequenceNumber =?= undefined"];
-        let args = [&own, &["-direct", &address, "-af"][..], expressions].concat();
+        if address.is_empty() {
+            return Vec::new();
+        }
+        let args = [&["-direct", &address, "-af"], expressions].concat();
         let output = self.try_tool("condor_status", &args);
         String::from_utf8_lossy(&output.stdout).lines().map(str::to_owned).collect()
     }
@@ -194,10 +195,10 @@ impl Pool {
         all
     }
 
-    /// Where the node's latest startd listens.
+    /// Where the node's startd listens. Empty while there is none.
     pub fn address(&self, node: &str) -> String {
         let file = fs::read_to_string(self.path(node).join("log/.startd_address"));
-        file.unwrap_or_default().lines().next().unwrap_or("<127.0.0.1:0>").to_owned()
+        file.unwrap_or_default().lines().next().unwrap_or_default().to_owned()
     }
 
     /// How many times the node's startd has started.
