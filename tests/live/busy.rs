@@ -126,8 +126,10 @@ fn release_ends_every_lease_before_its_time() {
 #[ignore = "needs HTCondor"]
 fn the_largest_overlay_swaps_and_runs_jobs() {
     let mut pool = Pool::start();
-    pool.set_policy(&policy("overlay"));
-    pool.add_node("a", 96, 96 * 2048, "", &pool.node_config(96, 96 * 2048));
+    // Its ads are so large that the usual pace would leave the startd no time for anything else.
+    let slow = policy("overlay").replace(r#"interval = "2s""#, r#"interval = "10s""#);
+    pool.set_policy(&slow.replace(&format!("\"{LEASE}s\""), "\"10m\""));
+    pool.add_node("a", 96, 96 * 2048, "UPDATE_INTERVAL = 300", &pool.node_config(96, 96 * 2048));
     pool.wait_for_nodes();
     assert_eq!(pool.memories("a").len(), 128);
     let small = pool.submit(Job::of(2000));
@@ -143,7 +145,8 @@ fn the_largest_overlay_swaps_and_runs_jobs() {
 fn room_is_held_for_a_gpu_job_while_jobs_without_gpus_use_the_rest() {
     let mut pool = Pool::start();
     let with_gpus = "memory = \"6GB\"\ngpus = 2";
-    pool.set_policy(&policy("partitionable").replace("memory = \"6GB\"", with_gpus));
+    let urgent = policy("partitionable").replace("[control]", "[control]\nurgency = 1000");
+    pool.set_policy(&urgent.replace("memory = \"6GB\"", with_gpus));
     pool.add_node(
         "a",
         4,
