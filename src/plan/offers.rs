@@ -110,10 +110,11 @@ impl Planner<'_> {
         for bid in stall.bids.iter().filter(|bid| !bid.need.size.fits_in(parent.size)) {
             let (each, claim) = (bid.need.size, &market.claims[bid.top]);
             // A job that is as large makes room by ending, with no hold. So does the job that has
-            // the GPUs, where they are all that is lacking.
+            // as many GPUs, where they are all that is lacking.
             let lack = each - parent.size;
             let only_gpus = lack == Size { gpus: lack.gpus, ..Size::ZERO };
-            let is_smaller = |it: &&Slot| !if only_gpus { lack } else { each }.fits_in(it.size);
+            let gpus = Size { gpus: each.gpus, ..Size::ZERO };
+            let is_smaller = |it: &&Slot| !if only_gpus { gpus } else { each }.fits_in(it.size);
             let smaller: Size = children().filter(is_smaller).map(|slot| slot.size).sum();
             let most = each.times_in(parent.size + smaller).min(bid.most);
             let most =
