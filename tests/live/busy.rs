@@ -145,8 +145,7 @@ fn the_largest_overlay_swaps_and_runs_jobs() {
 fn room_is_held_for_a_gpu_job_while_jobs_without_gpus_use_the_rest() {
     let mut pool = Pool::start();
     let with_gpus = "memory = \"6GB\"\ngpus = 2";
-    let urgent = policy("partitionable").replace("[control]", "[control]\nurgency = 1000");
-    pool.set_policy(&urgent.replace("memory = \"6GB\"", with_gpus));
+    pool.set_policy(&policy("partitionable").replace("memory = \"6GB\"", with_gpus));
     pool.add_node(
         "a",
         4,
