@@ -36,8 +36,8 @@ ENTRYPOINT ["/opt/pool/start"]
 FROM condor AS sidecar
 USER 10001:10001
 # The address is the container's own. What the host exposes is up to the published port.
-ENV SLOTWRIGHT_STATE_DIR=/var/lib/slotwright SLOTWRIGHT_LISTEN=0.0.0.0:9777
+ENV SLOTWRIGHT_STATE_DIR=/var/lib/slotwright SLOTWRIGHT_LISTEN=0.0.0.0:9700
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
-    CMD ["slotwright", "health", "127.0.0.1:9777"]
+    CMD ["slotwright", "health", "127.0.0.1:9700"]
 ENTRYPOINT ["slotwright"]
 CMD ["run"]

@@ -1,6 +1,6 @@
 # A real HTCondor pool, a workload that starves, and Slotwright beside them.
 #
-#   docker compose up --build                  then open http://127.0.0.1:9777
+#   docker compose up --build                  then open http://127.0.0.1:9700
 #   SLOTWRIGHT_DRY_RUN=true docker compose up  plan, but change nothing
 #   docker compose down --volumes              remove it all, the keys too
 #
@@ -79,7 +79,7 @@ services:
       SLOTWRIGHT_POLICY: /etc/slotwright/policy.toml
       CONDOR_CONFIG: /etc/slotwright/condor_config
     ports:
-      - 127.0.0.1:${SLOTWRIGHT_PORT:-9777}:9777
+      - 127.0.0.1:${SLOTWRIGHT_PORT:-9700}:9700
     # It has its own token, and never sees the signing key.
     volumes:
       - ./deploy/pool/policy.toml:/etc/slotwright/policy.toml:ro

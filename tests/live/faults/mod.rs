@@ -1,0 +1,202 @@
+//! Faults round a controller that keeps running. Each is survived with no job harmed, and the
+//! controller recovers unaided.
+
+mod rig;
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::harness::*;
+use rig::*;
+
+fn pool_of(mode: &str, nodes: &[&str]) -> Pool {
+    let mut pool = Pool::start();
+    pool.set_policy(&impatient_policy(mode));
+    let grant = pool.token_grant();
+    nodes.iter().for_each(|name| pool.enrol(name, &grant));
+    pool.wait_for_nodes();
+    pool
+}
+
+/// Two small jobs run on `a` and a large one waits, so that the node stays leased.
+fn in_mid_change(pool: &Pool) -> (Sidecar, Batch<'_>, Batch<'_>) {
+    let small = pool.submit(Job::of(2000).times(2).on("a"));
+    small.wait_to_start();
+    let large = pool.submit(Job::of(6000).on("a").lasting(1));
+    let sidecar = Sidecar::start(pool);
+    wait_until("the lease", || pool.lease_owner("a") > Some(0));
+    (sidecar, small, large)
+}
+
+#[track_caller]
+fn assert_recovers(pool: &Pool, sidecar: &Sidecar, batches: &[&Batch]) {
+    batches.iter().for_each(|batch| batch.finish());
+    pool.wait_until_in_service("a");
+    wait_until("a good poll", || sidecar.is_ready());
+    pool.assert_no_harm();
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn with_the_collector_down_a_closure_lapses_and_is_made_again_afterwards() {
+    let pool = pool_of("static", &["a"]);
+    let (sidecar, small, large) = in_mid_change(&pool);
+    let fault = pool.stop_daemon("central", "-collector");
+    wait_until("the controller to say that it is not ready", || !sidecar.is_ready());
+    wait_for("the closure to lapse", Some(0), || pool.lease_owner("a"));
+    assert!(sidecar.is_alive());
+    drop(fault);
+    wait_until("a new closure", || pool.lease_owner("a") > Some(0));
+    assert_recovers(&pool, &sidecar, &[&small, &large]);
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn with_one_schedd_down_the_other_is_served_and_its_own_jobs_are_afterwards() {
+    let mut pool = pool_of("overlay", &["a"]);
+    pool.add_schedd("second");
+    let small = pool.submit(Job::of(2000));
+    small.wait_to_start();
+    let sidecar = Sidecar::start(&pool);
+    let unheard = pool.submit(Job::of(6000).via("second").lasting(1).with("hold = true"));
+    let fault = pool.stop_daemon("second", "-schedd");
+    let queue = || pool.try_tool("condor_q", &["-name", "second"]).status.success();
+    wait_until("the schedd to go", || !queue());
+
+    pool.submit(Job::of(6000).lasting(1)).finish();
+    assert!(pool.controller_log().contains("second: "), "the log does not name the schedd");
+    drop(fault);
+    wait_until("the schedd to come back", queue);
+    stdout(pool.command_on("second", "condor_release").arg("-all"));
+    assert_recovers(&pool, &sidecar, &[&unheard, &small]);
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn room_that_is_held_for_a_silent_schedds_job_is_not_given_up() {
+    let mut pool = pool_of("partitionable", &["a"]);
+    pool.add_schedd("second");
+    let small = pool.submit(Job::of(2000).times(2));
+    small.wait_to_start();
+    let large = pool.submit(Job::of(6000).via("second").lasting(1));
+    let sidecar = Sidecar::start(&pool);
+    wait_until("the hold", || pool.lease_owner("a") > Some(0));
+    let fault = pool.stop_daemon("second", "-schedd");
+    for _ in 0..LONG_LEASE / 8 {
+        sleep(Duration::from_secs(2));
+        assert_ne!(pool.lease_owner("a"), Some(0));
+    }
+    drop(fault);
+    assert_recovers(&pool, &sidecar, &[&small, &large]);
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_node_that_is_cut_off_in_mid_change_delays_no_other_and_finishes_afterwards() {
+    let pool = pool_of("static", &["a", "b"]);
+    let (sidecar, small, large) = in_mid_change(&pool);
+    let fault = pool.freeze("a", "condor_startd");
+    pool.submit(Job::of(6000).on("b").lasting(1)).finish();
+    wait_until("the time-out", || pool.controller_log().contains("did not answer within"));
+    drop(fault);
+    assert_eq!((pool.starts("a"), small.ended()), (1, 0));
+    assert_recovers(&pool, &sidecar, &[&small, &large]);
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_node_that_is_cut_off_between_its_write_and_its_reconfig_takes_no_harm() {
+    let pool = pool_of("overlay", &["a"]);
+    let small = pool.submit(Job::of(2000));
+    small.wait_to_start();
+    let sidecar = Sidecar::start(&pool);
+    let hang = sidecar.hang("condor_reconfig *");
+    let large = pool.submit(Job::of(6000).lasting(1));
+    wait_until("the write", || !sidecar.hung().is_empty());
+    let fault = pool.freeze("a", "condor_startd");
+    drop(hang);
+    sleep(Duration::from_secs(LONG_LEASE));
+    drop(fault);
+    assert_recovers(&pool, &sidecar, &[&large, &small]);
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_hung_tool_is_killed_at_each_step_of_a_reshape_and_the_step_is_tried_again() {
+    let pool = pool_of("static", &["a"]);
+    let sidecar = Sidecar::start(&pool);
+    let fault = sidecar.hang("condor_status *");
+    let large = pool.submit(Job::of(6000).lasting(1));
+    wait_until("the poll to fail", || !sidecar.is_ready());
+    assert!(sidecar.is_alive());
+    drop(fault);
+    for tool in ["condor_drain *", "condor_restart *"] {
+        let _fault = sidecar.hang(tool);
+        let before = sidecar.hung().len();
+        wait_until(tool, || sidecar.hung().get(before) == Some(&false));
+    }
+    assert_recovers(&pool, &sidecar, &[&large]);
+    assert!(!sidecar.hung().contains(&true), "a hung tool was left behind");
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn with_its_token_refused_a_hold_lapses_and_a_new_token_is_used_without_a_restart() {
+    let pool = pool_of("partitionable", &["a"]);
+    let (sidecar, small, large) = in_mid_change(&pool);
+    let fault = pool.refuse_token();
+    wait_for("the hold to lapse", Some(0), || pool.lease_owner("a"));
+    pool.submit(Job::of(2000).lasting(1)).finish();
+    let log = pool.controller_log();
+    assert!(log.contains("takes CONFIG access") || log.contains("AUTHENTICATE"), "{log}");
+    assert!(!log.contains("eyJ"), "the log holds a token");
+    drop(fault);
+    wait_until("a new hold", || pool.lease_owner("a") > Some(0));
+    assert_recovers(&pool, &sidecar, &[&small, &large]);
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn with_the_state_disk_full_changes_go_on_and_the_journal_resumes_afterwards() {
+    let pool = pool_of("overlay", &["a"]);
+    let small = pool.submit(Job::of(2000));
+    small.wait_to_start();
+    let sidecar = Sidecar::start(&pool);
+    let fault = sidecar.fill_disk();
+    let before = sidecar.state_bytes();
+    pool.submit(Job::of(6000).lasting(1)).finish();
+    assert!(sidecar.is_alive() && sidecar.state_bytes() <= before);
+    drop(fault);
+    wait_until("the journal to grow", || sidecar.state_bytes() > before);
+    assert_recovers(&pool, &sidecar, &[&small]);
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_second_controller_leaves_the_firsts_node_alone_until_the_first_dies() {
+    let pool = pool_of("static", &["a"]);
+    let (first, small, large) = in_mid_change(&pool);
+    let owner = pool.lease_owner("a");
+    let second = Sidecar::start(&pool);
+    for _ in 0..LONG_LEASE / 2 {
+        sleep(Duration::from_secs(2));
+        assert_eq!(pool.lease_owner("a"), owner);
+    }
+    drop(first);
+    wait_until("the lease to change hands", || ![owner, Some(0)].contains(&pool.lease_owner("a")));
+    assert_recovers(&pool, &second, &[&small, &large]);
+    assert_eq!(pool.starts("a"), 3);
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn two_controllers_that_see_one_job_at_once_restart_one_node_once() {
+    let pool = pool_of("static", &["a", "b"]);
+    let both = [Sidecar::start(&pool), Sidecar::start(&pool)];
+    let large = pool.submit(Job::of(6000));
+    large.wait_to_start();
+    pool.wait_for_negotiation();
+    assert_eq!(pool.starts("a") + pool.starts("b"), 3);
+    assert_recovers(&pool, &both[0], &[&large]);
+    pool.wait_until_in_service("b");
+}
