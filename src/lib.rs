@@ -13,6 +13,8 @@ mod control;
 
 mod diagnose;
 
+mod doctor;
+
 mod input;
 
 mod plan;

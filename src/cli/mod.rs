@@ -20,6 +20,7 @@ mod run;
 mod node_config;
 
 // doctor
+mod doctor;
 
 // init
 mod init;
@@ -90,6 +91,7 @@ Examples:
     NodeConfig(node_config::Args),
 
     // doctor
+    Doctor(doctor::Args),
 
     // init
     Init(init::Args),
@@ -131,6 +133,7 @@ impl Command {
             Self::NodeConfig(args) => args.run(),
 
             // doctor
+            Self::Doctor(args) => args.run().await,
 
             // init
             Self::Init(args) => args.run().await,

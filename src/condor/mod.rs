@@ -4,6 +4,7 @@ mod act;
 pub mod gate;
 
 pub mod poll;
+pub mod probe;
 pub mod read;
 pub mod saved;
 pub mod tools;

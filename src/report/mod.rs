@@ -2,5 +2,6 @@
 pub mod simulation;
 
 pub mod demo;
+pub mod doctor;
 pub mod plan;
 pub mod text;

@@ -5,6 +5,7 @@ mod harness;
 
 mod busy;
 mod crash;
+mod doctor;
 mod faults;
 mod init;
 mod node_file;

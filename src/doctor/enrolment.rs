@@ -1,0 +1,84 @@
+//! Whether each node has the file that the policy calls for, by its ads.
+
+use super::{Check, Examination, Finding, Status};
+use crate::policy::Group;
+use crate::pool::{Enrolment, Gate, Mode, Node, Snapshot};
+use crate::report::text::count;
+
+pub fn check(exam: &Examination, snapshot: &Snapshot) -> Check {
+    let policy = exam.policy.filter(|policy| !policy.groups.is_empty());
+    let mut findings: Vec<_> = snapshot
+        .nodes
+        .iter()
+        .filter_map(|node| {
+            let group = policy.map(|policy| Some(&policy.groups[policy.group_of(node)?]));
+            Some(judge(node, group)?.on(&node.name))
+        })
+        .collect();
+    let enrolled = snapshot.nodes.iter().filter(|node| node.gate().is_some()).count();
+    if enrolled == 0 && !exam.dry_run {
+        let mend = "enrol one to begin with; a dry run needs none, and --dry-run checks for that";
+        findings.push(Finding::new(Status::Fail, "no node is enrolled, so none can change", mend));
+    }
+    let all = count(snapshot.nodes.len() as u64, "node");
+    Check::new("enrolment", format!("{enrolled} of {all} enrolled"), findings)
+}
+
+/// `group` is `None` without a policy, and `Some(None)` if no group of the policy has the node.
+fn judge(node: &Node, group: Option<Option<&Group>>) -> Option<Finding> {
+    let warn = |problem: String, mend: String| Finding::new(Status::Warn, problem, mend);
+    match (&node.enrolment, group) {
+        (Enrolment::Broken(why), _) => Some(broken(node, why)),
+        (Enrolment::None, Some(None)) => None,
+        (Enrolment::None, group) => {
+            let group = group.flatten();
+            let whose = group.map(|it| format!(", though in group `{}`", it.name));
+            let problem = format!("not enrolled{}", whose.unwrap_or_default());
+            node.off_limits.is_none().then(|| warn(problem, install(group)))
+        }
+        (Enrolment::Enrolled(_), Some(None)) => Some(warn(
+            "enrolled, but in no group of the policy".into(),
+            "widen a group's `match`, or take Slotwright's file off the node".into(),
+        )),
+        (Enrolment::Enrolled(gate), group) => {
+            let stale = group.flatten().and_then(|group| outdated(gate, group));
+            stale.or_else(|| {
+                let mend =
+                    "nothing, if that is meant; otherwise see the node's config and StartLog";
+                Some(warn(format!("left alone: {}", node.off_limits.as_ref()?), mend.into()))
+            })
+        }
+    }
+}
+
+/// The reason has its mend after a colon. Without the slot's name, like nodes share one finding.
+fn broken(node: &Node, why: &str) -> Finding {
+    let own = format!("@{}", node.name);
+    let words = why.split(' ').map(|word| if word.ends_with(&own) { "a slot" } else { word });
+    let why = words.collect::<Vec<_>>().join(" ");
+    let (problem, mend) = why.split_once(": ").unwrap_or((&why, "install its file again"));
+    Finding::new(Status::Fail, format!("broken: {problem}"), mend)
+}
+
+fn outdated(gate: &Gate, group: &Group) -> Option<Finding> {
+    let same_types = gate.types.len() == group.types.len()
+        && gate.types.iter().all(|kind| group.types.contains(kind));
+    let what = if gate.mode != group.mode {
+        format!("is for {} mode, and group `{}` is {}", gate.mode, group.name, group.mode)
+    } else if group.mode != Mode::Partitionable && !same_types {
+        format!("has other slot types than group `{}`", group.name)
+    } else {
+        return None;
+    };
+    Some(Finding::new(Status::Fail, format!("outdated: its file {what}"), install(Some(group))))
+}
+
+fn install(group: Option<&Group>) -> String {
+    let overlay = group.is_some_and(|group| group.mode == Mode::Overlay);
+    format!(
+        "install the output of `slotwright node-config --group {}{}` as \
+         config.d/99-slotwright.conf, and run `condor_restart -peaceful -daemon startd` there",
+        group.map_or("NAME", |group| &group.name),
+        if overlay { " --cpus N --memory SIZE" } else { "" },
+    )
+}
