@@ -44,11 +44,11 @@ static ADVERTISED: LazyLock<Vec<Name>> = LazyLock::new(|| {
 static FORMAT_NAME: LazyLock<Name> = LazyLock::new(|| Name::new("SlotwrightFormat"));
 
 /// The clause that is joined to `START`. Should the attribute go missing, an overlay's slots must
-/// not all open, and no other node must close.
+/// not all open, and no other node must close. An undefined gate must stay undefined, and not false.
 pub fn clause(mode: Mode) -> &'static str {
     match mode {
-        Mode::Overlay => "MY.SlotwrightGate =?= true",
-        _ => "MY.SlotwrightGate =!= false",
+        Mode::Overlay => "MY.SlotwrightGate",
+        _ => "ifThenElse(MY.SlotwrightFormat =?= undefined, true, MY.SlotwrightGate)",
     }
 }
 

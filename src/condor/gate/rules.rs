@@ -73,11 +73,13 @@ pub fn all(schema: &Schema) -> Vec<Rule> {
         "SlotwrightGate",
         "The gate judges only jobs that want to start. It reads as open with no job in view, and\n\
          to the startd (whose own ads lack LastHeardFrom) while a job runs. So an IS_OWNER,\n\
-         PREEMPT, SUSPEND or WANT_HOLD that mentions START sees the site's START alone.",
-        "TARGET.JobUniverse =?= undefined\n\
-         || (MY.State =?= \"Claimed\" && MY.Activity =!= \"Idle\"\n\
-         && MY.LastHeardFrom =?= undefined)\n\
-         || MY.SlotwrightAdmits =?= true"
+         PREEMPT, SUSPEND or WANT_HOLD that mentions START sees the site's START alone.\n\
+         To the startd, a claimed slot's gate is never false. HTCondor 23.9 accepts a claim that\n\
+         was matched before the gate closed, and crashes if START is then false. Undefined\n\
+         refuses the job as well.",
+        "ifThenElse(TARGET.JobUniverse =?= undefined || MY.SlotwrightAdmits =?= true, true,\n\
+         ifThenElse(MY.State =?= \"Claimed\" && MY.LastHeardFrom =?= undefined,\n\
+         ifThenElse(MY.Activity =?= \"Idle\", undefined, true), false))"
             .to_owned(),
     ));
     rules

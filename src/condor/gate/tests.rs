@@ -202,7 +202,7 @@ fn a_file_that_cannot_work_is_refused_with_its_mend() {
 fn a_node_that_is_not_safe_to_steer_says_why() {
     for (mode, name, value, says) in [
         (Mode::Static, "Start", "true", "lacks the gate"),
-        (Mode::Static, "Start", "MY.SlotwrightGate =!= false || Owner == \"x\"", "lacks the gate"),
+        (Mode::Static, "Start", "MY.SlotwrightGate || Owner == \"x\"", "lacks the gate"),
         (Mode::Static, "PartitionableSlot", "true", "condor_restart -peaceful"),
         (Mode::Overlay, "TotalMemory", "8192", "condor_restart -peaceful"),
         (Mode::Static, "SlotwrightFormat", "2", "has format 2"),
