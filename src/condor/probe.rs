@@ -81,7 +81,7 @@ impl Tools {
 
     /// How many slots of enrolled nodes this `condor_defrag` may drain, by its own config.
     pub async fn exposed_to(&self, defrag: &Listing) -> Result<usize, PoolError> {
-        let config = self.config(defrag.address.as_deref(), "^DEFRAG_").await?;
+        let config = self.config(defrag.address.as_deref(), "DEFRAG_").await?;
         let rate = config.get("DEFRAG_DRAINING_MACHINES_PER_HOUR");
         if rate.is_none_or(|rate| rate.is_empty() || rate.parse() == Ok(0.0)) {
             return Ok(0);

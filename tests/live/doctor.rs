@@ -114,9 +114,13 @@ fn each_fault_of_a_node_is_found_on_that_node_alone() {
 #[test]
 #[ignore = "needs HTCondor"]
 fn a_node_whose_clock_is_behind_is_found() {
-    // The hosts of a test share one clock, so this node only says that it has another.
-    let late = "MyCurrentTime = time() - 300\nSTARTD_ATTRS = $(STARTD_ATTRS) MyCurrentTime";
-    let pool = pool_of("partitionable", &[("a", ""), ("late", late)]);
+    let library =
+        format!("/usr/lib/{}-linux-gnu/faketime/libfaketime.so.1", std::env::consts::ARCH);
+    if !std::path::Path::new(&library).exists() {
+        return eprintln!("skipped: libfaketime is not installed");
+    }
+    let late = format!("STARTD_ENVIRONMENT = \"LD_PRELOAD={library} FAKETIME=-30\"");
+    let pool = pool_of("partitionable", &[("a", ""), ("late", &late)]);
     let report = doctor(&pool);
     assert_eq!(report.finding("clocks", "the negotiator's"), json!(["fail", ["late"]]));
     assert_eq!(report.finding("clocks", "this host's"), json!(["fail", ["late"]]));

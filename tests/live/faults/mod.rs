@@ -60,7 +60,7 @@ fn with_one_schedd_down_the_other_is_served_and_its_own_jobs_are_afterwards() {
     let sidecar = Sidecar::start(&pool);
     let unheard = pool.submit(Job::of(6000).via("second").lasting(1).with("hold = true"));
     let fault = pool.stop_daemon("second", "-schedd");
-    let queue = || pool.try_tool("condor_q", &["-name", "second"]).status.success();
+    let queue = || pool.command_on("second", "condor_q").output().unwrap().status.success();
     wait_until("the schedd to go", || !queue());
 
     pool.submit(Job::of(6000).lasting(1)).finish();
@@ -78,7 +78,9 @@ fn room_that_is_held_for_a_silent_schedds_job_is_not_given_up() {
     pool.add_schedd("second");
     let small = pool.submit(Job::of(2000).times(2));
     small.wait_to_start();
-    let large = pool.submit(Job::of(6000).via("second").lasting(1));
+    let wide = "[[slot_type]]\nname = 'wide'\ncpus = 3\nmemory = '4GB'";
+    pool.set_policy(&(impatient_policy("partitionable") + wide));
+    let large = pool.submit(Job::of(4000).cpus(3).via("second").lasting(1));
     let sidecar = Sidecar::start(&pool);
     wait_until("the hold", || pool.lease_owner("a") > Some(0));
     let fault = pool.stop_daemon("second", "-schedd");
@@ -118,6 +120,51 @@ fn a_node_that_is_cut_off_between_its_write_and_its_reconfig_takes_no_harm() {
     sleep(Duration::from_secs(LONG_LEASE));
     drop(fault);
     assert_recovers(&pool, &sidecar, &[&large, &small]);
+}
+
+/// The negotiator matches a job on an ad from before the closure, and its claim arrives after it.
+fn a_claim_that_arrives_just_after_a_closure_harms_nothing(mode: &str) {
+    let pool = pool_of(mode, &["a"]);
+    let running = pool.submit(Job::of(2000));
+    running.wait_to_start();
+    let mut fields: Vec<_> = pool.knob("a").split(',').map(str::to_owned).collect();
+    (fields[0], fields[1]) = ("1".to_owned(), (now() + 3600).to_string());
+    if mode == "overlay" {
+        fields[5..9].fill("2".to_owned());
+    }
+    pool.write_knob("a", &fields.join(","));
+
+    let fault = pool.freeze("a", "condor_startd");
+    let late = pool.submit(Job::of(2000).times(3).by("other").lasting(1));
+    let matches = || pool.log("central", "NegotiatorLog").matches("Successfully matched").count();
+    wait_until("the matches", || matches() >= 4);
+    // The reconfig that puts the closure in force. It is handled before any socket is read.
+    pool.signal("a", "condor_startd", "-HUP");
+    drop(fault);
+    wait_until("a claim", || pool.log("a", "StartLog").matches("Request accepted").count() > 1);
+    let claimed = || pool.slots("a", &["State"]).iter().filter(|it| *it == "Claimed").count();
+    wait_for("the late claims to be given up", 1, claimed);
+    pool.wait_for_negotiation();
+    assert!(!pool.log("a", "StartLog").contains("START is false"), "the path that crashes ran");
+    assert_eq!((pool.starts("a"), running.ended(), late.started()), (1, 0, 0));
+
+    pool.write_knob("a", "0");
+    pool.reconfig("a");
+    late.finish();
+    running.finish();
+    pool.assert_no_harm();
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_static_node_survives_a_claim_that_arrives_just_after_its_closure() {
+    a_claim_that_arrives_just_after_a_closure_harms_nothing("static");
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn an_overlay_node_survives_a_claim_that_arrives_just_after_its_pause() {
+    a_claim_that_arrives_just_after_a_closure_harms_nothing("overlay");
 }
 
 #[test]

@@ -97,13 +97,16 @@ impl Pool {
 
     /// A frozen daemon answers nobody, while its jobs run on. Like a host behind a broken link, it
     /// later gets the commands that were sent meanwhile.
-    pub fn freeze(&self, host: &str, daemon: &str) -> Fault<'_> {
+    pub fn freeze<'a>(&'a self, host: &'a str, daemon: &'a str) -> Fault<'a> {
+        self.signal(host, daemon, "-STOP");
+        Fault::until(move || self.signal(host, daemon, "-CONT"))
+    }
+
+    pub fn signal(&self, host: &str, daemon: &str, signal: &str) {
         let log = self.log(host, "MasterLog");
         let started = |line: &&str| line.contains("Started DaemonCore") && line.contains(daemon);
-        let pid = log.lines().rfind(started).unwrap().rsplit(' ').next().unwrap().to_owned();
-        let signal = move |name| Command::new("sh").args(["-c", "kill $0 $1", name, &pid]).status();
-        assert!(signal("-STOP").unwrap().success());
-        Fault::until(move || drop(signal("-CONT")))
+        let pid = log.lines().rfind(started).unwrap().rsplit(' ').next().unwrap();
+        stdout(Command::new("sh").args(["-c", "kill $0 $1", signal, pid]));
     }
 
     /// The controller whose lease is in force on the node, or 0.
