@@ -18,8 +18,8 @@ fn a_large_job_gets_through_a_stream_of_small_ones(mode: &str) {
     large.wait_to_start();
     stream.wait_for_more(2);
     large.finish();
-    // When a busy static node is worth another drain is the planner's to say, and takes longer.
-    let full = if mode == "static" { 2 } else { 4 };
+    // Small jobs use the large slot too. When it is worth waiting for is the planner's to say.
+    let full = if mode == "partitionable" { 4 } else { 2 };
     wait_until("small jobs to fill the node", || stream.started() - stream.ended() >= full);
     pool.assert_no_harm();
     if mode != "static" {

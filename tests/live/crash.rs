@@ -38,7 +38,10 @@ fn wait_until_home(pool: &Pool, mode: &str) {
 
 /// With no controller the node fills again, and a stranger's reconfig does no harm.
 fn is_not_stranded(mode: &str, running: usize, stop: Stop) {
-    let pool = Pool::of_one(mode);
+    let mut pool = Pool::start();
+    pool.set_policy(&policy(mode));
+    pool.enrol("a", if stop.tool == "condor_restart" { NO_EARLY_RESTART } else { "" });
+    pool.wait_for_nodes();
     let (small, large) = crash(&pool, running, stop);
     let assert_open = || {
         let shut = pool.slots("a", &["SlotwrightLeased || Draining =?= true"]);

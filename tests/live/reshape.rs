@@ -78,14 +78,17 @@ fn a_job_that_lands_between_the_last_look_and_the_fence_runs_on() {
 fn a_restart_that_comes_after_the_node_has_restarted_and_refilled_evicts_nothing() {
     // On a port of its own choosing the new startd would not even hear the command.
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let pool = static_pool(&["a"], &format!("STARTD_ARGS = -p {port}"));
+    let pool = static_pool(&["a"], &format!("STARTD_ARGS = -p {port}\n{NO_EARLY_RESTART}"));
     let large = pool.submit(Job::of(6000));
     let controller = pool.controller_stopping(Stop::before("condor_restart"));
     controller.wait_until_stopped();
+    pool.restart("a");
     large.wait_to_start();
     assert_eq!(pool.starts("a"), 2);
     controller.resume();
-    wait_until("the restart to arrive", || pool.log("a", "StartLog").contains("peaceful shutdown"));
+    wait_until("the restart to arrive", || {
+        pool.log("a", "StartLog").matches("peaceful shutdown").count() == 2
+    });
     pool.wait_for_negotiation();
     assert_eq!(pool.starts("a"), 2);
     large.finish();

@@ -97,6 +97,10 @@ pub fn set_aside(ad: &mut Ad) {
             ad.remove(name);
         }
         ad.set("SlotwrightGate", true);
+        // Our fence replaces START, and says nothing of which jobs the node will take after it.
+        if value(ad, "DrainReason").as_str() == Some(super::FENCE_REASON) {
+            ad.remove("Start");
+        }
     }
 }
 

@@ -227,7 +227,10 @@ fn a_drain_hides_the_start_but_not_the_enrolment() {
     let mut slot = Config::new(&group(Mode::Static), NODE).slot();
     slot.set("Start", false);
     slot.set("Draining", true);
-    assert!(matches!(enrolment(&[slot]), Enrolment::Enrolled(_)));
+    slot.set("DrainReason", FENCE_REASON);
+    assert!(matches!(enrolment(&[slot.clone()]), Enrolment::Enrolled(_)));
+    set_aside(&mut slot);
+    assert_eq!(slot.get("Start"), None);
 }
 
 #[test]

@@ -62,6 +62,9 @@ MASTER_BACKOFF_CEILING = 3
 /// How often a startd tells the collector of itself when nothing has changed, in seconds.
 pub const UPDATE_INTERVAL: u64 = 10;
 
+/// A fenced startd restarts by itself at an update, which a slow controller must not lose to.
+pub const NO_EARLY_RESTART: &str = "UPDATE_INTERVAL = 300";
+
 pub struct Pool {
     dir: TempDir,
     port: u16,
