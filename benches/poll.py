@@ -9,42 +9,15 @@ It fails if the plans differ, or if a poll takes more than a fifth of the dump's
 
 import json
 import os
-import signal
-import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
+from daemons import Pool, run, wait_for
+
 CONFIG = """
-RELEASE_DIR = /usr
-LIBEXEC = /usr/libexec/condor
-LOCAL_DIR = {home}
-LOCK = $(LOG)
-RUN = $(LOG)
-CONDOR_HOST = 127.0.0.1
-COLLECTOR_HOST = 127.0.0.1:{port}
-DAEMON_LIST = MASTER, COLLECTOR, NEGOTIATOR, SCHEDD, STARTD
-NETWORK_HOSTNAME = bench
-NETWORK_INTERFACE = 127.0.0.1
-BIND_ALL_INTERFACES = false
-USE_SHARED_PORT = false
-USE_PROCD = false
-ENABLE_KERNEL_TUNING = false
-BASE_CGROUP =
-RUNBENCHMARKS = false
-SEC_USE_FAMILY_SESSION = false
-SEC_DEFAULT_AUTHENTICATION = required
-SEC_DEFAULT_AUTHENTICATION_METHODS = FS
-SEC_READ_AUTHENTICATION = optional
-SEC_CLIENT_AUTHENTICATION = optional
-ALLOW_READ = *
-ALLOW_WRITE = $(USERNAME)@*
-ALLOW_DAEMON = $(ALLOW_WRITE)
-ALLOW_ADMINISTRATOR = $(ALLOW_WRITE)
-ALLOW_NEGOTIATOR = $(ALLOW_WRITE)
 NEGOTIATOR_CYCLE_DELAY = 1
 MAX_JOBS_PER_OWNER = 2000000
 Q_QUERY_TIMEOUT = 600
@@ -71,20 +44,6 @@ mode = "partitionable"
 RUNNING, HELD, USERS, ROUNDS = 8, 1000, 5, 3
 # None fits a slot as the node stands.
 MEMORIES = (6000, 7000, 8000, 70000)
-
-
-def run(*args, **options):
-    options.setdefault("stdout", subprocess.PIPE)
-    return subprocess.run(args, check=True, text=True, **options).stdout
-
-
-def wait_for(count, *args):
-    for _ in range(300):
-        listed = subprocess.run(args, capture_output=True, text=True, check=False).stdout
-        if len(listed.split()) >= count:
-            return
-        time.sleep(1)
-    sys.exit(f"gave up waiting for {' '.join(args)}")
 
 
 def submit(count, memory, lines=""):
@@ -190,22 +149,10 @@ def measure(binary, idle):
 def main():
     binary = os.path.abspath(sys.argv[1])
     idle = int(sys.argv[2]) if len(sys.argv) > 2 else 100_000
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        os.chdir(home)
-        for folder in ("log", "spool", "execute"):
-            os.mkdir(folder)
-        Path("config").write_text(CONFIG.format(home=home, port=port))
+    with Pool() as pool:
+        pool.add_host("bench", "COLLECTOR, NEGOTIATOR, SCHEDD, STARTD", CONFIG)
         Path("policy.toml").write_text(POLICY)
-        os.environ["CONDOR_CONFIG"] = f"{home}/config"
-        master = subprocess.Popen(["condor_master", "-f"])
-        try:
-            measure(binary, idle)
-        finally:
-            # At SIGQUIT a master ends its daemons and their jobs.
-            master.send_signal(signal.SIGQUIT)
-            master.wait()
+        measure(binary, idle)
 
 
 if __name__ == "__main__":
