@@ -1,36 +1,21 @@
 //! Slotwright makes room for starved jobs in an HTCondor pool, without evicting any.
-#![allow(dead_code, unused_imports)]
 
 mod apply;
-
 mod classad;
-
 mod cli;
-
 mod condor;
-
 mod control;
-
 mod diagnose;
-
 mod doctor;
-
 mod input;
-
 mod plan;
-
 mod policy;
-
 mod pool;
-
 mod report;
-
 mod sim;
-
 mod solve;
-
+mod text;
 mod units;
-
 mod web;
 
 pub use cli::main;

@@ -5,11 +5,13 @@
 mod fixed;
 mod order;
 mod overlay;
+mod rehearse;
 mod step;
 #[cfg(test)]
 mod tests;
 
 pub use order::*;
+pub use rehearse::rehearse;
 
 use std::time::Duration;
 

@@ -25,6 +25,6 @@ pub use expr::Expr;
 pub use lexer::ParseError;
 pub use name::Name;
 pub use print::quote;
-pub use read::{ReadError, read_ads};
+pub use read::read_ads;
 pub use references::Side;
 pub use value::Value;

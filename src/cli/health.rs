@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Error;
 use super::common::print;
-use crate::report::text::printable;
+use crate::text::printable;
 
 /// The answer needs no work, so a controller that takes longer is not well.
 const PATIENCE: Duration = Duration::from_secs(5);

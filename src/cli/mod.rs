@@ -1,41 +1,22 @@
 //! The command line: one file for each command, and the frame that they share.
 
 mod common;
-mod error;
-mod generate;
-mod logging;
-
-// demo
 mod demo;
-
-// plan
-mod plan;
-
-// run
-mod run;
-
-// explain
-
-// node-config
-mod node_config;
-
-// doctor
 mod doctor;
-
-// init
-mod init;
-
-mod snapshot;
-
-mod source;
-
-// simulate
-mod simulate;
-
-// release
+mod error;
+mod explain;
+mod generate;
 mod health;
+mod init;
+mod logging;
+mod node_config;
+mod plan;
 mod release;
+mod run;
 mod signals;
+mod simulate;
+mod snapshot;
+mod source;
 
 use std::process::ExitCode;
 
@@ -67,49 +48,30 @@ struct Cli {
 // Each command's help is the doc comment of its `Args`.
 #[derive(Subcommand)]
 enum Command {
-    // demo
     Demo(demo::Args),
-
-    // plan
     Plan(plan::Args),
-
-    // run
     #[command(after_help = "\
 Examples:
   slotwright run --policy policy.toml --dry-run
   slotwright run --policy policy.toml --listen 127.0.0.1:9700")]
     Run(run::Args),
-
-    // explain
-
-    // node-config
+    Explain(explain::Args),
     #[command(after_help = "\
 Examples:
   slotwright node-config --policy policy.toml --group workers
   slotwright node-config --policy policy.toml --group overlay \\
     --cpus 16 --memory 64GB")]
     NodeConfig(node_config::Args),
-
-    // doctor
     Doctor(doctor::Args),
-
-    // init
     Init(init::Args),
-
     Snapshot(snapshot::Args),
-
-    // simulate
     Simulate(simulate::Args),
-
-    // release
     Release(release::Args),
     #[command(after_help = "\
 Examples:
   slotwright health 127.0.0.1:9700
   slotwright health 9700 --ready")]
     Health(health::Args),
-
-    // generated
     Completions(generate::Completions),
     Man(generate::Man),
     Schema(generate::Schema),
@@ -118,36 +80,17 @@ Examples:
 impl Command {
     async fn run(self) -> Result<(), Error> {
         match self {
-            // demo
             Self::Demo(args) => args.run(),
-
-            // plan
             Self::Plan(args) => args.run().await,
-
-            // run
             Self::Run(args) => args.run().await,
-
-            // explain
-
-            // node-config
+            Self::Explain(args) => args.run().await,
             Self::NodeConfig(args) => args.run(),
-
-            // doctor
             Self::Doctor(args) => args.run().await,
-
-            // init
             Self::Init(args) => args.run().await,
-
             Self::Snapshot(args) => args.run().await,
-
-            // simulate
             Self::Simulate(args) => args.run(),
-
-            // release
             Self::Release(args) => args.run().await,
             Self::Health(args) => args.run().await,
-
-            // generated
             Self::Completions(args) => args.run(),
             Self::Man(args) => args.run(),
             Self::Schema(args) => args.run(),

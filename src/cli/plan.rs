@@ -1,12 +1,14 @@
 //! `plan`: one dry run.
 
+use std::time::Instant;
+
 use super::Error;
 use super::common::{Format, FormatArg, PolicyArg, print, print_json};
 use super::source::{Source, SourceArgs};
 use crate::control::{Controller, Decision};
 use crate::plan::{Coverage, Plan};
 use crate::policy::{self, Policy};
-use crate::pool::Observe;
+use crate::pool::{Observe, Snapshot};
 use crate::report;
 
 const EXAMPLES: &str = "\
@@ -40,29 +42,29 @@ pub struct Input {
 impl Input {
     /// Opens the source so that it has what the policy's groups test.
     pub fn open(&self, policy: &Policy) -> Result<Source, Error> {
-        let matches: Vec<_> = policy.groups.iter().filter_map(|it| it.matches.clone()).collect();
-        self.source.open(policy.control.timeout, &matches)
-    }
-
-    /// Looks at the pool once, and plans for all of it.
-    pub async fn decide(&self) -> Result<(Decision, Policy), Error> {
-        let policy = self.policy.load()?;
-        let source = self.open(policy.as_ref().unwrap_or(&Policy::default()))?;
-        let snapshot = source.observe().await.map_err(Error::failure)?;
-        let policy = policy.map_or_else(|| policy::derive(&snapshot), |it| it.complete(&snapshot));
-        for warning in policy::warnings(&policy, &snapshot) {
-            tracing::warn!("{warning}");
-        }
-        let decision = Controller::dry(policy.clone()).decide(snapshot, Coverage::All);
-        Ok((decision.map_err(Error::failure)?, policy))
+        self.source.open(policy.control.timeout, &policy.matches())
     }
 }
 
 impl Args {
     pub async fn run(self) -> Result<(), Error> {
-        let (decision, _) = self.input.decide().await?;
+        let policy = self.input.policy.load()?;
+        let source = self.input.open(policy.as_ref().unwrap_or(&Policy::default()))?;
+        let (decision, _) = decide(source.observe().await.map_err(Error::failure)?, policy)?;
         show(&decision.plan, self.format.format)
     }
+}
+
+/// Plans for the whole pool, under the policy or else a derived one, and returns that too.
+pub fn decide(snapshot: Snapshot, policy: Option<Policy>) -> Result<(Decision, Policy), Error> {
+    let policy = policy.map_or_else(|| policy::derive(&snapshot), |it| it.complete(&snapshot));
+    for warning in policy::warnings(&policy, &snapshot) {
+        tracing::warn!("{warning}");
+    }
+    let started = Instant::now();
+    let decision = Controller::dry(policy.clone()).decide(snapshot, Coverage::All);
+    tracing::debug!(seconds = started.elapsed().as_secs_f64(), "diagnosed, planned and checked");
+    Ok((decision.map_err(Error::failure)?, policy))
 }
 
 pub fn show(plan: &Plan, format: Format) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use super::plan::Input;
 use super::signals::Signals;
 use crate::control::release::{Fate, Release, Released, forecast};
 use crate::pool::Observe;
-use crate::report::text::{count, fit, grid};
+use crate::text::{count, fit, grid};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -90,7 +90,7 @@ impl SourceArgs {
         dump.map_err(Error::failure)
     }
 
-    fn tools(&self, timeout: Duration) -> Tools {
+    pub fn tools(&self, timeout: Duration) -> Tools {
         Tools::new(self.pool.clone(), timeout)
     }
 

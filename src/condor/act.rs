@@ -34,40 +34,46 @@ impl Act for Tools {
     }
 
     async fn send(&self, node: &Node, command: &Command) -> Result<(), PoolError> {
-        let address = address(node, &node.ad)?;
-        let lacks = |what: &str| PoolError(format!("the ads of {} show no {what}", node.name));
-        let sent = match command {
-            Command::Write(setting) => {
-                let line = gate::assignment(&node.ad, setting).ok_or_else(|| lacks("gate"))?;
-                let args = ["-address", &address, "-startd", "-set", &line];
-                self.run("condor_config_val", &args).await.map_err(|error| {
-                    PoolError(format!(
-                        "{error} (setting the knob takes CONFIG access, and a startd that has \
-                         restarted since its file was installed)"
-                    ))
-                })
-            }
-            Command::Reconfig => {
-                self.run("condor_reconfig", &["-addr", &address, "-daemon", "startd"]).await
-            }
-            // Without `-start`, the site's DEFAULT_DRAINING_START_EXPR could let in jobs, which
-            // the end of the drain would evict.
-            Command::Fence => {
-                let terms = ["-check", IDLE, "-start", "false", "-restart-on-completion"];
-                let args = [&terms[..], &["-reason", FENCE_REASON, &address]].concat();
-                self.run("condor_drain", &args).await
-            }
-            // The id keeps us from cancelling a drain that someone has begun since we looked.
-            Command::Unfence => {
-                let id = node.ad.text("DrainingRequestId").ok_or_else(|| lacks("drain"))?;
-                self.run("condor_drain", &["-cancel", "-request-id", &id, &address]).await
-            }
-            Command::Restart => {
-                let args = ["-peaceful", "-addr", &address, "-daemon", "startd"];
-                self.run("condor_restart", &args).await
-            }
-        };
-        sent.map(drop)
+        let (program, args) = command_line(node, command)?;
+        let args: Vec<_> = args.iter().map(String::as_str).collect();
+        self.run(program, &args).await.map(drop).map_err(|error| match command {
+            Command::Write(_) => PoolError(format!(
+                "{error} (setting the knob takes CONFIG access, and a startd that has restarted \
+                 since its file was installed)"
+            )),
+            _ => error,
+        })
+    }
+}
+
+/// The tool that carries a command to a node, and its arguments.
+pub fn command_line(
+    node: &Node,
+    command: &Command,
+) -> Result<(&'static str, Vec<String>), PoolError> {
+    let address = address(node, &node.ad)?;
+    let lacks = |what: &str| PoolError(format!("the ads of {} show no {what}", node.name));
+    let line = |program, args: &[&str]| Ok((program, args.iter().map(|&it| it.into()).collect()));
+    match command {
+        Command::Write(setting) => {
+            let knob = gate::assignment(&node.ad, setting).ok_or_else(|| lacks("gate"))?;
+            line("condor_config_val", &["-address", &address, "-startd", "-set", &knob])
+        }
+        Command::Reconfig => line("condor_reconfig", &["-addr", &address, "-daemon", "startd"]),
+        // Without `-start`, the site's DEFAULT_DRAINING_START_EXPR could let in jobs, which the
+        // end of the drain would evict.
+        Command::Fence => {
+            let terms = ["-check", IDLE, "-start", "false", "-restart-on-completion"];
+            line("condor_drain", &[&terms[..], &["-reason", FENCE_REASON, &address]].concat())
+        }
+        // The id keeps us from cancelling a drain that someone has begun since we looked.
+        Command::Unfence => {
+            let id = node.ad.text("DrainingRequestId").ok_or_else(|| lacks("drain"))?;
+            line("condor_drain", &["-cancel", "-request-id", &id, &address])
+        }
+        Command::Restart => {
+            line("condor_restart", &["-peaceful", "-addr", &address, "-daemon", "startd"])
+        }
     }
 }
 

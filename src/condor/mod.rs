@@ -1,7 +1,8 @@
 //! The only code that knows HTCondor's commands, REST routes, attributes and config text.
 
-mod act;
+pub mod act;
 pub mod gate;
+pub mod job;
 
 pub mod poll;
 pub mod probe;

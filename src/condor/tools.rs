@@ -29,8 +29,11 @@ impl Tools {
     pub async fn run(&self, program: &str, args: &[&str]) -> Result<Vec<u8>, PoolError> {
         let fail = |cause: String| PoolError(format!("{program} {cause}"));
         // A time-out drops the future, and the child with it.
-        let running =
-            Command::new(program).args(args).stdin(Stdio::null()).kill_on_drop(true).output();
+        let mut command = Command::new(program);
+        // In a group of its own, so that Ctrl-C stops us cleanly and not the tool in mid-change.
+        #[cfg(unix)]
+        command.process_group(0);
+        let running = command.args(args).stdin(Stdio::null()).kill_on_drop(true).output();
         let limit = humantime::format_duration(self.timeout);
         let output = tokio::time::timeout(self.timeout, running)
             .await

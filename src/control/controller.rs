@@ -119,7 +119,7 @@ impl Controller {
             false => Cow::Borrowed(&self.policy),
         };
         let pace = self.breaker.pace(now);
-        if pace == Pace::Probing && policy.control.max_changing.of(snapshot.nodes.len()) > 0 {
+        if pace == Pace::Probing && policy.max_changing(snapshot.nodes.len()) > 0 {
             policy.to_mut().control.max_changing = Budget::Count(1);
         }
         let situation = Situation {

@@ -16,7 +16,7 @@ pub mod status;
 mod tests;
 
 pub use breaker::Pace;
-pub use controller::{Controller, Cycle, CycleError, Decision};
+pub use controller::{Controller, Cycle, Decision};
 pub use narrator::is_starved;
 pub use order::{Order, standing_goal};
 pub use scribe::Scribe;

@@ -15,8 +15,7 @@ use crate::apply::{Goal, Outcome, Progress};
 use crate::diagnose::Verdict;
 use crate::plan::{Action, Bar, Change, Demand, HeldBack, Note, Plan};
 use crate::pool::Mode;
-use crate::report::plan::remedy;
-use crate::report::text::count;
+use crate::text::count;
 use crate::units::{NodeName, Time, roughly};
 
 /// For one plan, of its jobs and of its reasons to leave nodes alone. The rest are counted.
@@ -203,7 +202,7 @@ impl Narrator {
                 0 | 1 => String::new(),
                 jobs => format!(" and {} like it", jobs - 1),
             };
-            let remedy = remedy(demand).map(|it| format!("; {it}")).unwrap_or_default();
+            let remedy = demand.remedy().map(|it| format!("; {it}")).unwrap_or_default();
             format!(
                 "no room is made for job {example} of {user}{like} ({verdict}): {reason}{remedy}"
             )

@@ -141,7 +141,7 @@ impl<A: Act> Release<'_, A> {
         let mut nodes: Vec<_> = opened.buffer_unordered(MOST_AT_ONCE).collect().await;
         nodes.sort_by(|a, b| a.0.name.cmp(&b.0.name));
 
-        let budget = self.policy.control.max_changing.of(nodes.len()).max(1);
+        let budget = self.policy.max_changing(nodes.len()).max(1);
         let failures = Cell::new(0);
         // Idle nodes go first, so that none waits behind a drain.
         for (due, wait) in [(Fate::Home, false), (Fate::Busy, true)] {

@@ -13,7 +13,7 @@ use super::status::{MOST_RECENT, Status};
 use super::{Controller, Decision, Pace};
 use crate::apply::Progress;
 use crate::policy::Policy;
-use crate::report::text::{count, printable};
+use crate::text::{count, printable};
 use crate::units::{Time, roughly};
 
 /// A pool that stays out of sight is mentioned this often.

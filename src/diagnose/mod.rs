@@ -4,8 +4,6 @@ mod finding;
 mod fits;
 mod matching;
 mod stock;
-#[cfg(test)]
-mod tests;
 
 pub use finding::{Finding, Resource, Verdict, Why};
 pub use fits::{Family, Fits};

@@ -204,7 +204,7 @@ impl<'a> Stock<'a> {
         };
         let slots: usize = if gpus.0 > 0 { self.shelves(class).map(on_shelf).sum() } else { 0 };
         let short = Shortfall { resource: Resource::Gpus, needed: gpus.0.into(), offered: 0 };
-        (slots > 0).then(|| Why::Waiting(slots as u32, Some(short)))
+        (slots > 0).then_some(Why::Waiting(slots as u32, Some(short)))
     }
 
     /// No slot is large enough: could a layout make one, or only another policy, or nothing?

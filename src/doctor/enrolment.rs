@@ -3,7 +3,7 @@
 use super::{Check, Examination, Finding, Status};
 use crate::policy::Group;
 use crate::pool::{Enrolment, Gate, Mode, Node, Snapshot};
-use crate::report::text::count;
+use crate::text::count;
 
 pub fn check(exam: &Examination, snapshot: &Snapshot) -> Check {
     let policy = exam.policy.filter(|policy| !policy.groups.is_empty());

@@ -16,7 +16,7 @@ pub use report::*;
 use crate::condor::tools::Tools;
 use crate::policy::{self, Policy};
 use crate::pool::{PoolError, Snapshot};
-use crate::report::text::count;
+use crate::text::count;
 
 pub struct Examination<'a> {
     pub policy: Option<&'a Policy>,

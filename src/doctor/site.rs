@@ -6,7 +6,7 @@ use super::{Check, Examination, Finding, Status};
 use crate::condor::probe::{self, Listing, Version, is_on_path};
 use crate::condor::tools::Tools;
 use crate::pool::{PoolError, Snapshot};
-use crate::report::text::count;
+use crate::text::count;
 use crate::units::NodeName;
 
 /// The release that the live tests run on. The node's file leans on details of the config language.

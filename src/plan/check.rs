@@ -80,7 +80,7 @@ fn allowed(situation: &Situation<'_>) -> usize {
         (situation.coverage == Coverage::All || node.gate().is_some())
             && situation.policy.group_of(node).is_some()
     });
-    situation.policy.control.max_changing.of(nodes.count())
+    situation.policy.max_changing(nodes.count())
 }
 
 fn may_begin(situation: &Situation<'_>, node: &Node) -> Verdict {

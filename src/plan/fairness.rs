@@ -81,6 +81,11 @@ impl<'a> Fairness<'a> {
         }
     }
 
+    /// How many jobs there are of each size.
+    pub fn sizes(&self) -> Vec<(Size, u32)> {
+        self.accounts.values().flat_map(|account| account.sizes.iter().copied()).collect()
+    }
+
     /// 1 for the best priority in the queue, and less for worse ones.
     pub fn standing(&self, user: &UserName) -> f64 {
         match self.snapshot.priorities.get(user) {
@@ -152,7 +157,13 @@ impl Party<'_> {
     /// How many more jobs it may have at the expense of running ones, in the whole pool.
     pub fn due(&self, richest: &[Party<'_>]) -> u32 {
         let from_others = richest.iter().find(|rich| rich.user != self.user).map_or(0.0, |rich| {
-            (rich.level() - self.level()) / (1.0 / rich.standing + 1.0 / self.standing)
+            let gap = rich.level() - self.level();
+            let from_that_one = gap / (1.0 / rich.standing + 1.0 / self.standing);
+            // Where many share the pool, the room comes from them all, and it may draw level.
+            from_that_one.max(
+                (gap * self.standing)
+                    .min(self.standing / (self.standing + rich.standing) - self.all),
+            )
         });
         let from_own = (self.all - 2.0 * self.alike) / 2.0;
         let share = from_others.max(0.0) + from_own.max(0.0);

@@ -96,11 +96,6 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// The smallest type that holds a request.
-    pub fn best_type(&self, request: Size) -> Option<usize> {
-        smallest(self.types, self.node.total, |kind| request.fits_in(kind.size))
-    }
-
     /// Whether the slot runs a job that a smaller type would have held.
     pub fn is_misfit(&self, slot: &Slot) -> bool {
         is_misfit(self.types, slot)

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::crowd::Crowd;
 use super::lifetimes::Lifetimes;
 use crate::pool::ClassKey;
 use crate::units::{NodeName, Time, TypeName};
@@ -25,6 +26,7 @@ pub struct Notes {
     pub ready: FxHashMap<NodeName, Time>,
     /// Since when nothing has wanted a node's slots of a type.
     pub unwanted: FxHashMap<(NodeName, TypeName), Time>,
+    pub crowd: Crowd,
     /// Classes whose room went unclaimed.
     pub unclaimed: Vec<ClassKey>,
     /// Nodes whose change was given up or lost its demand.

@@ -31,6 +31,8 @@ fn band_of(age: Duration) -> usize {
 
 /// With nothing seen, a job is expected to run for as long again as it has, plus this many seconds.
 const UNSEEN_EXTRA: f32 = 3600.0;
+/// Where it declares a limit, plus about this part of the limit instead.
+const UNSEEN_PART_OF_LIMIT: f32 = 0.25;
 /// The broader estimate weighs as much as this many endings seen.
 const PRIOR_ENDINGS: f32 = 2.0;
 /// Counts are halved at this many endings, so that a user's new habits outweigh the old.
@@ -59,8 +61,11 @@ struct Model {
 
 #[derive(Default)]
 pub struct Lifetimes {
-    all: Model,
+    /// Everyone's jobs, by the band of their limit.
+    by_limit: FxHashMap<Option<usize>, Model>,
     by_user: FxHashMap<(UserName, Option<Duration>), Model>,
+    /// Holds the outlooks of jobs whose like has not been seen: with no limit, then by its band.
+    unseen: Box<[Model; BANDS + 1]>,
     last: Option<(Time, Vec<Arc<Node>>)>,
     looks: u32,
 }
@@ -91,24 +96,32 @@ impl Lifetimes {
                 let age = then.since(slot.since);
                 let own = self.by_user.entry((tenant.user.clone(), tenant.limit)).or_default();
                 own.watch(age, watched, ended);
-                self.all.watch(age, watched, ended);
+                self.by_limit
+                    .entry(tenant.limit.map(band_of))
+                    .or_default()
+                    .watch(age, watched, ended);
             }
         }
         self.looks += 1;
         let due = self.looks.is_multiple_of(LOOKS_PER_REFRESH);
-        self.by_user.values_mut().chain([&mut self.all]).for_each(|model| model.refresh(due));
+        self.by_user
+            .values_mut()
+            .chain(self.by_limit.values_mut())
+            .for_each(|model| model.refresh(due));
     }
 
     pub fn outlook(&self, tenant: &Tenant, age: Duration) -> Outlook {
         let band = band_of(age);
         let own = self.by_user.get(&(tenant.user.clone(), tenant.limit));
+        let limit = tenant.limit.map(band_of);
+        let all = self.by_limit.get(&limit);
+        let extra = limit.map_or(UNSEEN_EXTRA, |limit| band_end(limit) * UNSEEN_PART_OF_LIMIT);
         let rate = |band| {
-            let unseen = 2.0 / (band_start(band).midpoint(band_end(band)) + UNSEEN_EXTRA);
-            let broad = self.all.rate(band, unseen);
-            own.map_or(broad, |own| own.rate(band, broad))
+            let unseen = 2.0 / (band_start(band).midpoint(band_end(band)) + extra);
+            all.into_iter().chain(own).fold(unseen, |broader, model| model.rate(band, broader))
         };
-        let cached = &own.unwrap_or(&self.all).outlooks[band];
-        let mut outlook = **cached.get_or_init(|| Box::new(Outlook::new(band, rate)));
+        let model = own.or(all).unwrap_or(&self.unseen[limit.map_or(0, |limit| limit + 1)]);
+        let mut outlook = **model.outlooks[band].get_or_init(|| Box::new(Outlook::new(band, rate)));
         // A job past its limit shows that the limit is not enforced.
         if let Some(left) = tenant.limit.and_then(|limit| limit.checked_sub(age)) {
             outlook.ended[band_of(left)..].fill(1.0);

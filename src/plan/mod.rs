@@ -1,6 +1,7 @@
 //! Decides what to change. Pure: a snapshot, a policy and a history go in, and a plan comes out.
 
 mod check;
+mod crowd;
 mod fairness;
 mod forecast;
 mod frame;
@@ -89,13 +90,16 @@ pub fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan 
         any_pressing: false,
         notes: Notes::default(),
     };
+    let before = history.notes.as_ref().map(|notes| &notes.crowd);
+    planner.notes.crowd =
+        crowd::Crowd::new(snapshot, &planner.ledger, planner.fairness.sizes(), before);
     let mut reviews = planner.review_leases();
     planner.use_leftovers();
 
     let covered = |site: &&Site<'_>| {
         site.group.is_some() && (situation.coverage == Coverage::All || site.node.gate().is_some())
     };
-    let max_changing = policy.control.max_changing.of(planner.sites.iter().filter(covered).count());
+    let max_changing = policy.max_changing(planner.sites.iter().filter(covered).count());
     let budget = max_changing.saturating_sub(planner.sites.iter().filter(|it| it.changing).count());
     let (mut changes, solver) = planner.serve_demand(budget);
     planner.release_short_gangs(&mut reviews);
@@ -141,6 +145,10 @@ impl Planner<'_> {
     fn size_of(&self, class: usize) -> Size {
         let need = self.diagnosis.findings[class].need;
         need.map_or(self.snapshot.classes[class].request, |need| need.size)
+    }
+
+    fn is_blocked(&self, class: usize) -> bool {
+        self.diagnosis.findings[class].why.verdict() == Verdict::Blocked
     }
 
     fn examples(&self, classes: &[(usize, u32)]) -> Vec<String> {

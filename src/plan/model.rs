@@ -139,6 +139,23 @@ pub struct SolverReport {
     pub deadline_hit: bool,
 }
 
+impl Demand {
+    /// What is being done for it, or why nothing is.
+    pub fn remedy(&self) -> Option<String> {
+        let provided = u64::from(self.planned) + u64::from(self.under_way);
+        let room = match (self.planned, self.under_way) {
+            (0, 0) => None,
+            (_, 0) => Some(format!("this plan makes room for {provided}")),
+            _ => Some(format!("room for {provided} is on its way")),
+        };
+        match (room, &self.held_back) {
+            (Some(room), Some(rest)) => Some(format!("{room}; for the rest, {rest}")),
+            (None, Some(rest)) => Some(rest.to_string()),
+            (room, None) => room,
+        }
+    }
+}
+
 impl Plan {
     /// All that apply is to do: leases first, so that new work never delays a renewal.
     pub fn orders(&self) -> impl Iterator<Item = (&NodeName, &Goal)> {

@@ -109,22 +109,17 @@ impl Planner<'_> {
         let mut of_all = None;
         for bid in stall.bids.iter().filter(|bid| !bid.need.size.fits_in(parent.size)) {
             let (each, claim) = (bid.need.size, &market.claims[bid.top]);
-            // A job that is as large makes room by ending, with no hold. So does the job that has
-            // as many GPUs, where they are all that is lacking.
-            let lack = each - parent.size;
-            let only_gpus = lack == Size { gpus: lack.gpus, ..Size::ZERO };
-            let gpus = Size { gpus: each.gpus, ..Size::ZERO };
-            let is_smaller = |it: &&Slot| !if only_gpus { gpus } else { each }.fits_in(it.size);
-            let smaller: Size = children().filter(is_smaller).map(|slot| slot.size).sum();
-            let most = each.times_in(parent.size + smaller).min(bid.most);
+            let gathers = |slot: &&Slot| self.is_gathered(slot, each, parent.size, whole, claim);
+            let in_reach: Size = children().filter(gathers).map(|slot| slot.size).sum();
+            let most = each.times_in(parent.size + in_reach).min(bid.most);
             let most =
                 bid.kind.map_or(most, |kind| most.min(group.max_of(&group.types[kind].name)));
             if most == 0 {
                 continue;
             }
             let gathered =
-                || Forecast::new(children().filter(is_smaller), self.lifetimes, self.snapshot.now);
-            let forecast = match children().all(|slot| is_smaller(&slot)) {
+                || Forecast::new(children().filter(gathers), self.lifetimes, self.snapshot.now);
+            let forecast = match children().all(|slot| gathers(&slot)) {
                 true => &*of_all.get_or_insert_with(gathered),
                 false => &gathered(),
             };
@@ -140,15 +135,37 @@ impl Planner<'_> {
                     _ => held_cores / 2.0 * (until.hours - before.1).max(0.0),
                 };
                 wait.hours = if count == 1 { until.hours } else { wait.hours };
-                delay += f64::from(count - before.0) * claim.delay_cost(until.hours);
+                delay += f64::from(count - before.0) * claim.slot_cost(until.hours);
                 before = (count, until.hours);
-                let cost = delay + self.idle_cost(wait);
+                let cost = delay + claim.idle_cost(wait);
                 if cost >= claim.top_value() * f64::from(count) {
                     break;
                 }
                 offers.add(cost, Supply::Fixed(vec![(bid.bin, count)]), Intent::Hold { wait });
             }
         }
+    }
+
+    /// Whether a hold gains anything from this job's end.
+    fn is_gathered(
+        &self,
+        slot: &Slot,
+        each: Size,
+        left: Size,
+        whole: Size,
+        claim: &Claim<'_>,
+    ) -> bool {
+        let lack = each - left;
+        if lack == (Size { gpus: lack.gpus, ..Size::ZERO }) {
+            // Only GPUs are lacking, and a job that has as many frees them with no hold.
+            return slot.size.gpus < each.gpus;
+        }
+        if each.fits_in(slot.size) {
+            // So does a job that is as large, unless smaller ones would break up the class's own slot.
+            let user = &self.snapshot.classes[claim.class].user;
+            return claim.threatened && slot.tenant().is_some_and(|tenant| tenant.user == *user);
+        }
+        claim.breaks_up_peers || 2.0 * slot.size.share_of(whole) <= each.share_of(whole)
     }
 
     fn offer_layouts(
@@ -180,7 +197,7 @@ impl Planner<'_> {
         let key = StallKey { group: index, total: node.total, slots: slots.collect(), disk };
         let stall = market.stall(key, group);
 
-        if has_idle_room && (frame.swaps || taken().next().is_none()) {
+        if has_idle_room && (frame.swaps || taken().all(Slot::is_free)) {
             let mut staying = vec![0; group.types.len()];
             taken()
                 .filter_map(|slot| type_of(&group.types, slot))
@@ -289,8 +306,7 @@ impl Maker<'_> {
         for (count, staying) in steps {
             let wait = if count == 0 { self.wait_for_misused(kind) } else { self.wait(&staying) };
             let slots = misused + count;
-            let cost =
-                self.planner.idle_cost(wait) + f64::from(slots) * claim.delay_cost(wait.hours);
+            let cost = claim.idle_cost(wait) + f64::from(slots) * claim.slot_cost(wait.hours);
             let packs_instead = wait == Wait::default() && !bid.hungry;
             if !packs_instead && cost < claim.top_value() * f64::from(slots) {
                 let intent = Intent::Make { staying, kind, misused, wait };

@@ -126,11 +126,10 @@ impl Planner<'_> {
         }
         let (has_offers, has_bids) = (market.has_offers(), market.has_bids());
         for (index, claim) in claims.iter().enumerate() {
+            let blocked = self.is_blocked(claim.class);
             let entry = &mut self.ledger.entries[claim.class];
             if entry.planned + by_free_slots[index] < entry.open() && entry.planned < claim.pressing
             {
-                let blocked = self.diagnosis.findings[claim.class].why.verdict()
-                    == crate::diagnose::Verdict::Blocked;
                 entry.held_back = Some(match () {
                     _ if changes.len() >= budget => HeldBack::NoBudget,
                     _ if has_offers[index] || (blocked && has_bids[index]) => HeldBack::TooCostly,
@@ -164,9 +163,7 @@ impl Planner<'_> {
             classes.filter(|it| it.1.under_way > 0).map(|it| &it.0.user).collect();
         let starved = |want: &usize| {
             let claim = &claims[owners[*want]];
-            claim.pressing > 0
-                && self.diagnosis.findings[claim.class].why.verdict()
-                    == crate::diagnose::Verdict::Blocked
+            claim.pressing > 0 && self.is_blocked(claim.class)
         };
         let firsts: Vec<_> =
             (0..owners.len()).filter(starved).filter(|it| seen.insert(user(*it))).collect();

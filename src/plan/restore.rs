@@ -11,8 +11,11 @@ use super::{Planner, seconds};
 use crate::apply::Goal;
 use crate::diagnose::Family;
 use crate::policy::{Group, Home};
-use crate::pool::Mode;
+use crate::pool::{Mode, Slot};
 use crate::units::{Size, Time, roughly};
+
+/// If the demand returns, a static node must be drained again, which idles it for about this long.
+const REMAKING_HOURS: f64 = 0.0;
 
 /// What the queue would like of a node, for each type.
 #[derive(Clone, Copy, Default)]
@@ -57,6 +60,10 @@ impl Planner<'_> {
                 let entry = &self.ledger.entries[class];
                 let provided = entry.planned + self.diagnosis.findings[class].free;
                 interest[kind].wanted = true;
+                // A restore is of one node, and a parallel job gets all its slots or none.
+                if self.snapshot.classes[class].parallel.is_some() {
+                    continue;
+                }
                 interest[kind].unserved =
                     interest[kind].unserved.saturating_add(entry.open().saturating_sub(provided));
             }
@@ -77,8 +84,9 @@ impl Planner<'_> {
         let mut counts = frame.current.clone();
         let (mut unwanted_for, mut in_use) = (Duration::MAX, false);
         for kind in (0..counts.len()).filter(|kind| frame.current[*kind] > floor[*kind]) {
-            let since =
-                (!interest[kind].wanted).then(|| self.unwanted_since(&frame, kind)).flatten();
+            let since = (!interest[kind].wanted)
+                .then(|| self.unwanted_since(&frame, kind, queued))
+                .flatten();
             match since.map(|since| now.since(since)).filter(|it| *it >= self.control.restore_after)
             {
                 Some(span) => (counts[kind], unwanted_for) = (floor[kind], unwanted_for.min(span)),
@@ -154,19 +162,29 @@ impl Planner<'_> {
         unwanted: Duration,
         wait: Wait,
     ) -> bool {
-        let lost = frame.current.iter().zip(to).map(|(now, then)| now.saturating_sub(*then));
-        let lost_jobs: u32 = lost.sum();
+        let going = |slot: &&Slot| {
+            type_of(frame.types, slot).is_some_and(|kind| to[kind] < frame.current[kind])
+        };
+        let (free, busy): (Vec<_>, Vec<_>) =
+            frame.node.laid_out().filter(going).partition(|slot| slot.is_free());
         let gained_jobs: u32 = gained.iter().sum();
         let cores_each = f64::from(frame.size(gained).cpus.0) / f64::from(gained_jobs.max(1));
-        let wasted = f64::from(gained_jobs.saturating_sub(lost_jobs)) * cores_each;
-        wasted > 0.0 && wasted * hours(unwanted) >= wait.idle_core_hours
+        let wasted = f64::from(gained_jobs.saturating_sub(busy.len() as u32)) * cores_each;
+        // Slots that nothing wants are idle with or without the change.
+        let idle_anyway: u32 = free.iter().map(|slot| slot.size.cpus.0).sum();
+        let idled = wait.idle_core_hours - f64::from(idle_anyway) * wait.hours;
+        let remaking =
+            if frame.swaps { 0.0 } else { REMAKING_HOURS * f64::from(frame.node.total.cpus.0) };
+        wasted > 0.0 && wasted * hours(unwanted) >= idled + remaking
     }
 
     /// `None` while a job that needs the type runs in it.
-    fn unwanted_since(&mut self, frame: &Frame<'_>, kind: usize) -> Option<Time> {
+    fn unwanted_since(&mut self, frame: &Frame<'_>, kind: usize, queued: bool) -> Option<Time> {
         let node = frame.node;
         let slots = || node.laid_out().filter(|slot| type_of(frame.types, slot) == Some(kind));
-        if slots().any(|slot| !slot.is_free() && !frame.is_misfit(slot)) {
+        // Pausing an overlay's busy slot idles nothing, and has it swapped as soon as its job ends.
+        let ahead = frame.swaps && queued;
+        if !ahead && slots().any(|slot| !slot.is_free() && !frame.is_misfit(slot)) {
             return None;
         }
         let key = (node.name.clone(), frame.types[kind].name.clone());

@@ -1,1 +1,223 @@
+//! Properties of whole plans on seeded random pools, and the checker's power to refuse.
 
+use std::sync::Arc;
+
+use fastrand::Rng;
+use futures_util::FutureExt;
+
+use super::*;
+use crate::diagnose::{Matcher, diagnose};
+use crate::policy::{Budget, Group};
+use crate::pool::{Hold, Layout, Mode, Observe};
+use crate::sim::{Job, Machine, Scenario, Timings, batch};
+use crate::units::Time;
+
+const MODES: [Mode; 3] = [Mode::Static, Mode::Overlay, Mode::Partitionable];
+
+fn policy(mode: Mode, sizes: &[Size]) -> Policy {
+    let types = sizes.iter().copied().map(SlotType::unnamed).collect();
+    let control = Control {
+        min_wait: std::time::Duration::ZERO,
+        max_changing: Budget::Percent(100.0),
+        ..Control::default()
+    };
+    Policy { control, groups: vec![Group::new("all", mode, types)] }
+}
+
+/// Sizes that all differ in memory, the smallest first.
+fn sizes(random: &mut Rng, count: u64) -> Vec<Size> {
+    let size = |step| Size::new(random.u32(1..=2), 1000 + 1500 * step + random.u64(0..1400), 0);
+    (0..count).map(size).collect()
+}
+
+fn machines(sizes: impl Iterator<Item = Size>) -> Vec<Machine> {
+    sizes.enumerate().map(|(at, size)| Machine::new(&format!("n{at:02}"), size)).collect()
+}
+
+/// The pool after so many seconds with no controller.
+fn snapshot(policy: &Policy, machines: &[Machine], jobs: Vec<Job>, seconds: u64) -> Snapshot {
+    let mut site = Scenario::new(policy.clone(), machines, jobs, Timings::default());
+    site.stop_controller();
+    site.run_until(seconds);
+    site.pool.observe().now_or_never().unwrap().unwrap()
+}
+
+fn situation<'a>(
+    snapshot: &'a Snapshot,
+    policy: &'a Policy,
+    history: &'a History,
+) -> Situation<'a> {
+    Situation { snapshot, policy, history, coverage: Coverage::Enrolled, id: None, halted: false }
+}
+
+fn planned(snapshot: &Snapshot, policy: &Policy) -> Plan {
+    let (history, mut matcher) = (History::default(), Matcher::default());
+    let situation = situation(snapshot, policy, &history);
+    let plan = plan(situation, &diagnose(snapshot, policy, &mut matcher));
+    check(&situation, &plan).unwrap();
+    plan
+}
+
+fn random_site(seed: u64) -> (Policy, Vec<Machine>, Vec<Job>) {
+    let random = &mut Rng::with_seed(seed);
+    let sizes = sizes(random, 4);
+    let mut policy = policy(MODES[seed as usize % 3], &sizes);
+    policy.control.max_changing = Budget::Count(random.usize(1..4));
+    let group = &mut policy.groups[0];
+    if random.bool() {
+        group.min = [(group.types[0].name.clone(), 1)].into_iter().collect();
+        group.max.insert(group.types[3].name.clone(), 1);
+    }
+    let count = random.usize(1..6);
+    let nodes =
+        machines((0..count).map(|_| Size::new(random.u32(2..9), random.u64(6000..20_000), 0)));
+    let mut jobs = Vec::new();
+    for _ in 0..random.usize(3..12) {
+        let (user, size) = (["ann", "bob", "cy"][random.usize(0..3)], sizes[random.usize(0..4)]);
+        jobs.extend(batch(
+            random.usize(1..12),
+            user,
+            size,
+            random.u64(0..1800),
+            random.u64(60..2400),
+        ));
+    }
+    (policy, nodes, jobs)
+}
+
+#[test]
+fn no_plan_overcommits_a_node_or_removes_a_busy_slot_and_a_settled_pool_gets_an_empty_one() {
+    let mut changes = 0;
+    for seed in 0..24 {
+        let (policy, nodes, jobs) = random_site(seed);
+        let mut site = Scenario::new(policy, &nodes, jobs, Timings::default());
+        // Each plan passes the checker, or its cycle counts as failed.
+        site.run_watching(40 * 3600, |plan| {
+            changes += plan.changes.len();
+            false
+        });
+        site.assert_harmless();
+        let last = site.plan().unwrap();
+        let unserved = last.demand.iter().filter(|it| it.verdict < Verdict::NoSlotType);
+        assert!(last.changes.is_empty() && last.in_flight.is_empty(), "seed {seed}: {last:?}");
+        // Only `min` can stand in a job's way for good.
+        assert!(unserved.into_iter().all(|it| it.held_back.is_some()), "seed {seed}: {last:?}");
+    }
+    assert!(changes > 100, "the pools needed only {changes} changes");
+}
+
+#[test]
+fn the_same_input_gives_the_same_plan() {
+    for seed in 0..30 {
+        let (policy, nodes, jobs) = random_site(seed);
+        let snapshot = snapshot(&policy, &nodes, jobs, 1801);
+        assert_eq!(planned(&snapshot, &policy).changes, planned(&snapshot, &policy).changes);
+    }
+}
+
+#[test]
+fn demand_cut_from_a_hidden_exact_packing_of_unlike_nodes_is_all_served() {
+    for seed in 0..12 {
+        let random = &mut Rng::with_seed(seed);
+        let sizes = sizes(random, 4);
+        let count = random.usize(2..=30);
+        let mut pick = || (0..random.usize(2..6)).map(|_| sizes[random.usize(0..4)]).collect();
+        let packing: Vec<Vec<Size>> = (0..count).map(|_| pick()).collect();
+        let nodes = machines(packing.iter().map(|slots| slots.iter().copied().sum()));
+        // The jobs come a second after a negotiation, so none has started.
+        let jobs = packing.iter().flatten().flat_map(|size| batch(1, "ann", *size, 61, 600));
+        let policy = policy(Mode::Static, &sizes);
+        let snapshot = snapshot(&policy, &nodes, jobs.collect(), 62);
+        let plan = planned(&snapshot, &policy);
+
+        let types = &policy.groups[0].types;
+        let mut slots: Vec<Size> = Vec::new();
+        for node in &snapshot.nodes {
+            let change = plan.changes.iter().find(|change| change.node == node.name);
+            let layout = change.map_or_else(|| node.layout(types), |change| change.to.clone());
+            let of_type = |it: &SlotType| vec![it.size; layout.count(&it.name) as usize];
+            slots.extend(types.iter().flat_map(of_type));
+        }
+        // The packing is exact, so every job must have a slot of its own size.
+        let mut wanted = packing.concat();
+        wanted.sort();
+        slots.sort();
+        assert_eq!(slots, wanted, "seed {seed}");
+    }
+}
+
+#[test]
+fn on_small_idle_pools_as_many_jobs_are_served_as_any_layouts_could_serve() {
+    fn most(nodes: &[Size], room: Size, jobs: &[Size]) -> usize {
+        let Some((job, rest)) = jobs.split_first() else { return 0 };
+        let mut rooms = [&[room], nodes].concat();
+        let mut best = most(nodes, room, rest);
+        for at in (0..rooms.len()).filter(|at| job.fits_in([&[room], nodes].concat()[*at])) {
+            rooms[at] -= *job;
+            best = best.max(1 + most(&rooms[1..], rooms[0], rest));
+            rooms[at] += *job;
+        }
+        best
+    }
+    for seed in 0..40 {
+        let random = &mut Rng::with_seed(seed);
+        let sizes = [&[Size::new(1, 100, 0)], &sizes(random, 3)[..]].concat();
+        let totals: Vec<_> =
+            (0..3).map(|_| Size::new(random.u32(2..5), random.u64(5500..9000), 0)).collect();
+        // Each is blocked and has a user of its own, so all are worth about the same.
+        let wanted: Vec<_> = (0..7).map(|_| sizes[random.usize(1..4)]).collect();
+        let job = |(user, size): (usize, &Size)| batch(1, &format!("u{user}"), *size, 61, 600);
+        let policy = policy(Mode::Static, &sizes);
+        let jobs = wanted.iter().enumerate().flat_map(job).collect();
+        let plan =
+            planned(&snapshot(&policy, &machines(totals.iter().copied()), jobs, 62), &policy);
+        let served: u32 = plan.changes.iter().map(|change| change.unblocks).sum();
+        assert_eq!(served as usize, most(&totals[1..], totals[0], &wanted), "seed {seed}");
+    }
+}
+
+#[test]
+fn the_checker_refuses_each_kind_of_unsafe_plan() {
+    let (slim, fat) = (Size::new(1, 2048, 0), Size::new(1, 6144, 0));
+    let layout = |slims, fats| -> Layout {
+        [(SlotType::unnamed(slim).name, slims), (SlotType::unnamed(fat).name, fats)]
+            .into_iter()
+            .collect()
+    };
+    let goal = |to, wait| Goal::Layout { to, wait, keep: Vec::new() };
+    let hold = Hold { slot: 1, each: fat, count: 1, admit: fat, counted: Time(0) };
+    let faults = [
+        (Mode::Static, goal(layout(2, 1), true), "larger than the node"),
+        (Mode::Static, goal(layout(0, 0), true), "no slot"),
+        (Mode::Static, goal(layout(1, 1), false), "busy slot"),
+        (Mode::Overlay, goal(layout(1, 1), false), "busy slot"),
+        (
+            Mode::Static,
+            goal(Layout::of_sizes([Size::new(1, 1, 0)], &[]), true),
+            "type that the node lacks",
+        ),
+        (Mode::Static, Goal::Hold(hold), "another mode"),
+        (Mode::Partitionable, goal(layout(1, 1), true), "given a layout"),
+        (Mode::Partitionable, Goal::Hold(Hold { count: 2, ..hold }), "larger than the slot"),
+        (Mode::Partitionable, Goal::Hold(Hold { each: slim, ..hold }), "admits no job"),
+    ];
+    for (mode, goal, fault) in faults {
+        let (policy, history) = (policy(mode, &[slim, fat]), History::default());
+        let jobs = [batch(4, "bob", slim, 0, 9000), batch(1, "ann", fat, 100, 600)].concat();
+        let snapshot = snapshot(&policy, &machines([Size::new(4, 8192, 0)].into_iter()), jobs, 200);
+        let sound = planned(&snapshot, &policy);
+        let refusal = |snapshot: &Snapshot, policy: &Policy, plan: &Plan| {
+            check(&situation(snapshot, policy, &history), plan).unwrap_err().fault
+        };
+        let mut plan = sound.clone();
+        plan.changes[0].goal = goal;
+        assert!(refusal(&snapshot, &policy, &plan).contains(fault), "{mode}: {fault}");
+
+        let mut strict = policy.clone();
+        strict.control.max_changing = Budget::Count(0);
+        assert!(refusal(&snapshot, &strict, &sound).contains("max_changing"));
+        let mut foreign = snapshot.clone();
+        Arc::make_mut(&mut foreign.nodes[0]).enrolment = crate::pool::Enrolment::None;
+        assert!(refusal(&foreign, &policy, &sound).contains("not enrolled"));
+    }
+}

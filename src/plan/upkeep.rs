@@ -11,7 +11,11 @@ use crate::diagnose::Need;
 use crate::pool::{
     Drain, Gate, Hold, Keep, Layout, Lease, Mode, Node, Slot, SlotKind, SlotType, Terms, carved,
 };
-use crate::units::{Kilobytes, Size, Time};
+use crate::units::{Size, Time};
+
+/// A change ends at once if what it has yet to idle is this many times what it can return. It is
+/// well above one, so that a forecast that wavers does not start and stop it.
+const HOPELESS: f64 = 4.0;
 
 /// A lease, with the classes that it serves.
 pub(super) struct Review {
@@ -198,7 +202,7 @@ impl Planner<'_> {
             let new = to.count(&kind.name).saturating_sub(there);
             classes.extend(self.take_slots(node, kind, kept, new));
         }
-        let keep = self.still_wanted(node, &gate.types, keep);
+        let mut keep = self.still_wanted(node, &gate.types, keep);
         let shrinks = |slot: &&Slot| {
             let name = type_of(&gate.types, slot).map(|index| &gate.types[index].name);
             gate.mode == Mode::Static || name.is_some_and(|name| to.count(name) < from.count(name))
@@ -232,6 +236,7 @@ impl Planner<'_> {
                 .max(f64::from(node.total.cpus.0) * 24.0 * f64::from(classes.is_empty()));
             self.gathering(idle().map(idled).sum(), to_come, worth)
         };
+        keep.retain(|keep| !note.releases() || from.count(&keep.slot_type) > 0);
         let goal = match note.releases() {
             false => Goal::Layout { to: to.clone(), wait: true, keep },
             true if keep.is_empty() => Goal::Open,
@@ -280,15 +285,22 @@ impl Planner<'_> {
 
     /// What is already lost cannot be had back, so a change that is all but done goes on.
     fn gathering(&self, spent: f64, to_come: f64, worth: f64) -> Note {
-        if spent > worth && to_come > worth / 2.0 { Note::TooCostly } else { Note::Gathering }
+        let hopeless = to_come > HOPELESS * worth;
+        if hopeless || (spent > worth && to_come > worth / 2.0) {
+            Note::TooCostly
+        } else {
+            Note::Gathering
+        }
     }
 
     /// The most that serving these jobs can return, in core-hours.
     fn worth(&self, classes: &[(usize, u32)]) -> f64 {
         let saved = |(class, count): &(usize, u32)| {
-            horizon(&self.snapshot.classes[*class], self.snapshot.now) * f64::from(*count)
+            let class = &self.snapshot.classes[*class];
+            horizon(class, self.snapshot.now) * f64::from(class.count()).sqrt() * f64::from(*count)
+                / self.idle_price(&class.user)
         };
-        classes.iter().map(saved).sum::<f64>() * self.control.urgency
+        classes.iter().map(saved).sum()
     }
 
     /// A parallel job cannot claim its first slots until its last are ready.

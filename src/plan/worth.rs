@@ -10,7 +10,7 @@ use super::forecast::Wait;
 use super::frame::is_misfit;
 use super::reason::HeldBack;
 use crate::pool::{JobClass, Tenant};
-use crate::units::{Size, Time};
+use crate::units::{Size, Time, UserName};
 
 pub(super) const MINUTES_AN_HOUR: f64 = 60.0;
 /// A job with no slot in sight is taken to wait this many hours more, plus twice what it has
@@ -22,6 +22,19 @@ const HORIZON_HOURS: f64 = 24.0;
 const IDLE_ROOM_MINUTES: f64 = 3.0;
 /// Any change costs this much, so that none is made for nothing.
 pub(super) const CHANGE_MINUTES: f64 = 0.01;
+/// At full pressure, an idle core-hour costs this many times more, since large jobs lose it.
+const CROWDED_IDLE: f64 = 50.0;
+/// And a core-hour that the job itself runs for costs this many idle ones.
+const CROWDED_USE: f64 = 20.0;
+/// That charge is bounded, so that waiting always outgrows it. For a class with no slot at all it
+/// is bounded at half the horizon, so that it never stands in the way of the first.
+const MOST_CROWDING_HOURS: f64 = 240.0;
+/// Breaking up jobs of nearly one's own size only trades one large job for another. Under more
+/// than slight pressure, a class waits this many hours, over the urgency, before it may.
+const PEER_PATIENCE: f64 = 480.0;
+const SLIGHT_PRESSURE: f64 = 0.05;
+/// The part of the slots that come free which a class still gets when smaller jobs go first.
+const THREATENED_FLOW: f64 = 0.3;
 
 /// A class that a change could be made for.
 pub(super) struct Claim<'a> {
@@ -33,6 +46,15 @@ pub(super) struct Claim<'a> {
     pub pressing: u32,
     /// The minutes that it loses for each minute that new room takes.
     impatience: f64,
+    /// The minutes that other large jobs lose for each slot that it gains.
+    crowding: f64,
+    /// The minutes that a core-hour left idle for it costs.
+    idle_price: f64,
+    /// Smaller jobs are waiting that the negotiator would serve first, so a slot that comes free
+    /// would be broken up.
+    pub threatened: bool,
+    /// It may gather room from jobs of more than half its own size.
+    pub breaks_up_peers: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -42,7 +64,8 @@ pub(super) struct Tier {
     pub pressing: bool,
 }
 
-/// The most that one slot can save a class, in hours.
+/// The most that one slot can save one job, in hours. Behind a queue it is handed on, and can
+/// save this times the root of the queue's length.
 pub(super) fn horizon(class: &JobClass, now: Time) -> f64 {
     HORIZON_HOURS + 2.0 * hours(now.since(class.oldest()))
 }
@@ -75,16 +98,22 @@ impl Claim<'_> {
         self.tiers.first().map_or(0.0, |tier| tier.value)
     }
 
-    /// What it loses when one slot comes this many hours from now. It is always less than the
-    /// horizon, so that delay alone never rules out the only way to start a job.
-    pub fn delay_cost(&self, delay: f64) -> f64 {
-        MINUTES_AN_HOUR * self.impatience * delay * HORIZON_HOURS / (HORIZON_HOURS + delay)
+    pub fn idle_cost(&self, wait: Wait) -> f64 {
+        self.idle_price * wait.idle_core_hours
+    }
+
+    /// The cost of one slot that comes this many hours from now. The part for delay is always less
+    /// than the horizon, so that delay alone never rules out the only way to start a job.
+    pub fn slot_cost(&self, delay: f64) -> f64 {
+        self.crowding
+            + MINUTES_AN_HOUR * self.impatience * delay * HORIZON_HOURS / (HORIZON_HOURS + delay)
     }
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn idle_cost(&self, wait: Wait) -> f64 {
-        MINUTES_AN_HOUR * wait.idle_core_hours / self.control.urgency
+    /// The hours of waiting that a core-hour left idle for this user has to save.
+    pub(super) fn idle_price(&self, user: &UserName) -> f64 {
+        (1.0 + CROWDED_IDLE * self.notes.crowd.pressure(user)) / self.control.urgency
     }
 
     /// One for each class with open demand, oldest first.
@@ -115,6 +144,10 @@ impl<'a> Planner<'a> {
                 tiers: Vec::new(),
                 pressing,
                 impatience: 0.0,
+                crowding: 0.0,
+                idle_price: 0.0,
+                breaks_up_peers: false,
+                threatened: pressing > 0 && self.is_threatened(index),
             });
         }
         let flows = self.flows(&claims);
@@ -126,6 +159,17 @@ impl<'a> Planner<'a> {
             self.value(claim, flow, largest, growth);
         }
         claims
+    }
+
+    fn is_threatened(&self, class: usize) -> bool {
+        let (job, size) = (&self.snapshot.classes[class], self.size_of(class));
+        let priority =
+            |job: &JobClass| self.snapshot.priorities.get(&job.user).copied().unwrap_or(1.0);
+        let own = priority(job);
+        self.ledger.by_size().iter().rev().any(|other| {
+            let (rival, its) = (&self.snapshot.classes[*other], self.size_of(*other));
+            !size.fits_in(its) && its.cpus <= size.cpus && priority(rival) <= own
+        })
     }
 
     /// For each pressing claim, how many slots an hour will come free for it with no change.
@@ -160,12 +204,7 @@ impl<'a> Planner<'a> {
                 by_family[family.0].iter().filter(move |(size, _)| need.size.fits_in(*size))
             });
             // A slot that is large enough but for its disk never comes free for it.
-            let blocked = self.diagnosis.findings[claim.class].why.verdict();
-            if blocked == crate::diagnose::Verdict::Blocked {
-                0.0
-            } else {
-                usable.map(|it| it.1).sum()
-            }
+            if self.is_blocked(claim.class) { 0.0 } else { usable.map(|it| it.1).sum() }
         };
         claims.iter().map(flow).collect()
     }
@@ -173,6 +212,7 @@ impl<'a> Planner<'a> {
     fn value(&mut self, claim: &mut Claim<'_>, flow: f64, largest_node: Size, growth: u32) {
         let (class, now) = (&self.snapshot.classes[claim.class], self.snapshot.now);
         let size = self.size_of(claim.class);
+        let idle_price = self.idle_price(&class.user);
         let entry = &mut self.ledger.entries[claim.class];
         let open = entry.open();
         let free = self.diagnosis.findings[claim.class].free.min(open);
@@ -184,13 +224,26 @@ impl<'a> Planner<'a> {
         let provided = entry.under_way + entry.carvable + free;
         let queue = Queue {
             jobs: f64::from(open - free),
-            flow: flow + f64::from(provided) / run_hours,
+            flow: flow * if claim.threatened { THREATENED_FLOW } else { 1.0 }
+                + f64::from(provided) / run_hours,
             run_hours,
         };
         if flow > 0.0 {
             entry.expect(1.0 / flow);
         }
         claim.impatience = weight * (0.25 + flow * run_hours).min(1.0);
+        let pressure = self.notes.crowd.pressure(&class.user);
+        let core_hours = size.share_of(largest_node) * f64::from(largest_node.cpus.0) * run_hours;
+        let most = if claim.party.alike_jobs == 0 && flow == 0.0 {
+            HORIZON_HOURS / 2.0
+        } else {
+            MOST_CROWDING_HOURS
+        };
+        claim.crowding = MINUTES_AN_HOUR
+            * (CROWDED_USE * pressure * core_hours / self.control.urgency).min(most);
+        let patience = PEER_PATIENCE * (pressure / SLIGHT_PRESSURE).min(1.0) / self.control.urgency;
+        claim.breaks_up_peers = flow == 0.0 && waited >= patience;
+        claim.idle_price = MINUTES_AN_HOUR * idle_price;
 
         let at_work = |from: u32, to: u32| {
             let slots =
@@ -199,7 +252,7 @@ impl<'a> Planner<'a> {
         };
         let saved = |from: u32, to: u32| {
             let each = (queue.total_wait(from) - queue.total_wait(to)) / f64::from(to - from);
-            weight * MINUTES_AN_HOUR * each.min(horizon(class, now))
+            weight * MINUTES_AN_HOUR * each.min(horizon(class, now) * queue.jobs.sqrt())
         };
         if class.parallel.is_some() {
             let pressing = claim.pressing > 0;

@@ -98,7 +98,7 @@ fn merged(by_sizes: BTreeMap<BTreeSet<Size>, Vec<&Node>>) -> Vec<Vec<&Node>> {
     for (sizes, nodes) in sets {
         let has_room =
             |(known, _): &(BTreeSet<Size>, _)| known.union(&sizes).nth(MOST_EXISTING).is_none();
-        let last = (merged.len() == MOST_STATIC_GROUPS).then(|| MOST_STATIC_GROUPS - 1);
+        let last = (merged.len() == MOST_STATIC_GROUPS).then_some(MOST_STATIC_GROUPS - 1);
         match merged.iter().position(has_room).or(last) {
             Some(index) => {
                 merged[index].0.extend(sizes);

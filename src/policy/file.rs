@@ -65,7 +65,7 @@ pub struct ControlTable {
     /// The longest that one call to the pool may take.
     #[schemars(with = "TextOrNumber")]
     pub timeout: Option<Field>,
-    /// How many nodes may be changing at once: a count, or a percentage such as "10%".
+    /// How many nodes may be changing at once: a count, a percentage such as "10%", or "auto".
     #[schemars(with = "TextOrNumber")]
     pub max_changing: Option<Field>,
     /// How many core-hours may stand idle to save one job an hour of waiting.

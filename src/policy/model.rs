@@ -1,7 +1,6 @@
 //! A policy that has been read and checked.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::time::Duration;
 
 use crate::classad::{Expr, Scope};
@@ -46,7 +45,7 @@ impl Default for Control {
             lease: minutes(10),
             claim_within: minutes(10),
             timeout: minutes(1),
-            max_changing: Budget::Percent(10.0),
+            max_changing: Budget::Auto,
             urgency: 10.0,
         }
     }
@@ -55,26 +54,11 @@ impl Default for Control {
 /// How many nodes may be changing at once.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Budget {
+    /// A static change takes a whole node out of service, while in
+    /// the other modes a changing node goes on taking jobs, so many more may change at once.
+    Auto,
     Percent(f64),
     Count(usize),
-}
-
-impl Budget {
-    pub fn of(self, nodes: usize) -> usize {
-        match self {
-            Self::Percent(percent) => (nodes as f64 * percent / 100.0).ceil() as usize,
-            Self::Count(count) => count,
-        }
-    }
-}
-
-impl fmt::Display for Budget {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Percent(percent) => write!(f, "{percent}%"),
-            Self::Count(count) => write!(f, "{count}"),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -124,6 +108,22 @@ pub enum Home {
 }
 
 impl Policy {
+    /// How many of so many nodes may be changing at once.
+    pub fn max_changing(&self, nodes: usize) -> usize {
+        let percent = match self.control.max_changing {
+            Budget::Count(count) => return count,
+            Budget::Percent(percent) => percent,
+            Budget::Auto if self.groups.iter().any(|group| group.mode == Mode::Static) => 10.0,
+            Budget::Auto => 50.0,
+        };
+        (nodes as f64 * percent / 100.0).ceil() as usize
+    }
+
+    /// The expressions that will be evaluated in a node's ad.
+    pub fn matches(&self) -> Vec<Expr> {
+        self.groups.iter().filter_map(|group| group.matches.clone()).collect()
+    }
+
     /// The index of the first group that matches the node.
     pub fn group_of(&self, node: &Node) -> Option<usize> {
         let scope = Scope { my: &node.ad, target: None, now: node.clock.0 };

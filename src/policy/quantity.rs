@@ -59,10 +59,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// Reads `10%` or `3`.
 pub fn parse_budget(text: &str) -> Result<Budget, String> {
+    if text.trim().eq_ignore_ascii_case("auto") {
+        return Ok(Budget::Auto);
+    }
     match number_and_unit(text) {
         Some((percent @ 0.0..=100.0, "%")) => Ok(Budget::Percent(percent)),
         Some((count @ 0.0.., "")) if count.fract() == 0.0 => Ok(Budget::Count(count as usize)),
-        _ => Err(format!("{} is neither a count of nodes nor 0% to 100%", quoted(text))),
+        _ => Err(format!(
+            "{} is neither a count of nodes nor 0% to 100%, nor \"auto\"",
+            quoted(text)
+        )),
     }
 }
 

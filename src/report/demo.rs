@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::plan;
-use super::text::{count, fit, grid};
 use crate::sim::{Demo, Landing};
+use crate::text::{count, fit, grid};
 use crate::units::roughly;
 
 pub fn story(demo: &Demo) -> String {

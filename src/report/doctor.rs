@@ -1,7 +1,7 @@
 //! `doctor`'s findings, for a person at a terminal.
 
-use super::text::{count, fit};
 use crate::doctor::{Check, Finding, Report, Status};
+use crate::text::{count, fit};
 
 /// Of each check's findings, and of each finding's nodes. The JSON has them all.
 const MOST_FINDINGS: usize = 8;

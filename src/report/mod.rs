@@ -3,5 +3,5 @@ pub mod simulation;
 
 pub mod demo;
 pub mod doctor;
+pub mod explain;
 pub mod plan;
-pub mod text;

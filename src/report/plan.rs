@@ -3,10 +3,10 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::text::{count, fit, grid, printable};
 use crate::diagnose::Verdict;
 use crate::plan::{Action, Bar, Demand, Plan};
 use crate::pool::{Layout, Mode};
+use crate::text::{count, fit, grid, printable};
 use crate::units::{NodeName, roughly};
 
 /// Of each list. The JSON has them all.
@@ -42,21 +42,6 @@ fn summary(plan: &Plan) -> String {
     text
 }
 
-/// What is being done for a class, or why nothing is.
-pub fn remedy(demand: &Demand) -> Option<String> {
-    let provided = u64::from(demand.planned) + u64::from(demand.under_way);
-    let room = match (demand.planned, demand.under_way) {
-        (0, 0) => None,
-        (_, 0) => Some(format!("this plan makes room for {provided}")),
-        _ => Some(format!("room for {provided} is on its way")),
-    };
-    match (room, &demand.held_back) {
-        (Some(room), Some(rest)) => Some(format!("{room}; for the rest, {rest}")),
-        (None, Some(rest)) => Some(rest.to_string()),
-        (room, None) => room,
-    }
-}
-
 fn demand(plan: &Plan) -> String {
     let mut classes: Vec<_> = plan.demand.iter().collect();
     classes.sort_by_key(|demand| (demand.verdict, std::cmp::Reverse(demand.waited_s)));
@@ -74,7 +59,7 @@ fn demand(plan: &Plan) -> String {
             verdict,
         ];
         let why = (demand.verdict != Verdict::Runnable).then(|| demand.reason.to_string());
-        (cells, why.into_iter().chain(remedy(demand)).collect())
+        (cells, why.into_iter().chain(demand.remedy()).collect())
     });
     grid(&["JOB", "USER", "COUNT", "NEEDS", "WAITED", "VERDICT"], rows)
         + &more(classes.len(), "class")

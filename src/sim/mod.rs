@@ -9,6 +9,8 @@ mod measure;
 mod replay;
 mod rivals;
 mod scenario;
+#[cfg(test)]
+mod sites;
 mod steer;
 mod study;
 mod trace;
@@ -16,10 +18,12 @@ mod workload;
 
 pub use compare::{Comparison, LEEWAY, Run, Strategy, compare};
 pub use demo::{Demo, Landing, demo};
-pub use inputs::{Job, Machine, Timings};
+pub use inputs::Timings;
 pub use replay::Sample;
-#[cfg(test)]
-pub use scenario::attributes;
-pub use scenario::{Scenario, Started, batch};
 pub use study::{Options, Study};
 pub use trace::{Skip, read_jobs, read_nodes};
+#[cfg(test)]
+pub use {
+    inputs::{Job, Machine},
+    scenario::{Scenario, Started, attributes, batch},
+};

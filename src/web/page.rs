@@ -13,8 +13,8 @@ use crate::control::status::Status;
 use crate::control::{Decision, Pace, is_starved};
 use crate::diagnose::Verdict;
 use crate::plan::{Demand, Plan};
-use crate::report::plan::{movement, remedy};
-use crate::report::text::count;
+use crate::report::plan::movement;
+use crate::text::count;
 use crate::units::roughly;
 
 const REFRESH_SECONDS: u32 = 5;
@@ -208,7 +208,7 @@ fn starved(plan: &Plan, view: &View) -> Markup {
                         } }
                         td.prose {
                             (demand.reason.to_string())
-                            @if let Some(remedy) = remedy(demand) { small.served[demand.planned + demand.under_way > 0] { (remedy) } }
+                            @if let Some(remedy) = demand.remedy() { small.served[demand.planned + demand.under_way > 0] { (remedy) } }
                         }
                     } } }
                 }

@@ -146,8 +146,7 @@ fn control(default: &Control) -> String {
         ("lease", default.lease, "a closure or hold ends if not renewed in this time"),
     ];
     let spans = spans.map(|(key, span, why)| (key, roughly(span), why));
-    let budget =
-        ("max_changing", default.max_changing.to_string(), "of the nodes at once; or a count");
+    let budget = ("max_changing", "auto".to_owned(), "nodes at once; or a count, or as \"10%\"");
     let lines = spans.into_iter().chain([budget]);
     let lines =
         lines.map(|(key, value, why)| format!("{:<28}# {why}\n", format!("{key} = \"{value}\"")));

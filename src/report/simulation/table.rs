@@ -1,8 +1,8 @@
 //! Every run on one line, in 80 columns.
 
 use super::words::{alarms, grouped, percent, setting, span, title, verdict};
-use crate::report::text::{fit, grid};
 use crate::sim::{Comparison, Run};
+use crate::text::{fit, grid};
 
 pub(super) const HEADINGS: [&str; 7] =
     ["STRATEGY", "USE", "LARGE", "P95", "ALL", "STUCK", "EVICTED"];

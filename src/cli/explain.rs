@@ -1,0 +1,112 @@
+//! `explain`: why a job waits, or why a node is or is not changing.
+
+use super::Error;
+use super::common::{Format, FormatArg, print, print_json};
+use super::plan::{Input, decide};
+use crate::apply::{Authority, rehearse};
+use crate::condor::act::command_line;
+use crate::condor::job::{JobRef, Standing, standing};
+use crate::condor::read;
+use crate::control::Decision;
+use crate::policy::Policy;
+use crate::pool::{Command, Node};
+use crate::report::explain::{JobAnswer, NodeAnswer};
+
+const EXAMPLES: &str = "\
+Examples:
+  slotwright explain 1234.0
+  slotwright explain node7.example.org --policy policy.toml";
+
+/// Says why a job waits, or why a node is or is not changing
+///
+/// For a node it prints the commands that `run` would send. It sends none.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A job's id, as 1234.0, or the name of a node or of one of its slots
+    #[arg(value_name = "JOB_OR_NODE")]
+    subject: String,
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    format: FormatArg,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<(), Error> {
+        let (policy, source) = (self.input.policy.load()?, &self.input.source);
+        let stated = policy.clone().unwrap_or_default();
+        let dump = source.dump(stated.control.timeout, &stated.matches()).await?;
+        let job = JobRef::parse(&self.subject);
+        let mut ad = job.and_then(|job| job.among(&dump.jobs));
+        // A live poll gives counts of like jobs, and not each job.
+        if let Some(job) = job.filter(|_| ad.is_none() && dump.live && source.restd.is_none()) {
+            ad = job.fetch(&source.tools(stated.control.timeout)).await.map_err(Error::failure)?;
+        }
+        let standing =
+            ad.map(|ad| standing(ad, &dump)).transpose().map_err(|it| source.blame(it))?;
+        let snapshot = read::snapshot(dump).map_err(|error| source.blame(error))?;
+        let (decision, policy) = decide(snapshot, policy)?;
+
+        let classes = decision.snapshot.classes.iter().zip(&decision.plan.demand);
+        let demand = classes.into_iter().find(|(class, _)| match standing {
+            Some(Standing::Idle(key)) => class.key == key,
+            Some(Standing::Other(_)) => false,
+            None => class.example == self.subject,
+        });
+        let answer = match (demand, standing) {
+            (Some((_, demand)), _) => JobAnswer::idle(&self.subject, demand, &decision.plan),
+            (None, Some(Standing::Other(state))) => JobAnswer::not_idle(&self.subject, state),
+            _ => return self.explain_node(&decision, &policy).await,
+        };
+        self.show(&answer, || answer.text())
+    }
+
+    async fn explain_node(&self, decision: &Decision, policy: &Policy) -> Result<(), Error> {
+        let node = self.find(decision)?;
+        let group = policy.group_of(node).map(|index| &policy.groups[index]);
+        let mut answer = NodeAnswer::new(node, group, &decision.plan);
+        let goal = decision.plan.orders().find(|(name, _)| **name == node.name);
+        if let Some((_, goal)) = goal.filter(|_| node.gate().is_some()) {
+            let id = node.lease().map(|lease| lease.owner).unwrap_or_default();
+            let authority = Authority { id, lease: policy.control.lease, overrule: false };
+            let rehearsal = rehearse(node, goal, authority).await;
+            let line = |command: &Command| {
+                let (program, args) = command_line(node, command).map_err(Error::input)?;
+                Ok::<_, Error>([vec![program.to_owned()], args].concat())
+            };
+            answer.commands = rehearsal.now.iter().map(line).collect::<Result<_, _>>()?;
+            answer.later_commands = rehearsal.later.iter().map(line).collect::<Result<_, _>>()?;
+        }
+        self.show(&answer, || answer.text())
+    }
+
+    /// By its name, a slot's name, or its name without the domain.
+    fn find<'d>(&self, decision: &'d Decision) -> Result<&'d Node, Error> {
+        let (nodes, wanted) = (&decision.snapshot.nodes, self.subject.to_lowercase());
+        let name = |node: &Node| node.name.as_str().to_lowercase();
+        let tests: [&dyn Fn(&str) -> bool; 3] = [
+            &|name| name == wanted,
+            &|name| wanted.split_once('@').is_some_and(|(_, host)| host == name),
+            &|name| name.split('.').next() == Some(&wanted),
+        ];
+        for test in tests {
+            if let [node] = nodes.iter().filter(|node| test(&name(node))).collect::<Vec<_>>()[..] {
+                return Ok(node);
+            }
+        }
+        let subject = &self.subject;
+        let nearest = nodes.iter().min_by_key(|node| strsim::levenshtein(&name(node), &wanted));
+        Err(Error::input(match nearest.filter(|_| JobRef::parse(subject).is_none()) {
+            Some(node) => format!("no node is named {subject}; the nearest is {}", node.name),
+            None => format!("no job {subject} is in the queue"),
+        }))
+    }
+
+    fn show(&self, answer: &impl serde::Serialize, text: impl Fn() -> String) -> Result<(), Error> {
+        match self.format.format {
+            Format::Table => print(&text()),
+            Format::Json => print_json(answer),
+        }
+    }
+}

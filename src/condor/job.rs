@@ -1,0 +1,69 @@
+//! Finds one job by its id, and says what part it has in the queue.
+
+use super::read::{self, Dump, DumpError, Fields};
+use super::tools::Tools;
+use crate::classad::{Ad, read_ads};
+use crate::pool::{ClassKey, PoolError};
+
+/// `cluster.proc`, or a cluster alone for its first job.
+#[derive(Clone, Copy, Debug)]
+pub struct JobRef {
+    cluster: i64,
+    process: Option<i64>,
+}
+
+pub enum Standing {
+    Idle(ClassKey),
+    /// Why it is not demand.
+    Other(&'static str),
+}
+
+/// `HoldReasonCode` for a job that passed its memory.
+const OVER_MEMORY: i64 = 34;
+
+impl JobRef {
+    pub fn parse(text: &str) -> Option<Self> {
+        let number = |text: &str| text.parse::<u32>().ok().map(i64::from);
+        match text.split_once('.') {
+            Some((cluster, process)) => {
+                Some(Self { cluster: number(cluster)?, process: Some(number(process)?) })
+            }
+            None => Some(Self { cluster: number(text)?, process: None }),
+        }
+    }
+
+    /// Each schedd numbers its own jobs, so there may be several. An idle one is preferred.
+    pub fn among(self, ads: &[Ad]) -> Option<Ad> {
+        let is_it = |ad: &&Ad| {
+            ad.integer("ClusterId") == Some(self.cluster)
+                && self.process.is_none_or(|process| ad.integer("ProcId") == Some(process))
+        };
+        ads.iter().filter(is_it).min_by_key(|ad| ad.integer("JobStatus")).cloned()
+    }
+
+    pub async fn fetch(self, tools: &Tools) -> Result<Option<Ad>, PoolError> {
+        let id = format!("{}.{}", self.cluster, self.process.unwrap_or(0));
+        let reply = tools.ask("condor_q", &["-global", "-allusers", "-json", &id]).await?;
+        let ads = read_ads(&reply[..], "condor_q").map_err(|error| PoolError(error.to_string()))?;
+        Ok(self.among(&ads))
+    }
+}
+
+/// A job's class follows from the job and the slots alone, so a queue of one gives its key.
+pub fn standing(job: Ad, pool: &Dump) -> Result<Standing, DumpError> {
+    let other = match job.integer("JobStatus") {
+        Some(2 | 6) => "is running",
+        Some(3) => "has been removed",
+        Some(4) => "has completed",
+        Some(5) if job.integer("HoldReasonCode") == Some(OVER_MEMORY) => {
+            "is on hold for using more memory than it asked for; raise its RequestMemory and \
+             release it"
+        }
+        Some(5) => "is on hold",
+        Some(7) => "is suspended",
+        _ => "is in a universe that takes no slot",
+    };
+    let (slots, now) = (pool.slots.clone(), Some(pool.now()));
+    let alone = read::snapshot(Dump { slots, jobs: vec![job], now, ..Dump::default() })?;
+    Ok(alone.classes.first().map_or(Standing::Other(other), |class| Standing::Idle(class.key)))
+}

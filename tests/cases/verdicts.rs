@@ -1,0 +1,154 @@
+//! Why each job waits.
+
+use super::*;
+
+fn reason(plan: &Value) -> &str {
+    plan["demand"][0]["reason"].as_str().unwrap()
+}
+
+#[test]
+fn the_sample_pool_gets_the_same_answers_in_every_form() {
+    let data = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/pool");
+    let read = |name: &str| std::fs::read_to_string(format!("{data}/{name}")).unwrap();
+    for form in ["long", "new", "json", "xml", "restd.json"] {
+        let (slots, jobs) = (read(&format!("slots.{form}")), read(&format!("jobs.{form}")));
+        let plan = Pool { slots, jobs, policy: Some(read("policy.toml")) }.plan();
+        assert_eq!(
+            verdicts(&plan),
+            ["3.0 blocked memory", "4.0 too_large memory", "5.0 unmatched"]
+        );
+        assert_eq!(changes(&plan), ["a.lab reshape {fat:1,slim:1}"], "{form}");
+        let (pool, change) = (&plan["pool"], &plan["changes"][0]);
+        assert_eq!([&pool["nodes"], &pool["slots"], &pool["idle_jobs"]], [3, 12, 3]);
+        assert_eq!((&change["from"]["slim"], &change["unblocks"]), (&4.into(), &1.into()));
+        assert_eq!(change["enrolled"], false);
+    }
+}
+
+#[test]
+fn a_job_larger_than_a_partitionable_slots_leftover_is_blocked_on_memory() {
+    let pool = Pool::default().carved("a", [8, 9632], &[(2048, ""); 3], "");
+    let plan = pool.job(1, "RequestMemory = 5500").plan();
+    assert_eq!(verdicts(&plan), ["1.0 blocked memory"]);
+    assert_eq!(reason(&plan), "needs 5500 MB; the largest on offer has 3488 MB");
+    assert_eq!(changes(&plan), ["a hold {1c-5504mb:1}"]);
+}
+
+#[test]
+fn a_job_that_waits_for_busy_gpus_changes_nothing() {
+    let gpus = "TotalGPUs = 2; TotalSlotGPUs = 2; GPUs = 0";
+    let pool = Pool::default().carved("a", [16, 65536], &[(2048, "GPUs = 1"); 2], gpus);
+    for memory in [1000, 8000] {
+        let job = format!(
+            "RequestMemory = {memory}; RequestGPUs = 1; Requirements = GPUs >= RequestGPUs"
+        );
+        let plan = Pool { slots: pool.slots.clone(), ..Pool::default() }.job(1, &job).plan();
+        assert_eq!(verdicts(&plan), ["1.0 waiting gpus"]);
+        assert_eq!(changes(&plan), NOTHING);
+    }
+}
+
+#[test]
+fn a_job_larger_than_every_node_is_too_large_and_others_are_still_served() {
+    let pool = Pool::default().fixed("a", [2, 1400], 0, "").fixed("b", [2, 1400], 1, "");
+    let pool = pool.job(1, "RequestMemory = 3072").job(2, "RequestMemory = 2500");
+    let plan = pool.types("static", [1400, 2800], "max_changing = 2").plan();
+    assert_eq!(verdicts(&plan), ["1.0 too_large memory", "2.0 blocked memory"]);
+    assert_eq!(reason(&plan), "needs 3 GB; the largest node that it matches has 2800 MB");
+    assert_eq!(changes(&plan), ["a reshape {fat:1}"]);
+}
+
+#[test]
+fn a_job_that_only_the_hardware_could_hold_has_no_slot_type() {
+    let pool = Pool::default().fixed("a", [4, 2048], 0, "").job(1, "RequestMemory = 7000");
+    let plan = pool.types("static", [2048, 6144], "").plan();
+    assert_eq!(verdicts(&plan), ["1.0 no_slot_type memory"]);
+    assert_eq!(changes(&plan), NOTHING);
+}
+
+#[test]
+fn a_large_job_for_another_system_is_unmatched_and_the_clause_is_named() {
+    let job =
+        r#"RequestMemory = 6000; Requirements = Memory >= RequestMemory && OpSys == "WINDOWS""#;
+    let plan = Pool::default().fixed("a", [4, 2048], 0, "").job(1, job).plan();
+    assert_eq!(verdicts(&plan), ["1.0 unmatched"]);
+    assert_eq!(reason(&plan), r#"its Requirements fail at OpSys == "WINDOWS""#);
+    assert_eq!(changes(&plan), NOTHING);
+}
+
+#[test]
+fn a_large_job_that_start_refuses_is_unmatched_and_the_clause_is_named() {
+    let pool = Pool::default().fixed("a", [4, 2048], 0, r#"Start = TARGET.User == "cy@lab""#);
+    let plan = pool.job(1, "RequestMemory = 6000").plan();
+    assert_eq!(verdicts(&plan), ["1.0 unmatched"]);
+    assert_eq!(reason(&plan), r#"the nodes' START refuses it at TARGET.User == "cy@lab""#);
+}
+
+#[test]
+fn memory_that_only_the_requirements_ask_for_blocks_a_job_too() {
+    let job = "RequestMemory = ; Requirements = TARGET.Memory >= 4000";
+    let pool = Pool::default().fixed("a", [4, 2048], 0, "").job(1, job);
+    let plan = pool.types("static", [2048, 6144], "").plan();
+    assert_eq!(verdicts(&plan), ["1.0 blocked memory"]);
+    assert_eq!(plan["demand"][0]["memory_mb"], 4000);
+    assert_eq!(changes(&plan), ["a reshape {fat:1,slim:1}"]);
+}
+
+#[test]
+fn a_type_that_is_too_large_for_the_requirements_is_not_made() {
+    let job = "RequestMemory = 3000; Requirements = Memory >= 3000 && Memory <= 4000";
+    let pool = Pool::default().fixed("a", [4, 2048], 0, "").job(1, job);
+    let plan = pool.types("static", [2048, 6144], "").plan();
+    assert_eq!(plan["demand"][0]["verdict"], "no_slot_type");
+    assert_eq!(changes(&plan), NOTHING);
+}
+
+#[test]
+fn a_request_that_is_an_expression_is_evaluated() {
+    let job = "RequestMemory = int(1.5 * NumJobStarts * MemoryUsage); NumJobStarts = 2; MemoryUsage = 4000";
+    let plan = Pool::default().fixed("a", [8, 2048], 0, "").job(1, job).plan();
+    assert_eq!(plan["demand"][0]["memory_mb"], 12_000);
+}
+
+#[test]
+fn a_function_that_is_not_known_is_reported_and_never_acted_on() {
+    let job = "RequestMemory = 6000; Requirements = Memory >= RequestMemory && siteCheck(Machine)";
+    let plan = Pool::default().fixed("a", [4, 2048], 0, "").job(1, job).plan();
+    assert_eq!(verdicts(&plan), ["1.0 unknown"]);
+    assert!(reason(&plan).contains("siteCheck"), "{plan}");
+    assert_eq!(changes(&plan), NOTHING);
+}
+
+#[test]
+fn held_running_scheduler_local_and_grid_jobs_are_not_demand() {
+    let kinds = [
+        "JobStatus = 5; HoldReasonCode = 34",
+        "JobStatus = 2",
+        "JobUniverse = 7",
+        "JobUniverse = 12",
+        "JobUniverse = 9",
+    ];
+    let mut pool = Pool::default().fixed("a", [4, 2048], 0, "");
+    for (cluster, kind) in (1..).zip(kinds) {
+        pool = pool.job(cluster, &format!("RequestMemory = 6000; {kind}"));
+    }
+    let plan = pool.plan();
+    assert_eq!((verdicts(&plan), changes(&plan)), (vec![], vec![]));
+    assert_eq!(plan["pool"]["held_over_memory"], 1);
+}
+
+#[test]
+fn a_job_short_of_disk_is_blocked_on_it_and_gets_a_node_with_fewer_slots() {
+    let pool = Pool::default().fixed("a", [8, 2048], 0, "Disk = 512000; TotalDisk = 4096000");
+    let plan = pool.job(1, "RequestDisk = 1048576").types("static", [2048, 6144], "").plan();
+    assert_eq!(verdicts(&plan), ["1.0 blocked disk"]);
+    assert_eq!(changes(&plan), ["a reshape {slim:3}"]);
+}
+
+#[test]
+fn a_job_is_runnable_on_a_free_slot_and_waiting_when_all_are_busy() {
+    for (busy, verdict) in [(3, "1.0 runnable"), (4, "1.0 waiting")] {
+        let plan = Pool::default().fixed("a", [4, 2048], busy, "").job(1, "").plan();
+        assert_eq!((verdicts(&plan), changes(&plan)), (vec![verdict.to_owned()], vec![]));
+    }
+}
