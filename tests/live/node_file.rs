@@ -259,3 +259,28 @@ fn a_busy_stock_node_keeps_working_between_the_install_and_the_restart() {
     }
     pool.assert_no_harm();
 }
+
+/// The negotiator sees these nodes open and their startds see them closed, as both do for a moment
+/// at every closure. A `START` that is false for such a claim can crash the startd.
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_match_that_was_made_before_the_closure_is_refused_and_the_startd_stays_up() {
+    let pool = pool_of_three("");
+    let modes = ["static", "overlay"];
+    let running = modes.map(|mode| pool.submit(Job::of(2000).on(mode)));
+    running.iter().for_each(Batch::wait_to_start);
+    let count = |mode, text| pool.log(mode, "StartLog").matches(text).count();
+    for mode in modes {
+        pool.install(mode, "99-z.conf", "SlotwrightEndsClaim = MY.LastHeardFrom =?= undefined");
+        pool.reconfig(mode);
+        wait_for("the reconfig", 1, || count(mode, "beginning reconfig"));
+    }
+    let late = modes.map(|mode| pool.submit(Job::of(2000).times(3).on(mode)));
+    for mode in modes {
+        wait_until("refused claims to be given up", || count(mode, "Claimed/Idle ->") >= 6);
+        assert_eq!((count(mode, "START is false"), pool.starts(mode)), (0, 1));
+    }
+    assert_eq!(late.each_ref().map(Batch::started), [0; 2]);
+    running.iter().for_each(Batch::finish);
+    pool.assert_no_harm();
+}
