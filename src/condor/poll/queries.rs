@@ -1,7 +1,7 @@
 //! Asks the daemons through `condor_status` and `condor_q`.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::future::try_join;
 
@@ -22,11 +22,19 @@ pub struct Queries {
     negotiator: Negotiator,
     /// For each schedd, with the attributes that its jobs were grouped by.
     ages: Mutex<HashMap<String, (String, Arc<Ages>)>>,
+    /// Where the schedds listen whose names have no domain and no `@`. `condor_q -name` calls such
+    /// a name an unknown host, unless DNS gives it a domain.
+    addresses: Mutex<HashMap<String, String>>,
 }
 
 impl Queries {
     pub fn new(tools: Tools) -> Self {
-        Self { negotiator: Negotiator::new(&tools), tools, ages: Mutex::default() }
+        let negotiator = Negotiator::new(&tools);
+        Self { negotiator, tools, ages: Mutex::default(), addresses: Mutex::default() }
+    }
+
+    fn addresses(&self) -> MutexGuard<'_, HashMap<String, String>> {
+        self.addresses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn status(&self, args: &[&str]) -> Ads {
@@ -41,7 +49,9 @@ impl Queries {
             return Err(PoolError("its name would be taken for an option".to_owned()));
         }
         let query = ["-group-by", "-constraint", constraint, "-attributes", attributes];
-        let args = [&["-name", schedd, "-allusers", "-json"], &query[..]].concat();
+        let address = self.addresses().get(schedd).cloned();
+        let target = address.as_deref().map_or(["-name", schedd], |it| ["-address", it]);
+        let args = [&target[..], &["-allusers", "-json"], &query[..]].concat();
         let mut ads = parse(self.tools.ask("condor_q", &args).await?, "condor_q").await?;
         // Only we may say that an ad stands for more jobs than the schedd counted.
         ads.iter_mut().for_each(|ad| ad.remove(ARRIVALS));
@@ -101,7 +111,13 @@ impl Daemons for Queries {
     }
 
     async fn schedds(&self) -> Ads {
-        self.status(&["-schedd", "-attributes", "Name"]).await
+        let ads = self.status(&["-schedd", "-attributes", "Name,ScheddIpAddr"]).await?;
+        let bare = ads.iter().filter_map(|ad| {
+            let name = ad.text("Name").filter(|name| !name.contains(['.', '@']))?;
+            Some((name.to_string(), ad.text("ScheddIpAddr")?.to_string()))
+        });
+        *self.addresses() = bare.collect();
+        Ok(ads)
     }
 
     async fn jobs(&self, schedd: &str, attributes: &Names) -> Ads {
