@@ -10,7 +10,7 @@ use crate::text::printable;
 /// The answer needs no work, so a controller that takes longer is not well.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Exits with 0 if the controller that listens at an address is alive
+/// Exit with 0 if the controller that listens at an address is alive
 #[derive(clap::Args)]
 pub struct Args {
     /// What `run --listen` was given

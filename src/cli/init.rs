@@ -95,7 +95,8 @@ impl Args {
         summary.extend(described(queue, "idle job"));
         summary.extend(history.into_iter().flat_map(|history| described(history, "past job")));
         if queue.jobs == 0 && history.is_none() {
-            summary.push("No job is idle, so no type was added; try `--history`.".to_owned());
+            summary
+                .push("No idle job was found, so no type was added; try `--history`.".to_owned());
         }
         // The groups' names are known only once the text is written.
         let policy =

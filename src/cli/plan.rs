@@ -17,7 +17,7 @@ Examples:
   slotwright plan --pool cm.example.org --policy policy.toml
   slotwright plan --slots slots.json --jobs jobs.json --format json";
 
-/// Shows which jobs are starved, and the layouts that would free them
+/// Show which jobs are starved, and the layouts that would free them
 ///
 /// It changes nothing, and needs only READ access. It covers nodes that are not enrolled too, and
 /// marks them. With no policy, it derives one from the pool.

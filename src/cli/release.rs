@@ -17,7 +17,7 @@ Examples:
   slotwright release --policy policy.toml --wait
   slotwright release                        with no policy: only end the leases";
 
-/// Ends every lease, and takes nodes home
+/// End every lease, and take nodes home
 ///
 /// Stop the controller first, or it will begin again. Every lease ends, whoever owns it. Then each
 /// node that has no running job in the way goes to its group's home layout, at most `max_changing`

@@ -31,7 +31,7 @@ Examples:
 
 SIGHUP reloads the policy. SIGTERM and SIGINT stop it cleanly.";
 
-/// Runs the controller
+/// Run the controller
 ///
 /// It polls the pool, and makes room on enrolled nodes for the jobs that lack it. Each decision is
 /// logged with its reason. It needs a policy, but a dry run can derive one, and can read saved

@@ -18,7 +18,7 @@ Examples:
   slotwright plan --snapshot pool.json
   slotwright snapshot --anonymize --policy policy.toml -o report.json.gz";
 
-/// Saves what the controller sees, for a replay or a bug report
+/// Save what the controller sees, for a replay or a bug report
 ///
 /// The file holds only the attributes that a plan reads, and never a token, a claim id, or a
 /// job's environment or arguments. Give the policy if its groups match on attributes of your own.

@@ -83,6 +83,9 @@ impl Narrator {
             let why = match plan.demand.iter().any(is_starved) {
                 _ if plan.pool.nodes == 0 => "no change: the collector lists no node",
                 true => "no change: no room can be made now for the jobs that lack it",
+                false if !plan.pool.unheard.is_empty() => {
+                    "no change for the jobs that could be read"
+                }
                 false => "no change: no job is short of room",
             };
             if self.is_news(why, now) {

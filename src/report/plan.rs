@@ -81,6 +81,7 @@ fn changes(plan: &Plan) -> String {
         let why = match plan.demand.iter().find(starved) {
             _ if !plan.in_flight.is_empty() => "No new change.",
             Some(_) => "No change: the reason is under each job.",
+            None if !plan.pool.unheard.is_empty() => "No change for the jobs that could be read.",
             None if plan.demand.is_empty() => "No change: no job is waiting.",
             None => "No change: no job is short of room.",
         };
