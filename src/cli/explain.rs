@@ -17,7 +17,7 @@ Examples:
   slotwright explain 1234.0
   slotwright explain node7.example.org --policy policy.toml";
 
-/// Says why a job waits, or why a node is or is not changing
+/// Say why a job waits, or why a node is or is not changing
 ///
 /// For a node it prints the commands that `run` would send. It sends none.
 #[derive(clap::Args)]
