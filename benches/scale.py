@@ -114,15 +114,15 @@ def job_ads(case: Case, path: Path) -> None:
                 "named": f' && TARGET.Machine == "n{rng.randrange(case.nodes):05}.example.org"',
             }[case.confined]
             job = {
-                "MyType": '"Job"', "ClusterId": cluster, "JobStatus": 1, "JobUniverse": 5,
+                "MyType": '"Job"', "JobStatus": 1, "JobUniverse": 5,
                 "User": f'"u{cluster % 200}@example.org"', "QDate": NOW - rng.randrange(600, 86_400),
                 "RequestCpus": cores, "RequestMemory": memory - cluster // 200 * 50 - 1, "RequestDisk": 1_000_000,
                 "Requirements": SIZED + confined, "Cmd": '"/bin/true"', "ServerTime": NOW,
             }  # fmt: skip
             if case.grouped:
-                out.write(ad(**job, ProcId=0, JobCount=each))
+                out.write(ad(**job, AutoClusterId=cluster, JobIds=f'"{cluster}.0 ... {cluster}.{each - 1}"', JobCount=each))
             else:
-                out.writelines(ad(**job, ProcId=process) for process in range(each))
+                out.writelines(ad(**job, ClusterId=cluster, ProcId=process) for process in range(each))
 
 
 def policy(case: Case) -> str:
@@ -152,6 +152,8 @@ def run(binary: str, case: Case, folder: Path, made: dict[object, Path]) -> None
     files = ["--slots", str(made[key]), "--jobs", str(folder / "jobs"), "--policy", str(folder / "policy")]
     wall, cpu, peak = measure([binary, "plan", "-v", "--log-format", "json", "--format", "json", *files], folder)
     plan = json.loads((folder / "out").read_text())
+    if plan["pool"]["idle_jobs"] != case.jobs:
+        sys.exit(f"{case.title}: the plan counts {plan['pool']['idle_jobs']} jobs")
     logs = [json.loads(line) for line in (folder / "err").read_text().splitlines()]
     decide = next(log["seconds"] for log in (it.get("fields", it) for it in logs) if "seconds" in log)
     solver = plan["solver"]

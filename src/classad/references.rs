@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::expr::Kind;
+use super::expr::{Kind, Op};
 use super::lexer::Escapes;
 use super::{Expr, Name, Value, limits, parser};
 
@@ -23,6 +23,17 @@ impl Expr {
         let mut all = Vec::new();
         walk(self, 0, &mut |kind| all.extend(reference(kind).filter(|&found| seen.insert(found))));
         all
+    }
+
+    /// The attribute and the text, if the whole expression is `name == "text"` or `name =?= "text"`.
+    pub fn pins(&self) -> Option<(Side, Name, String)> {
+        let Kind::Chain(left, rest) = self.without_parens().kind() else { return None };
+        let [(Op::Eq | Op::Is, right)] = &rest[..] else { return None };
+        let (side, name) = match left.without_parens().kind() {
+            kind @ (Kind::Attr(_) | Kind::Target(_)) => reference(kind)?,
+            _ => return None,
+        };
+        Some((side, name, right.as_literal()?.as_str()?.to_owned()))
     }
 
     /// Whether the expression itself reads the clock. The attributes that it refers to may too.

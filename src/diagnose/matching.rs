@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashMap;
 
+use super::index::Index;
 use crate::classad::{Ad, Expr, Name, Scope, Unknown};
 use crate::policy::Policy;
 use crate::pool::{ClassKey, JobClass, ProfileId, Snapshot};
@@ -54,6 +55,7 @@ pub struct Matcher {
     /// is false at any size.
     sizeless: Vec<Ad>,
     reaches: FxHashMap<ClassKey, Reach>,
+    index: Index,
 }
 
 /// What one class matches.
@@ -83,26 +85,35 @@ impl Matcher {
                 fingerprint: profiles.fingerprint,
                 type_sizes: sizes().collect(),
                 sizeless: profiles.ads.iter().map(sizeless).collect(),
-                reaches: FxHashMap::default(),
+                ..Self::default()
             };
         }
         for class in &snapshot.classes {
             if !self.reaches.contains_key(&class.key) {
-                self.reaches.insert(class.key, self.reach(class, snapshot));
+                let reach = self.reach(class, snapshot);
+                self.reaches.insert(class.key, reach);
             }
         }
         snapshot.classes.iter().map(|class| &self.reaches[&class.key]).collect()
     }
 
-    fn reach(&self, class: &JobClass, snapshot: &Snapshot) -> Reach {
+    fn reach(&mut self, class: &JobClass, snapshot: &Snapshot) -> Reach {
         let mut reach = Reach::default();
         if let Some(cause) = &class.unreadable {
             reach.unknown = Some(cause.as_str().into());
             return reach;
         }
         let mut clauses = class.ad.get(*REQUIREMENTS).map(Expr::conjuncts).unwrap_or_default();
-        let view = snapshot.profiles.views[class.view].iter().enumerate();
-        for (profile, _) in view.filter(|(profile, first)| profile == *first) {
+        let view = &snapshot.profiles.views[class.view];
+        let mut candidates = match self.index.narrow(&class.ad, &clauses, &snapshot.profiles.ads) {
+            Some(narrowed) => {
+                reach.refusal = narrowed.profiles.is_empty().then(|| own_refusal(narrowed.clause));
+                narrowed.profiles
+            }
+            None => (0..view.len()).collect(),
+        };
+        candidates.retain(|profile| view[*profile] == *profile);
+        for profile in candidates {
             let pair = Pair::new(class, snapshot, profile);
             let scope = pair.job_side(&self.sizeless[profile]);
             if let Some(at) = clauses.iter().position(|clause| refuses(scope, clause)) {

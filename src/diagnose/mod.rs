@@ -2,6 +2,7 @@
 
 mod finding;
 mod fits;
+mod index;
 mod matching;
 mod stock;
 

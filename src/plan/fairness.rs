@@ -29,7 +29,8 @@ struct Account {
     share: f64,
     /// Running, or with room on the way.
     sizes: Vec<(Size, u32)>,
-    has_queue: bool,
+    /// What its idle jobs ask for.
+    queued: Vec<Size>,
 }
 
 /// One side of a move: what it has, and how much of it is its due.
@@ -67,7 +68,7 @@ impl<'a> Fairness<'a> {
             fairness.grant(&tenant.user, tenant.request, 1 + more as u32);
         }
         for class in &snapshot.classes {
-            fairness.accounts.entry(&class.user).or_default().has_queue = true;
+            fairness.accounts.entry(&class.user).or_default().queued.push(class.request);
         }
         fairness
     }
@@ -111,7 +112,8 @@ impl<'a> Fairness<'a> {
 
     /// The party that loses when this job's slot is taken away, if its user has a job to put there.
     pub fn loser<'u>(&self, tenant: &'u Tenant) -> Option<Party<'u>> {
-        let has_queue = self.accounts.get(&tenant.user).is_some_and(|account| account.has_queue);
+        let queued = self.accounts.get(&tenant.user).map_or(&[][..], |account| &account.queued);
+        let has_queue = queued.iter().any(|size| size.fits_in(carved(tenant.request)));
         has_queue.then(|| self.party(&tenant.user, tenant.request))
     }
 

@@ -342,7 +342,7 @@ impl Maker<'_> {
                 let size = frame.types[kind].size;
                 let forecast = self.forecast(Some(kind));
                 let in_the_way = forecast.total() - size * staying[kind];
-                let part = forecast.until(in_the_way, in_the_way.cpus.0 as f32);
+                let part = forecast.until(in_the_way, (in_the_way - size).cpus.0 as f32);
                 idle_cores += (size * (frame.current[kind] - staying[kind]) - in_the_way).cpus.0;
                 wait.hours = wait.hours.max(part.hours);
                 wait.idle_core_hours += part.idle_core_hours;

@@ -97,7 +97,7 @@ impl fmt::Display for HeldBack {
             Self::BackedOff(left) => {
                 write!(f, "room made for it went unclaimed; next try in {}", roughly(*left))
             }
-            Self::FairShare => f.write_str("more room would take others' fair share"),
+            Self::FairShare => f.write_str("more room would be more than its fair share"),
             Self::NoGain => f.write_str("it waits for jobs as large as itself, so no change helps"),
             Self::NoBudget => f.write_str("max_changing allows no more changes now"),
             Self::NoNode => f.write_str("no node that could hold it may change now"),

@@ -130,7 +130,10 @@ impl<'a> Planner<'a> {
             let party = self.fairness.party(&class.user, self.size_of(index));
             let free = self.diagnosis.findings[index].free.min(open);
             let due = party.promised(*promised).with(free).due(&richest);
+            // With no other job queued, the room is no one else's loss.
+            let unopposed = self.ledger.by_size() == [index] && self.is_blocked(index);
             let pressing = match class.parallel {
+                _ if unopposed => open - free,
                 Some(_) if due > 0 || free > 0 => open - free,
                 _ => due.min(open - free),
             };

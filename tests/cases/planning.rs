@@ -65,6 +65,21 @@ fn max_changing_rounds_up_and_bounds_the_plan() {
 }
 
 #[test]
+fn with_nothing_else_queued_every_blocked_job_gets_room() {
+    for mode in ["static", "overlay"] {
+        let mut pool = Pool::default();
+        for (cluster, node) in (1..).zip(["a", "b", "c"]) {
+            pool = pool.fixed(node, [4, 2048], 4, "").job(cluster, LARGE);
+        }
+        let plan = pool.types(mode, SIZES, "max_changing = 3").plan();
+        assert_eq!(
+            changes(&plan),
+            ["a", "b", "c"].map(|node| format!("{node} drain {{fat:1,slim:1}}"))
+        );
+    }
+}
+
+#[test]
 fn a_free_slot_serves_demand_before_any_is_made() {
     let pool =
         Pool::default().fixed("a", [4, 2048], 0, "").fixed("b", [1, 6144], 0, "").job(1, LARGE);
@@ -74,7 +89,7 @@ fn a_free_slot_serves_demand_before_any_is_made() {
 
 #[test]
 fn a_job_that_names_a_machine_gets_room_on_that_one() {
-    let job = r#"RequestMemory = 6000; Requirements = Memory >= RequestMemory && Machine == "b""#;
+    let job = r#"RequestMemory = 6000; Requirements = Memory >= RequestMemory && Machine == "B""#;
     let pool =
         Pool::default().fixed("a", [4, 2048], 0, "").fixed("b", [4, 2048], 4, "").job(1, job);
     assert_eq!(changes(&pool.types("static", SIZES, "").plan()), ["b drain {fat:1,slim:1}"]);
