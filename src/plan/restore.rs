@@ -14,9 +14,6 @@ use crate::policy::{Group, Home};
 use crate::pool::{Mode, Slot};
 use crate::units::{Size, Time, roughly};
 
-/// If the demand returns, a static node must be drained again, which idles it for about this long.
-const REMAKING_HOURS: f64 = 0.0;
-
 /// What the queue would like of a node, for each type.
 #[derive(Clone, Copy, Default)]
 struct Interest {
@@ -173,9 +170,7 @@ impl Planner<'_> {
         // Slots that nothing wants are idle with or without the change.
         let idle_anyway: u32 = free.iter().map(|slot| slot.size.cpus.0).sum();
         let idled = wait.idle_core_hours - f64::from(idle_anyway) * wait.hours;
-        let remaking =
-            if frame.swaps { 0.0 } else { REMAKING_HOURS * f64::from(frame.node.total.cpus.0) };
-        wasted > 0.0 && wasted * hours(unwanted) >= idled + remaking
+        wasted > 0.0 && wasted * hours(unwanted) >= idled
     }
 
     /// `None` while a job that needs the type runs in it.
