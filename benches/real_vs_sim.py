@@ -6,6 +6,8 @@
 
 The two real pools run side by side, for about six minutes. Each is simulated twice: from the trace
 as written, and from the trace as it ran, with each job's real submission time and time in its slot.
+So few jobs make luck count, so the last column is the range of the simulated mean when each job
+holds its slot up to three seconds longer at random, as real ones do.
 """
 
 import json
@@ -25,6 +27,7 @@ NODES, CPUS, MEMORY = 3, 4, 8192
 SIZES = {"large": 6000, "small": 2000}
 # A twelfth of HTCondor's defaults, as the policy's times are about a twelfth of Slotwright's.
 NEGOTIATION, WORKLIFE = 5, 100
+JITTERED_RUNS = 20
 
 POLICY = """
 [control]
@@ -46,6 +49,7 @@ NEGOTIATOR_MIN_INTERVAL = {NEGOTIATION}
 NEGOTIATOR_CYCLE_DELAY = 1
 SCHEDD_INTERVAL = {NEGOTIATION}
 SCHEDD_MIN_INTERVAL = 1
+FILESYSTEM_DOMAIN = pool
 """
 
 NODE = f"""
@@ -53,6 +57,7 @@ NUM_CPUS = {CPUS}
 MEMORY = {MEMORY}
 CLAIM_WORKLIFE = {WORKLIFE}
 UPDATE_INTERVAL = 25
+FILESYSTEM_DOMAIN = pool
 ALLOW_CONFIG = $(ALLOW_WRITE)
 # A starter would otherwise spend a second on probing these for each job.
 FILETRANSFER_PLUGINS =
@@ -84,6 +89,11 @@ def workload(seed):
     small = [0] * 36 + [at for at in range(10, 160, 10) for _ in range(4)]
     arrivals = [(at, "small") for at in small] + [(at, "large") for at in range(25, 145, 20)]
     return sorted(Job(at, draw.randint(20, 40), user) for at, user in arrivals)
+
+
+def jittered(jobs, seed):
+    draw = random.Random(seed)
+    return [job._replace(runtime=job.runtime + draw.randint(0, 3)) for job in jobs]
 
 
 def submit(jobs):
@@ -145,6 +155,7 @@ def compare(binary, strategy, jobs):
                 controller.wait()
         written = simulate(binary, strategy, jobs)
         as_run = simulate(binary, strategy, [job for job, _ in ran])
+        others = [simulate(binary, strategy, jittered(jobs, it)) for it in range(JITTERED_RUNS)]
 
     overhead = (sum(job.runtime for job, _ in ran) - sum(job.runtime for job in jobs)) / len(jobs)
     print(f"{strategy}: a job held its slot {overhead:.1f} s beyond its run time", file=sys.stderr)
@@ -153,6 +164,8 @@ def compare(binary, strategy, jobs):
         waits = [wait for job, wait in ran if job.user == user]
         real = statistics.mean(waits)
         cells = [f"{it[user]:.0f} s ({it[user] / real - 1:+.0%})" for it in (written, as_run)]
+        means = [it[user] for it in others]
+        cells.append(f"{min(means):.0f} to {max(means):.0f} s")
         rows.append([strategy, f"{len(waits)} {user}", f"{real:.0f} s", *cells])
     return rows
 
@@ -165,7 +178,7 @@ def main():
     with ProcessPoolExecutor(2) as pools:
         runs = [pools.submit(compare, binary, it, jobs) for it in ("none", "slotwright")]
         rows = [row for each in runs for row in each.result()]
-    head = ["strategy", "jobs", "real mean wait", "simulated", "simulated from the times as run"]
+    head = ["strategy", "jobs", "real mean wait", "simulated", "from the times as run", "jittered"]
     for row in [head, ["---"] * len(head), *rows]:
         print("|", " | ".join(row), "|")
 
