@@ -69,6 +69,7 @@ services:
     hostname: slotwright
     init: true
     restart: unless-stopped
+    stop_grace_period: 35s
     depends_on:
       keys:
         condition: service_completed_successfully
