@@ -58,10 +58,6 @@ pub struct Args {
 impl Args {
     pub async fn run(mut self) -> Result<(), Error> {
         self.output.take_if(|path| path == Path::new("-"));
-        // The nodes alone give a policy, and an empty file is an empty queue.
-        if self.source.slots.is_some() {
-            self.source.jobs.get_or_insert_with(|| "/dev/null".into());
-        }
         let config = read_config(&self.import)?;
         let source = self.source.open(Control::default().timeout, &[draft::attributes_read()])?;
         let snapshot = source.observe().await.map_err(Error::failure)?;

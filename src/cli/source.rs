@@ -116,22 +116,23 @@ impl SourceArgs {
             read.map_err(|error| bad_file(path, error))?;
             return saved::load(&text, extra).map(Some).map_err(|error| bad_file(path, error));
         }
-        let (Some(slot_file), Some(job_file)) = (&self.slots, &self.jobs) else { return Ok(None) };
+        let Some(slot_file) = &self.slots else { return Ok(None) };
+        // Only `init` lets the jobs be left out: the nodes alone give a policy.
+        let Some(job_file) = &self.jobs else {
+            return Ok(Some(Dump { slots: slot_ads(slot_file)?, ..Dump::default() }));
+        };
         let (slots, jobs) = if slot_file == job_file {
             // One stream can be read only once, and each side passes over the other's ads.
-            let ads = ads_in(slot_file)?;
+            let ads = slot_ads(slot_file)?;
             (ads.clone(), ads)
         } else {
             std::thread::scope(|scope| {
                 let jobs = scope.spawn(|| ads_in(job_file));
-                let slots = ads_in(slot_file)?;
+                let slots = slot_ads(slot_file)?;
                 let jobs = jobs.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 Ok::<_, Error>((slots, jobs?))
             })?
         };
-        if slots.is_empty() {
-            return Err(bad_file(slot_file, "it holds no slot ads"));
-        }
         // The tools print nothing for an empty queue, but so does a command that failed.
         if jobs.is_empty() {
             tracing::warn!(
@@ -141,6 +142,11 @@ impl SourceArgs {
         }
         Ok(Some(Dump { slots, jobs, ..Dump::default() }))
     }
+}
+
+fn slot_ads(path: &Path) -> Result<Vec<Ad>, Error> {
+    let ads = ads_in(path)?;
+    if ads.is_empty() { Err(bad_file(path, "it holds no slot ads")) } else { Ok(ads) }
 }
 
 fn ads_in(path: &Path) -> Result<Vec<Ad>, Error> {

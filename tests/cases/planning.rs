@@ -65,12 +65,13 @@ fn max_changing_rounds_up_and_bounds_the_plan() {
 }
 
 #[test]
-fn with_nothing_else_queued_every_blocked_job_gets_room() {
+fn with_nothing_else_queued_blocked_jobs_may_have_every_node() {
     for mode in ["static", "overlay"] {
         let mut pool = Pool::default();
-        for (cluster, node) in (1..).zip(["a", "b", "c"]) {
-            pool = pool.fixed(node, [4, 2048], 4, "").job(cluster, LARGE);
+        for node in ["a", "b", "c"] {
+            pool = pool.fixed(node, [4, 2048], 4, "");
         }
+        let pool = (1..=12).fold(pool, |pool, cluster| pool.job(cluster, LARGE));
         let plan = pool.types(mode, SIZES, "max_changing = 3").plan();
         assert_eq!(
             changes(&plan),

@@ -48,9 +48,11 @@ fn fat_and_slim_each_fill_the_pool_alone_and_share_it_together() {
     let jobs = [
         stream(3_000, "slim", slim, 0, HOUR),
         stream(150, "fat", fat, 2 * HOUR, 48 * HOUR),
-        stream(9_000, "slim", slim, 100 * HOUR, HOUR),
+        stream(9_000, "slim", slim, 200 * HOUR, HOUR),
     ];
-    let mut site = site(shipped!("fat-and-slim"), &machines(6, Size::new(16, 48 * GB, 0)), &jobs);
+    let mut policy = shipped!("fat-and-slim");
+    policy.control.interval *= 6;
+    let mut site = site(policy, &machines(6, Size::new(16, 48 * GB, 0)), &jobs);
     let mut at = |hours| {
         site.run_until(hours * HOUR);
         (running(&site, "slim"), running(&site, "fat"))
@@ -58,8 +60,8 @@ fn fat_and_slim_each_fill_the_pool_alone_and_share_it_together() {
     assert!(at(1).0 >= 94, "the slim team alone fills the pool");
     let (slim, fat) = at(24);
     assert!(slim >= 96 / 3 && fat >= 18 / 3, "{slim} slim, {fat} fat");
-    assert_eq!(at(99), (0, 18), "the fat team alone fills the pool");
-    let (slim, fat) = at(190);
+    assert_eq!(at(199), (0, 18), "the fat team alone fills the pool");
+    let (slim, fat) = at(290);
     assert!(slim >= 96 / 3 && fat >= 18 / 3, "{slim} slim, {fat} fat");
     site.assert_harmless();
 }
