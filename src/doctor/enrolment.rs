@@ -61,11 +61,9 @@ fn broken(node: &Node, why: &str) -> Finding {
 }
 
 fn outdated(gate: &Gate, group: &Group) -> Option<Finding> {
-    let same_types = gate.types.len() == group.types.len()
-        && gate.types.iter().all(|kind| group.types.contains(kind));
     let what = if gate.mode != group.mode {
         format!("is for {} mode, and group `{}` is {}", gate.mode, group.name, group.mode)
-    } else if group.mode != Mode::Partitionable && !same_types {
+    } else if !group.agrees_with(gate) {
         format!("has other slot types than group `{}`", group.name)
     } else {
         return None;

@@ -50,16 +50,9 @@ fn bar(situation: &Situation<'_>, node: &Node, group: &Group) -> Option<Bar> {
     if let Some(Drain::Theirs(reason)) = &node.drain {
         return Some(Bar::Draining(reason.clone()));
     }
-    let outdated = node.gate().is_some_and(|gate| {
-        let same = || {
-            gate.types.len() == group.types.len()
-                && gate.types.iter().all(|kind| group.types.contains(kind))
-        };
-        gate.mode != group.mode || (group.mode != Mode::Partitionable && !same())
-    });
     match &node.enrolment {
         Enrolment::Broken(reason) => return Some(Bar::Unsafe(reason.clone())),
-        Enrolment::Enrolled(_) if outdated => return Some(Bar::Outdated),
+        Enrolment::Enrolled(gate) if !group.agrees_with(gate) => return Some(Bar::Outdated),
         Enrolment::None if situation.coverage == Coverage::Enrolled => {
             return Some(Bar::NotEnrolled);
         }

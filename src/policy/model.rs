@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::classad::{Expr, Scope};
-use crate::pool::{Layout, Mode, Node, SlotKind, SlotType};
+use crate::pool::{Gate, Layout, Mode, Node, SlotKind, SlotType};
 use crate::units::{NodeName, Size, TypeName};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -152,6 +152,13 @@ impl Group {
             min: Layout::default(),
             max: BTreeMap::new(),
         }
+    }
+
+    /// Whether a node's file was made for this mode and these types.
+    pub fn agrees_with(&self, gate: &Gate) -> bool {
+        let same_types = gate.types.len() == self.types.len()
+            && gate.types.iter().all(|kind| self.types.contains(kind));
+        gate.mode == self.mode && (self.mode == Mode::Partitionable || same_types)
     }
 
     pub fn max_of(&self, name: &TypeName) -> u32 {

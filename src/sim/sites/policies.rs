@@ -43,7 +43,16 @@ fn two_way_does_not_reshape_while_one_slot_is_busy() {
 }
 
 #[test]
-fn fat_and_slim_each_fill_the_pool_alone_and_share_it_together() {
+fn fat_and_slim_lets_the_fat_team_alone_fill_the_pool() {
+    let jobs = [stream(150, "fat", Size::new(1, 16 * GB, 0), 0, 48 * HOUR)];
+    let mut site = site(shipped!("fat-and-slim"), &machines(6, Size::new(16, 48 * GB, 0)), &jobs);
+    site.run_until(HOUR);
+    assert_eq!(running(&site, "fat"), 18);
+    site.assert_harmless();
+}
+
+#[test]
+fn fat_and_slim_follows_the_queue_and_starves_neither_team() {
     let (slim, fat) = (Size::new(1, 2500, 0), Size::new(1, 16 * GB, 0));
     let jobs = [
         stream(3_000, "slim", slim, 0, HOUR),
@@ -60,7 +69,9 @@ fn fat_and_slim_each_fill_the_pool_alone_and_share_it_together() {
     assert!(at(1).0 >= 94, "the slim team alone fills the pool");
     let (slim, fat) = at(24);
     assert!(slim >= 96 / 3 && fat >= 18 / 3, "{slim} slim, {fat} fat");
-    assert_eq!(at(199), (0, 18), "the fat team alone fills the pool");
+    // Each node that still has slim slots must be drained of two-day jobs, one node at a time.
+    let (slim, fat) = at(199);
+    assert!(slim == 0 && fat >= 18 * 5 / 6, "{slim} slim, {fat} fat");
     let (slim, fat) = at(290);
     assert!(slim >= 96 / 3 && fat >= 18 / 3, "{slim} slim, {fat} fat");
     site.assert_harmless();
