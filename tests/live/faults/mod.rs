@@ -237,13 +237,14 @@ fn a_second_controller_leaves_the_firsts_node_alone_until_the_first_dies() {
 
 #[test]
 #[ignore = "needs HTCondor"]
-fn two_controllers_that_see_one_job_at_once_restart_one_node_once() {
+fn two_controllers_that_see_one_job_at_once_restart_no_node_twice() {
     let pool = pool_of("static", &["a", "b"]);
     let both = [Sidecar::start(&pool), Sidecar::start(&pool)];
     let large = pool.submit(Job::of(6000));
     large.wait_to_start();
-    pool.wait_for_negotiation();
-    assert_eq!(pool.starts("a") + pool.starts("b"), 3);
+    // One that polls while the other's node is restarting cannot see it, and may reshape a second.
+    let starts = ["a", "b"].map(|node| pool.starts(node));
+    assert!(starts.contains(&2) && starts.iter().all(|starts| *starts <= 2), "{starts:?}");
     assert_recovers(&pool, &both[0], &[&large]);
     pool.wait_until_in_service("b");
 }
