@@ -106,7 +106,7 @@ fn a_full_cap_stops_a_change(central: &str, line: &str, cap: &str) {
 
     small.finish();
     wait_for("a change once there is room", json!(1), || {
-        plan(&pool, &[])["demand"][0]["planned"].take()
+        plan(&pool, &[])["demand"][0]["planned"].clone()
     });
 }
 

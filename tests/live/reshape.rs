@@ -24,7 +24,7 @@ fn a_starved_job_waits_under_a_dry_run_and_completes_under_run() {
 
     let plan = || stdout(&mut pool.slotwright(&["plan", "--format", "json"]));
     let change = || serde_json::from_str::<serde_json::Value>(&plan()).unwrap()["changes"].take();
-    wait_for("the plan", "idle", || change()[0]["node"].take());
+    wait_for("the plan", "idle", || change()[0]["node"].clone());
     assert_eq!(change()[0]["to"], serde_json::json!({"slim": 1, "fat": 1}));
     let dry = pool.controller(&["--dry-run"]);
     wait_until("the dry run to name the node", || pool.controller_log().contains("idle"));
