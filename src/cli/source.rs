@@ -57,8 +57,8 @@ pub struct Source {
 }
 
 enum Way {
-    Tools(Poller<Queries>),
-    Restd(Poller<Restd>),
+    Tools(Box<Poller<Queries>>),
+    Restd(Box<Poller<Restd>>),
     Files(Snapshot),
 }
 
@@ -72,8 +72,8 @@ impl SourceArgs {
         }
         let tools = self.tools(timeout);
         let way = match self.restd(timeout)? {
-            Some(restd) => Way::Restd(Poller::new(restd, extra)),
-            None => Way::Tools(Poller::new(Queries::new(tools.clone()), extra)),
+            Some(restd) => Way::Restd(Box::new(Poller::new(restd, extra))),
+            None => Way::Tools(Box::new(Poller::new(Queries::new(tools.clone()), extra))),
         };
         Ok(Source { tools: Some(tools), way })
     }
