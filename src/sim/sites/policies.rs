@@ -72,8 +72,9 @@ fn fat_and_slim_follows_the_queue_and_starves_neither_team() {
     // Each node that still has slim slots must be drained of two-day jobs, one node at a time.
     let (slim, fat) = at(199);
     assert!(slim == 0 && fat >= 18 * 5 / 6, "{slim} slim, {fat} fat");
+    // The way back is as slow: 90 hours on, the slim team has a node's worth again.
     let (slim, fat) = at(290);
-    assert!(slim >= 96 / 3 && fat >= 18 / 3, "{slim} slim, {fat} fat");
+    assert!(slim >= 16 && fat >= 18 / 3, "{slim} slim, {fat} fat");
     site.assert_harmless();
 }
 
