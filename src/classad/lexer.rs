@@ -207,6 +207,9 @@ impl<'a> Lexer<'a> {
             bytes.extend_from_slice(&rest[..plain]);
             self.at += plain + 1;
             if rest[plain] == quote {
+                if bytes.contains(&0) {
+                    return Err(self.error("a string cannot hold the character \\0"));
+                }
                 return Ok(String::from_utf8(bytes)
                     .unwrap_or_else(|e| String::from_utf8_lossy(e.as_bytes()).into()));
             }
@@ -219,9 +222,6 @@ impl<'a> Lexer<'a> {
                 }
                 _ => (b'\\', 0),
             };
-            if byte == 0 {
-                return Err(self.error("a string cannot hold the character \\0"));
-            }
             bytes.push(byte);
             self.at += length;
         }

@@ -163,3 +163,10 @@ fn names_keep_their_spelling_and_sort_without_case() {
     names.sort();
     assert_eq!(names.map(|name| name.as_str()), ["aa", "Ab", "AB", "zz"]);
 }
+
+#[test]
+fn a_nul_in_quotes_is_refused_whether_raw_or_escaped() {
+    for text in ["\"a\0c\"", r#""a\000c""#, "'a\0c'"] {
+        assert!(Expr::parse(text).unwrap_err().message.contains("cannot hold"), "{text:?}");
+    }
+}
