@@ -65,8 +65,12 @@ fn two_schedds_give_the_plan_of_their_whole_dumps_and_one_that_is_down_is_named(
     assert_eq!(seen, json!([parallel, parallel, serial[0], serial[1], [6000, 5, 5, "blocked"]]));
 
     fs::write(pool.path("slots"), pool.tool("condor_status", &["-long"])).unwrap();
-    fs::write(pool.path("jobs"), pool.tool("condor_q", &["-global", "-allusers", "-json"]))
-        .unwrap();
+    // `-global` passes over a schedd until its ad in the collector shows that it has jobs.
+    let queue = |form: &[&str]| pool.tool("condor_q", &[&["-global", "-allusers"], form].concat());
+    wait_for("both queues", 10, || {
+        queue(&["-af", "GlobalJobId"]).lines().filter(|line| line.contains('#')).count()
+    });
+    fs::write(pool.path("jobs"), queue(&["-json"])).unwrap();
     assert_eq!(gist(&plan(&pool, &["--slots", "slots", "--jobs", "jobs"])), gist(&live));
     stdout(&mut pool.slotwright(&["snapshot", "-o", "saved"]));
     assert_eq!(gist(&plan(&pool, &["--snapshot", "saved"])), gist(&live));
