@@ -1,6 +1,6 @@
 //! Finds one job by its id, and says what part it has in the queue.
 
-use super::read::{self, Dump, DumpError, Fields};
+use super::read::{self, Dump, DumpError, Fields, OVER_MEMORY};
 use super::tools::Tools;
 use crate::classad::{Ad, read_ads};
 use crate::pool::{ClassKey, PoolError};
@@ -17,9 +17,6 @@ pub enum Standing {
     /// Why it is not demand.
     Other(&'static str),
 }
-
-/// `HoldReasonCode` for a job that passed its memory.
-const OVER_MEMORY: i64 = 34;
 
 impl JobRef {
     pub fn parse(text: &str) -> Option<Self> {

@@ -31,7 +31,7 @@ use gaps::Gaps;
 pub(super) use needs::Needs;
 use profiles::{Kinds, Vacate, Views};
 use queue::Idle;
-pub(super) use queue::{ARRIVALS, IDLE, JobId, is_parallel, jobs_in, wanted};
+pub(super) use queue::{ARRIVALS, IDLE, JobId, OVER_MEMORY, is_parallel, jobs_in, wanted};
 pub(super) use slot::Address;
 use startd::Startd;
 

@@ -12,7 +12,7 @@ use crate::units::Time;
 pub const IDLE: i64 = 1;
 const HELD: i64 = 5;
 /// The `HoldReasonCode` of a job that used more memory than it asked for.
-const OVER_MEMORY: i64 = 34;
+pub const OVER_MEMORY: i64 = 34;
 /// Scheduler, grid and local jobs run without a slot.
 const SLOTLESS_UNIVERSES: [i64; 3] = [7, 9, 12];
 /// MPI and parallel jobs need all their slots at once.
