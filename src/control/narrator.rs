@@ -13,7 +13,7 @@ use super::journal::{Entry, Event, Level};
 use super::status::Ending;
 use crate::apply::{Goal, Outcome, Progress};
 use crate::diagnose::Verdict;
-use crate::plan::{Action, Bar, Change, Demand, HeldBack, Note, Plan};
+use crate::plan::{Action, Bar, Change, Demand, HeldBack, Note, Plan, Warning};
 use crate::pool::Mode;
 use crate::text::count;
 use crate::units::{NodeName, Time, roughly};
@@ -49,7 +49,7 @@ impl Entry {
 
 /// Whether the class waits for more than its turn.
 pub fn is_starved(demand: &Demand) -> bool {
-    demand.verdict <= Verdict::Unknown
+    demand.verdict < Verdict::Waiting
         || demand.planned + demand.under_way > 0
         || !matches!(demand.held_back, None | Some(HeldBack::NoGain | HeldBack::TooYoung(_)))
 }
@@ -59,6 +59,13 @@ impl Narrator {
     pub fn plan(&mut self, decision: &Decision, dry: bool) -> Vec<Entry> {
         let (plan, now) = (&decision.plan, decision.plan.now);
         let mut news = self.schedds(plan);
+        for warning in &plan.pool.warnings {
+            let unread =
+                if let Warning::Unread(unread) = warning { Some(unread.what) } else { None };
+            if self.is_news((discriminant(warning), unread), now + STALE_AFTER) {
+                news.push(Entry::new(Event::Poll, Level::Warn, warning.to_string()));
+            }
+        }
         for lease in &plan.in_flight {
             if self.is_news((&lease.node, lease.reason as u8), now) {
                 // The order's own outcome tells of these.
@@ -223,9 +230,10 @@ impl Narrator {
                 Bar::Unsafe(detail) | Bar::Draining(detail) => detail.as_str(),
                 _ => "",
             };
-            if self
-                .is_news((&node.node, discriminant(&node.reason), detail), plan.now + STALE_AFTER)
-            {
+            let hazard =
+                if let Bar::Hazard(it) = &node.reason { Some(discriminant(it)) } else { None };
+            let fact = (&node.node, discriminant(&node.reason), detail, hazard);
+            if self.is_news(fact, plan.now + STALE_AFTER) {
                 let reason = match &node.reason {
                     Bar::Cooldown(_) => "it is in cooldown after its change".to_owned(),
                     reason => reason.to_string(),

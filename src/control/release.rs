@@ -12,6 +12,8 @@ use super::breaker::NODES_TO_TRIP;
 use super::controller::{RESTART_PATIENCE, RESTART_POLL};
 use super::dispatch::MOST_AT_ONCE;
 use crate::apply::{self, Authority, Goal, Outcome};
+use crate::diagnose::{Matcher, diagnose};
+use crate::plan::{Hazard, hazards};
 use crate::policy::{Home, Policy};
 use crate::pool::{Act, Drain, Enrolment, Layout, Mode, Node, Snapshot};
 use crate::units::NodeName;
@@ -52,18 +54,21 @@ const IN_THE_WAY: &str = "running jobs are in the way; --wait drains it without 
 
 impl Released {
     /// What is to be expected of the node, as it stands.
-    fn of(node: &Node, policy: &Policy) -> Self {
+    fn of(node: &Node, policy: &Policy, hazard: Option<&Hazard>) -> Self {
         let home = home_of(node, policy);
         let from = node.layout(node.gate().map_or(&[], |gate| &gate.types));
-        let (result, reason) = match (&node.enrolment, &home, obstacle(node)) {
-            (Enrolment::Broken(why), ..) => (Fate::LeftAlone, why.clone()),
-            (_, Ok(None), _) => (Fate::Home, String::new()),
-            (_, Err(why), _) => (Fate::Open, format!("{why}, so its layout stays")),
-            (_, Ok(Some(home)), _) if *home == from => (Fate::Home, String::new()),
-            (.., Some(why)) => (Fate::LeftAlone, why),
-            (_, Ok(Some(home)), _) if is_clear(node, home) => (Fate::Home, String::new()),
-            _ => (Fate::Busy, IN_THE_WAY.to_owned()),
-        };
+        let (result, reason) =
+            match (&node.enrolment, &home, obstacle(node).or(hazard.map(Hazard::to_string))) {
+                (Enrolment::Broken(why), ..) => (Fate::LeftAlone, why.clone()),
+                (_, Ok(None), _) => (Fate::Home, String::new()),
+                (_, Err(why), _) => (Fate::Open, format!("{why}, so its layout stays")),
+                (_, Ok(Some(home)), _) if *home == from => (Fate::Home, String::new()),
+                (.., Some(why)) => (Fate::LeftAlone, why),
+                (_, Ok(Some(home)), _) if is_clear(node, home) => (Fate::Home, String::new()),
+                // A drain may begin hours after the queue was read.
+                _ if node.evicts_checkpoints => (Fate::LeftAlone, Hazard::Checkpoints.to_string()),
+                _ => (Fate::Busy, IN_THE_WAY.to_owned()),
+            };
         let leased = node.lease().is_some() || node.drain == Some(Drain::Ours);
         Self { node: node.name.clone(), leased, from, home: home.ok().flatten(), result, reason }
     }
@@ -114,13 +119,17 @@ fn is_clear(node: &Node, home: &Layout) -> bool {
     }
 }
 
-fn ours(snapshot: &Snapshot) -> impl Iterator<Item = &Node> {
-    snapshot.nodes.iter().map(|node| &**node).filter(|node| node.enrolment != Enrolment::None)
+/// The nodes that have our file, each with what would make closing it unsafe.
+fn ours<'a>(snapshot: &'a Snapshot, policy: &Policy) -> Vec<(&'a Node, Option<Hazard>)> {
+    let hazards = hazards(snapshot, policy, &diagnose(snapshot, policy, &mut Matcher::default()));
+    let nodes = snapshot.nodes.iter().map(|node| &**node).zip(hazards);
+    nodes.filter(|(node, _)| node.enrolment != Enrolment::None).collect()
 }
 
 /// What a release would do, by the collector's ads.
 pub fn forecast(snapshot: &Snapshot, policy: &Policy) -> Vec<Released> {
-    ours(snapshot).map(|node| Released::of(node, policy)).collect()
+    let row = |(node, hazard): (_, Option<_>)| Released::of(node, policy, hazard.as_ref());
+    ours(snapshot, policy).into_iter().map(row).collect()
 }
 
 pub struct Release<'a, A> {
@@ -137,7 +146,8 @@ impl<A: Act> Release<'_, A> {
         let lease = self.policy.control.lease;
         let authority = Authority { id: super::state::random_id(), lease, overrule: true };
         // Every node is asked, since the collector may not have heard of a lease yet.
-        let opened = stream::iter(ours(snapshot)).map(|node| self.open(node, authority));
+        let opened = stream::iter(ours(snapshot, self.policy))
+            .map(|(node, hazard)| self.open(node, hazard, authority));
         let mut nodes: Vec<_> = opened.buffer_unordered(MOST_AT_ONCE).collect().await;
         nodes.sort_by(|a, b| a.0.name.cmp(&b.0.name));
 
@@ -159,11 +169,16 @@ impl<A: Act> Release<'_, A> {
         nodes.into_iter().map(|(_, row)| row).collect()
     }
 
-    async fn open(&self, seen: &Node, authority: Authority) -> (Node, Released) {
+    async fn open(
+        &self,
+        seen: &Node,
+        hazard: Option<Hazard>,
+        authority: Authority,
+    ) -> (Node, Released) {
         let progress = apply::drive(self.pool, seen, &Goal::Open, authority).await;
         // A group's `match` is for the collector's ad, which has more than the startd's own.
         let node = Node { ad: seen.ad.clone(), ..progress.node.unwrap_or_else(|| seen.clone()) };
-        let mut row = Released::of(&node, self.policy);
+        let mut row = Released::of(&node, self.policy, hazard.as_ref());
         row.leased |= !progress.commands.is_empty();
         match progress.outcome {
             Outcome::Unreachable(why) | Outcome::Failed(why) => row.settle(Fate::Failed, why),
@@ -215,7 +230,7 @@ impl<A: Act> Release<'_, A> {
                 }
             }
         }
-        match self.open(node, authority).await.1 {
+        match self.open(node, None, authority).await.1 {
             Released { result: Fate::Failed, reason, .. } => row.settle(Fate::Failed, reason),
             _ => row.settle(Fate::Busy, "interrupted, and opened again"),
         }

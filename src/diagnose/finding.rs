@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use super::Need;
+use crate::pool::NotOffered;
 use crate::units::{Cores, Gpus, Kilobytes, Megabytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -21,6 +22,8 @@ pub enum Verdict {
     Unmatched,
     /// An expression could not be evaluated.
     Unknown,
+    /// Its schedd does not put it to this pool's negotiator.
+    NotOffered,
     /// Slots of the right size exist, all busy.
     Waiting,
     /// A free slot matches now.
@@ -56,6 +59,7 @@ pub enum Why {
     /// The clause that fails, and whose it is.
     Unmatched(Arc<str>),
     Unknown(Arc<str>),
+    NotOffered(NotOffered),
 }
 
 /// How the nearest thing on offer falls short.
@@ -128,6 +132,7 @@ impl Why {
             Self::TooLarge(_) => Verdict::TooLarge,
             Self::Unmatched(_) => Verdict::Unmatched,
             Self::Unknown(_) => Verdict::Unknown,
+            Self::NotOffered(_) => Verdict::NotOffered,
         }
     }
 
@@ -137,7 +142,7 @@ impl Why {
             Self::Blocked(short) | Self::NoSlotType(short) | Self::TooLarge(short) => {
                 Some(short.resource)
             }
-            Self::Runnable | Self::Unmatched(_) | Self::Unknown(_) => None,
+            Self::Runnable | Self::Unmatched(_) | Self::Unknown(_) | Self::NotOffered(_) => None,
         }
     }
 }
@@ -167,6 +172,7 @@ impl fmt::Display for Why {
             }
             Self::Unmatched(clause) => f.write_str(clause),
             Self::Unknown(cause) => write!(f, "cannot be judged: {cause}"),
+            Self::NotOffered(why) => why.fmt(f),
         }
     }
 }

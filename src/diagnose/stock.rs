@@ -167,6 +167,12 @@ impl<'a> Stock<'a> {
         } else {
             self.short_of_gpus_alone(class).unwrap_or_else(|| self.too_small(class))
         };
+        // A job that no layout could serve has a larger trouble than not being offered.
+        let servable = matches!(why, Why::Runnable | Why::Waiting(..) | Why::Blocked(_));
+        let why = match job.unoffered.as_ref().filter(|it| servable && it.jobs >= job.count()) {
+            Some(unoffered) => Why::NotOffered(unoffered.why.clone()),
+            None => why,
+        };
         Finding { why, need: Some(need), free }
     }
 

@@ -102,6 +102,10 @@ fn entry(situation: &Situation<'_>, class: &JobClass, rooms: &mut [f64]) -> Entr
     let ripe = class.idle_since(cutoff);
     let mut held_back = (ripe < count).then_some(HeldBack::TooYoung(min_wait));
     let mut eligible = count;
+    if let Some(unoffered) = &class.unoffered {
+        eligible = count.saturating_sub(unoffered.jobs);
+        held_back = Some(HeldBack::NotOffered(unoffered.why.clone()));
+    }
     for (cap, each) in class.charges.iter().filter(|(_, each)| *each > 0.0) {
         let allowed = (rooms[*cap] / each).floor() as u32;
         if allowed < eligible {

@@ -5,6 +5,7 @@ mod crowd;
 mod fairness;
 mod forecast;
 mod frame;
+mod hazard;
 mod history;
 mod ledger;
 mod lifetimes;
@@ -21,9 +22,10 @@ mod upkeep;
 mod worth;
 
 pub use check::{Violation, check};
+pub use hazard::{Hazard, hazards};
 pub use history::{Backoff, Backoffs, History};
 pub use model::*;
-pub use reason::{Bar, HeldBack, Note};
+pub use reason::{Bar, HeldBack, Note, Warning};
 
 use crate::apply::Goal;
 use crate::diagnose::{Diagnosis, Verdict};
@@ -77,6 +79,7 @@ struct Planner<'a> {
 pub fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan {
     let Situation { snapshot, policy, history, .. } = situation;
     let nodes = snapshot.nodes.iter().zip(&diagnosis.groups);
+    let nodes = nodes.zip(hazards(snapshot, policy, diagnosis));
     let mut planner = Planner {
         situation,
         snapshot,
@@ -84,7 +87,9 @@ pub fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan 
         history,
         lifetimes: &history.lifetimes,
         diagnosis,
-        sites: nodes.map(|(node, group)| Site::new(&situation, node, *group)).collect(),
+        sites: nodes
+            .map(|((node, group), hazard)| Site::new(&situation, node, *group, hazard))
+            .collect(),
         ledger: Ledger::new(&situation, diagnosis),
         fairness: Fairness::new(snapshot),
         any_pressing: false,
@@ -129,6 +134,7 @@ pub fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan 
             enrolled: snapshot.nodes.iter().filter(|node| node.gate().is_some()).count(),
             held_over_memory: snapshot.held_over_memory,
             unheard: snapshot.unheard.clone(),
+            warnings: hazard::warnings(snapshot, policy),
             max_changing,
         },
         demand,

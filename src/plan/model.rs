@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::history::Notes;
-use super::reason::{Bar, HeldBack, Note};
+use super::reason::{Bar, HeldBack, Note, Warning};
 use crate::apply::Goal;
 use crate::diagnose::{Resource, Verdict, Why};
 use crate::pool::{Layout, Mode};
@@ -39,6 +39,8 @@ pub struct Summary {
     pub held_over_memory: u32,
     /// The schedds that did not answer.
     pub unheard: Vec<String>,
+    /// What else the plan had to do without, and what endangers jobs.
+    pub warnings: Vec<Warning>,
     /// How many nodes may be changing at once.
     pub max_changing: usize,
 }

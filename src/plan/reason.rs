@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use crate::units::roughly;
+use super::Hazard;
+use crate::pool::{NotOffered, Unread};
+use crate::text::count;
+use crate::units::{NodeName, roughly};
 
 /// Why no change may begin on a node.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +21,7 @@ pub enum Bar {
     /// In the words of whoever read its ads.
     Unsafe(String),
     Draining(String),
+    Hazard(Hazard),
     SlotState(Arc<str>),
     NoPartitionableSlot,
     BackedOff(Duration),
@@ -31,6 +35,7 @@ pub enum Bar {
 pub enum HeldBack {
     TooYoung(Duration),
     Capped(String),
+    NotOffered(NotOffered),
     BackedOff(Duration),
     FairShare,
     NoGain,
@@ -57,6 +62,15 @@ pub enum Note {
     GangShort,
 }
 
+/// What an admin should know of the whole pool, whatever the plan.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Warning {
+    Unread(Unread),
+    PriorityPreemption,
+    /// So many nodes have a file that does not spare self-checkpointing jobs. This is the first.
+    OldFiles(usize, NodeName),
+}
+
 impl Note {
     /// Whether the lease is being ended.
     pub fn releases(self) -> bool {
@@ -76,6 +90,7 @@ impl fmt::Display for Bar {
             ),
             Self::Unsafe(reason) => f.write_str(reason),
             Self::Draining(reason) => write!(f, "someone else is draining it ({reason})"),
+            Self::Hazard(hazard) => hazard.fmt(f),
             Self::SlotState(state) => write!(f, "a slot is in the {state} state"),
             Self::NoPartitionableSlot => {
                 f.write_str("its group is partitionable, but it has no such slot")
@@ -97,6 +112,7 @@ impl fmt::Display for HeldBack {
             Self::BackedOff(left) => {
                 write!(f, "room made for it went unclaimed; next try in {}", roughly(*left))
             }
+            Self::NotOffered(why) => why.fmt(f),
             Self::FairShare => f.write_str("more room would be more than its fair share"),
             Self::NoGain => f.write_str("it waits for jobs as large as itself, so no change helps"),
             Self::NoBudget => f.write_str("max_changing allows no more changes now"),
@@ -128,6 +144,23 @@ impl fmt::Display for Note {
     }
 }
 
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unread(unread) => unread.fmt(f),
+            Self::PriorityPreemption => write!(f, "nothing begins: {}", Hazard::PriorityPreemption),
+            Self::OldFiles(nodes, first) => write!(
+                f,
+                "the Slotwright file on {} ({first}{}) would evict jobs that checkpoint themselves, \
+                 so no room is made there while such a job runs or waits; regenerate the file with \
+                 `slotwright node-config`, and run condor_reconfig",
+                count(*nodes as u64, "node"),
+                if *nodes > 1 { " and others" } else { "" },
+            ),
+        }
+    }
+}
+
 macro_rules! serialize_as_sentence {
     ($($reason:ty),*) => {$(
         impl Serialize for $reason {
@@ -138,4 +171,4 @@ macro_rules! serialize_as_sentence {
     )*};
 }
 
-serialize_as_sentence!(Bar, HeldBack, Note);
+serialize_as_sentence!(Bar, HeldBack, Note, Warning);

@@ -1,7 +1,7 @@
 //! A node as the planner sees it: its group, and whether a change may begin on it.
 
 use super::reason::Bar;
-use super::{Coverage, Situation};
+use super::{Coverage, Hazard, Situation};
 use crate::diagnose::partitionable_slot;
 use crate::policy::Group;
 use crate::pool::{Drain, Enrolment, Keep, Mode, Node, SlotKind, SlotState};
@@ -21,9 +21,15 @@ pub(super) struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn new(situation: &Situation<'a>, node: &'a Node, group: Option<usize>) -> Self {
+    pub fn new(
+        situation: &Situation<'a>,
+        node: &'a Node,
+        group: Option<usize>,
+        hazard: Option<Hazard>,
+    ) -> Self {
         let group = group.map(|index| (index, &situation.policy.groups[index]));
-        let bar = group.map_or(Some(Bar::NoGroup), |(_, group)| bar(situation, node, group));
+        let bar =
+            group.map_or(Some(Bar::NoGroup), |(_, group)| bar(situation, node, group, hazard));
         let (keep, reserved) = (Vec::new(), Vec::new());
         Self { node, group, bar, changing: false, hands_off: false, keep, reserved }
     }
@@ -37,12 +43,24 @@ impl<'a> Site<'a> {
     pub fn must_let_go(&self) -> bool {
         matches!(
             self.bar,
-            Some(Bar::NoGroup | Bar::Outdated | Bar::Unsafe(_) | Bar::Draining(_) | Bar::Halted)
+            Some(
+                Bar::NoGroup
+                    | Bar::Outdated
+                    | Bar::Unsafe(_)
+                    | Bar::Draining(_)
+                    | Bar::Hazard(_)
+                    | Bar::Halted
+            )
         )
     }
 }
 
-fn bar(situation: &Situation<'_>, node: &Node, group: &Group) -> Option<Bar> {
+fn bar(
+    situation: &Situation<'_>,
+    node: &Node,
+    group: &Group,
+    hazard: Option<Hazard>,
+) -> Option<Bar> {
     let now = situation.snapshot.now;
     if let Some(reason) = &node.off_limits {
         return Some(Bar::Unsafe(reason.clone()));
@@ -57,6 +75,9 @@ fn bar(situation: &Situation<'_>, node: &Node, group: &Group) -> Option<Bar> {
             return Some(Bar::NotEnrolled);
         }
         _ => {}
+    }
+    if let Some(hazard) = hazard {
+        return Some(Bar::Hazard(hazard));
     }
     if situation.halted {
         return Some(Bar::Halted);

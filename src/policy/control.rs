@@ -35,6 +35,10 @@ pub fn read(table: &ControlTable) -> Result<Control, Mistake> {
         timeout: duration(&table.timeout, SHORTEST_SPAN)?.unwrap_or(default.timeout),
         max_changing: max_changing.transpose()?.unwrap_or(default.max_changing),
         urgency: table.urgency.as_ref().map(urgency).transpose()?.unwrap_or(default.urgency),
+        with_preemption: table
+            .with_preemption
+            .as_ref()
+            .map_or(Ok(default.with_preemption), truth)?,
     })
 }
 
@@ -71,6 +75,12 @@ fn duration(field: &Option<Field>, least: Duration) -> Result<Option<Duration>, 
         return Err(field.mistake("this is too short", help));
     }
     Ok(Some(span))
+}
+
+fn truth(field: &Field) -> Result<bool, Mistake> {
+    let parse =
+        |text: &str| text.parse().map_err(|_| format!("{} is not a yes or no", quoted(text)));
+    field.read(parse, "write true or false")
 }
 
 fn urgency(field: &Field) -> Result<f64, Mistake> {

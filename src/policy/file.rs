@@ -71,6 +71,9 @@ pub struct ControlTable {
     /// How many core-hours may stand idle to save one job an hour of waiting.
     #[schemars(with = "f64", extend("exclusiveMinimum" = 0))]
     pub urgency: Option<Field>,
+    /// Make room although the negotiator preempts by priority, and so may evict a job.
+    #[schemars(with = "bool")]
+    pub with_preemption: Option<Field>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -32,6 +32,8 @@ pub struct Control {
     pub max_changing: Budget,
     /// How many core-hours may stand idle to save one job an hour of waiting.
     pub urgency: f64,
+    /// Make room although the negotiator preempts by priority.
+    pub with_preemption: bool,
 }
 
 impl Default for Control {
@@ -47,6 +49,7 @@ impl Default for Control {
             timeout: minutes(1),
             max_changing: Budget::Auto,
             urgency: 10.0,
+            with_preemption: false,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Unoffered;
 use crate::classad::Ad;
 use crate::units::{Kilobytes, Size, Time, UserName};
 
@@ -39,6 +40,9 @@ pub struct JobClass {
     pub charges: Vec<(usize, f64)>,
     /// The attributes that its side of a match reads and that the dump left out, if that is known.
     pub unreadable: Option<String>,
+    pub unoffered: Option<Unoffered>,
+    /// Some of them checkpoint themselves.
+    pub checkpoints: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

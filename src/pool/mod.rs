@@ -4,15 +4,17 @@ mod access;
 mod gate;
 mod job;
 mod layout;
+mod negotiation;
 mod node;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use access::*;
 pub use gate::*;
 pub use job::*;
 pub use layout::*;
+pub use negotiation::*;
 pub use node::*;
 
 use crate::classad::Ad;
@@ -36,6 +38,13 @@ pub struct Snapshot {
     /// The schedds that did not answer, each with the cause. While there are any, a job that is
     /// not in `classes` may still be waiting.
     pub unheard: Vec<String>,
+    /// What else could not be read.
+    pub unread: Vec<Unread>,
+    /// That of a stock negotiator, if it cannot be had.
+    pub preemption: Preemption,
+    /// The nodes that run a job which checkpoints itself. A live pool is asked for these only while
+    /// some node [evicts such jobs](Node::evicts_checkpoints).
+    pub checkpointing: BTreeSet<NodeName>,
 }
 
 impl Snapshot {
@@ -58,6 +67,8 @@ pub struct Profiles {
     /// that agrees with it on all of them. One job that names a machine thus makes every node
     /// distinct for itself alone.
     pub views: Vec<Vec<ProfileId>>,
+    /// The view that tells profiles apart by their `Rank`, if any node preempts by one.
+    pub by_rank: Option<usize>,
     /// Equal in two snapshots only if a class with the same key matches the same in both. It
     /// covers the time where an expression reads the clock.
     pub fingerprint: u64,

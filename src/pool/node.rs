@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Gate, Layout, Lease, Mode, ProfileId, SlotType};
+use super::{Gate, Layout, Lease, Mode, ProfileId, Ranking, SlotType};
 use crate::classad::Ad;
 use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
 
@@ -32,6 +32,10 @@ pub struct Node {
     pub off_limits: Option<String>,
     /// Its `DedicatedScheduler`.
     pub dedicated: Option<String>,
+    pub ranking: Ranking,
+    /// A lease would evict a job that checkpoints itself: its HTCondor does that to a claim that is
+    /// ending, and its file does not spare such claims.
+    pub evicts_checkpoints: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -36,6 +36,9 @@ fn summary(plan: &Plan) -> String {
     for schedd in &pool.unheard {
         text += &fit(&format!("The queue is incomplete: {schedd}"), 0);
     }
+    for warning in &pool.warnings {
+        text += &fit(&format!("Warning: {warning}"), 0);
+    }
     if plan.solver.deadline_hit {
         text += &fit("The search hit its deadline, so a better plan may exist.", 0);
     }
@@ -77,7 +80,7 @@ pub fn movement(mode: Mode, action: Action, from: &Layout, to: &Layout) -> [Stri
 
 fn changes(plan: &Plan) -> String {
     if plan.changes.is_empty() {
-        let starved = |it: &&Demand| it.verdict <= Verdict::Unknown || it.held_back.is_some();
+        let starved = |it: &&Demand| it.verdict < Verdict::Waiting || it.held_back.is_some();
         let why = match plan.demand.iter().find(starved) {
             _ if !plan.in_flight.is_empty() => "No new change.",
             Some(_) => "No change: the reason is under each job.",

@@ -6,6 +6,7 @@ use super::knob;
 use super::rules::TAKEN;
 use super::schema::{FORMAT, Schema, parse_size};
 use crate::classad::{Ad, Expr, Name, Scope, Value};
+use crate::condor::version::Version;
 use crate::pool::{Enrolment, Gate, Mode, Setting};
 use crate::units::Size;
 
@@ -17,6 +18,7 @@ pub const ATTRIBUTES: &[&str] = &[
     "SlotwrightHardware",
     "SlotwrightKnob",
     "SlotwrightSetting",
+    "SlotwrightSparesCheckpoints",
     "Draining",
     "DrainingRequestId",
     "MyAddress",
@@ -36,6 +38,7 @@ static ADVERTISED: LazyLock<Vec<Name>> = LazyLock::new(|| {
         "SlotwrightSlots",
         "SlotwrightFits",
         "SlotwrightEndsClaim",
+        "SlotwrightMayEnd",
     ];
     let read = ATTRIBUTES.iter().filter(|name| name.starts_with("Slotwright"));
     read.chain(&own).map(|name| Name::new(name)).collect()
@@ -78,6 +81,13 @@ pub fn enrolment(slots: &[Ad]) -> Enrolment {
 pub fn hardware(slots: &[Ad]) -> Option<Size> {
     let ad = slots.iter().find(|ad| ad.get(*FORMAT_NAME).is_some())?;
     parse_size(value(ad, "SlotwrightHardware").as_str()?).filter(|size| *size != Size::ZERO)
+}
+
+/// Whether the slot has our file, on an HTCondor for which that file's leases are not safe.
+pub fn evicts_checkpoints(slot: &Ad) -> bool {
+    slot.get(*FORMAT_NAME).is_some()
+        && !value(slot, "SlotwrightSparesCheckpoints").is_true()
+        && Version::of(slot) >= Some(Version::CHECKPOINT_EVICTS)
 }
 
 /// The line that stores a setting in the knob of the node that `ad` is from.
@@ -130,8 +140,8 @@ fn gate(newest: &Ad, slots: &[Ad]) -> Result<Gate, String> {
     }
     if !made_by(&schema, slots) {
         return Err(format!(
-            "its slots are not those of its {} file: run `condor_restart -peaceful -daemon \
-             startd` on it, and see that Slotwright's file is the last one read",
+            "its slots are not those of its {} file: see that Slotwright's file is the last one \
+             read, and restart the startd as \"Restarting a node safely\" in docs/modes.md describes",
             schema.mode
         ));
     }

@@ -7,6 +7,7 @@ use super::ads::clause;
 use super::knob::{self, BODY};
 use super::schema::{FORMAT, Schema, escape, size_text};
 use super::{home, rules};
+use crate::condor::read::CHECKPOINTS;
 use crate::policy::Group;
 use crate::pool::Mode;
 use crate::units::{Cores, Gpus, Kilobytes, Megabytes, Size};
@@ -126,14 +127,14 @@ impl File {
     fn heading(&mut self, group: &Group, schema: &Schema) {
         let restart = match schema.mode {
             Mode::Partitionable => "A reconfig will do if ENABLE_PERSISTENT_CONFIG was on already.",
-            Mode::Static => "The restart waits for running jobs to end.",
+            Mode::Static => "Until the restart the node keeps the slots that it has.",
             Mode::Overlay => "Stop the startd first to take this file away: it alone closes slots.",
         };
         self.note(&format!(
             "Slotwright, format {FORMAT}: enrols a node in group {}, in {} mode.\n\
              Written by `slotwright node-config`. Run that again rather than edit this.\n\
-             Install it to be read last, as config.d/99-slotwright.conf for example, and run\n\
-             `condor_restart -peaceful -daemon startd` on the node.\n\
+             Install it to be read last, as config.d/99-slotwright.conf for example, and restart\n\
+             the startd once it is idle: see \"Restarting a node safely\" in docs/modes.md.\n\
              {restart}",
             escape(&group.name),
             schema.mode,
@@ -249,8 +250,16 @@ impl File {
         self.set("SlotwrightHardware", quoted(size_text(schema.hardware)));
         self.set("SlotwrightKnob", quoted(schema.knob()));
 
+        self.note(
+            "Whether a slot shows that its job checkpoints itself. Later config may undo that.",
+        );
+        let marks = CHECKPOINTS.join(" ");
+        let test = format!(r#"regexp("{marks}", "$(STARTD_JOB_ATTRS)") ? "true" : "false""#);
+        self.set("SLOTWRIGHT_SHOWS_JOBS", test);
+        self.set("SlotwrightSparesCheckpoints", "$EVAL(SLOTWRIGHT_SHOWS_JOBS)");
+
         let mut names = "SlotwrightFormat SlotwrightMode SlotwrightTypes SlotwrightHardware\n\
-                         SlotwrightKnob SlotwrightSetting\n"
+                         SlotwrightKnob SlotwrightSetting SlotwrightSparesCheckpoints\n"
             .to_owned();
         for rule in rules::all(schema) {
             if !rule.note.is_empty() {
@@ -261,10 +270,11 @@ impl File {
         }
         self.note("The site's own settings keep their say.");
         self.set("STARTD_ATTRS", format!("$(STARTD_ATTRS)\n{}", names.trim_end()));
-        self.set("STARTD_JOB_ATTRS", format!("$(STARTD_JOB_ATTRS)\n{JOB_ATTRIBUTES}"));
+        self.set("STARTD_JOB_ATTRS", format!("$(STARTD_JOB_ATTRS)\n{JOB_ATTRIBUTES}\n{marks}"));
         let start = |name: &str| format!("($({name}:true)) && {}", clause(schema.mode));
         let worklife = |name: &str| {
-            format!("ifThenElse(MY.SlotwrightEndsClaim =?= true, 0, $({name}:undefined))")
+            let ends = "MY.SlotwrightEndsClaim =?= true && MY.SlotwrightMayEnd =?= true";
+            format!("ifThenElse({ends},\n0, $({name}:undefined))")
         };
         self.set("START", start("START"));
         self.set("CLAIM_WORKLIFE", worklife("CLAIM_WORKLIFE"));

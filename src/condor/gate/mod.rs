@@ -9,7 +9,7 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
-pub use ads::{ATTRIBUTES, assignment, enrolment, hardware, set_aside};
+pub use ads::{ATTRIBUTES, assignment, enrolment, evicts_checkpoints, hardware, set_aside};
 pub use file::{Hardware, node_config};
 
 /// The `DrainReason` by which our own fence is told from anyone else's drain.

@@ -7,6 +7,7 @@
 
 use super::knob::{self, BODY, CLOSED, HELD, PAUSED, SHUT, TERMS, UNTIL};
 use super::schema::Schema;
+use crate::condor::read::CHECKPOINTS;
 use crate::pool::{MEMORY_STEP_MB, Mode};
 use crate::units::Gpus;
 
@@ -61,6 +62,12 @@ pub fn all(schema: &Schema) -> Vec<Rule> {
             ends_claim(schema.mode),
         ),
         Rule::new(
+            "SlotwrightMayEnd",
+            "From HTCondor 25.10, a job that checkpoints itself is evicted at its next checkpoint if\n\
+             its claim is ending. So its claim is ended only once the job has gone.",
+            may_end(),
+        ),
+        Rule::new(
             "SlotwrightAdmits",
             "Whether the knob lets a job into this slot.",
             admits(schema),
@@ -108,6 +115,12 @@ fn ends_claim(mode: Mode) -> String {
             format!("{}\n&& MY.SlotID == {}", leased(HELD), field(knob::HOLD_SLOT))
         }
     }
+}
+
+fn may_end() -> String {
+    let unmarked = CHECKPOINTS.map(|it| format!("(MY.{it} =?= undefined || MY.{it} =?= false)"));
+    let unmarked = unmarked.join("\n&& ");
+    format!("MY.Activity =?= \"Idle\" || (MY.SlotwrightSparesCheckpoints =?= true\n&& {unmarked})")
 }
 
 fn admits(schema: &Schema) -> String {

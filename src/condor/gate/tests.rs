@@ -34,6 +34,7 @@ impl Config {
         let file = node_config(group, given(size)).unwrap().replace("\\\n", "");
         let site = format!("NUM_CPUS = {}\nMEMORY = {}\n", size.cpus.0, size.memory.0);
         let text = format!("{site}DETECTED_MEMORY = 1\n{}", file.replace("$(START:true)", "Site"));
+        let text = text.replace("= $(STARTD_JOB_ATTRS)", "=");
         let lines = text.lines().filter_map(|line| line.split_once(" = "));
         Self(lines.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
     }
@@ -203,8 +204,8 @@ fn a_node_that_is_not_safe_to_steer_says_why() {
     for (mode, name, value, says) in [
         (Mode::Static, "Start", "true", "lacks the gate"),
         (Mode::Static, "Start", "MY.SlotwrightGate || Owner == \"x\"", "lacks the gate"),
-        (Mode::Static, "PartitionableSlot", "true", "condor_restart -peaceful"),
-        (Mode::Overlay, "TotalMemory", "8192", "condor_restart -peaceful"),
+        (Mode::Static, "PartitionableSlot", "true", "restart the startd"),
+        (Mode::Overlay, "TotalMemory", "8192", "restart the startd"),
         (Mode::Static, "SlotwrightFormat", "2", "has format 2"),
         (Mode::Static, "SlotwrightKnob", "\"START\"", "unedited"),
         (Mode::Overlay, "SlotwrightTypes", "\"slim:%\"", "unedited"),
@@ -220,6 +221,30 @@ fn a_node_that_is_not_safe_to_steer_says_why() {
             "{name}: {found:?}"
         );
     }
+}
+
+#[test]
+fn a_lease_ends_the_claim_of_a_self_checkpointing_job_only_once_the_job_has_gone() {
+    let mut config = Config::new(&group(Mode::Partitionable), NODE);
+    config.store(&leased(Mode::Partitionable)[0]);
+    config
+        .0
+        .entry("CLAIM_WORKLIFE".into())
+        .and_modify(|it| *it = it.replace("CLAIM_WORKLIFE", "SITE"));
+    let ends = |config: &Config, slot: &str| {
+        let mut ad = config.slot();
+        let more = Ad::parse(&format!("[SlotID = 3; {slot}]")).unwrap();
+        more.iter().for_each(|(name, value)| ad.set(name, value.clone()));
+        let worklife = Expr::parse(&config.get("CLAIM_WORKLIFE")).unwrap();
+        Scope { my: &ad, target: None, now: 9 }.eval(&worklife).unwrap().as_i64() == Some(0)
+    };
+    assert!(ends(&config, r#"Activity = "Busy"; WantFTOnCheckpoint = false"#));
+    for mark in ["SuccessCheckpointExitCode = 0", "WantFTOnCheckpoint = true"] {
+        assert!(!ends(&config, &format!(r#"Activity = "Busy"; {mark}"#)));
+        assert!(ends(&config, &format!(r#"Activity = "Idle"; {mark}"#)));
+    }
+    config.0.insert("STARTD_JOB_ATTRS".into(), "ImageSize".into());
+    assert!(!ends(&config, r#"Activity = "Busy""#), "it cannot see what the job is");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 
 use crate::classad::{Ad, Expr, Name, Value};
-use crate::condor::read::{ARRIVALS, Fields, JobId, jobs_in};
+use crate::condor::read::{ARRIVALS, COHORT_IDS, Fields, JobId, jobs_in};
 use crate::units::Time;
 
 pub const SINCE: &str = "EnteredCurrentStatus";
@@ -102,6 +102,8 @@ impl Ages {
             let mut ad = group.clone();
             let pairs = cohorts.iter().flat_map(|cohort| [cohort.since.0, cohort.count.into()]);
             ad.set(ARRIVALS, pairs.map(Value::Int).collect::<Value>());
+            let ids = cohorts.iter().flat_map(|it| [it.first.0, it.first.1, it.last.0, it.last.1]);
+            ad.set(COHORT_IDS, ids.map(Value::Int).collect::<Value>());
             ad.set("JobIds", cohorts[0].first.to_string().as_str());
             ad
         };

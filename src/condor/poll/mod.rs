@@ -5,10 +5,11 @@ mod ages;
 mod negotiator;
 mod queries;
 mod restd;
+mod schedds;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,9 +20,10 @@ use tokio::time::Instant;
 pub use queries::Queries;
 pub use restd::Restd;
 
-use super::read::{self, Accounting, Dump, Fields, Names, Needs};
+use super::gate;
+use super::read::{self, Accounting, Dump, Fields, Names, Needs, SCHEDD, Schedd};
 use crate::classad::{Ad, Expr, Name, read_ads};
-use crate::pool::{Observe, PoolError, Snapshot};
+use crate::pool::{Figure, Observe, PoolError, Snapshot, Unread};
 use crate::units::Time;
 
 /// Schedds asked at once. Each query costs the collector a look-up, and us a process.
@@ -50,6 +52,18 @@ pub trait Daemons: Send + Sync {
 
     /// All the jobs that [`read::wanted`] selects, or an error.
     fn jobs(&self, schedd: &str, attributes: &Names) -> impl Future<Output = Ads> + Send;
+
+    /// The jobs that [`read::checkpointing`] selects, each with its `RemoteHost`.
+    fn checkpointing(&self, schedd: &str) -> impl Future<Output = Ads> + Send;
+
+    fn submitters(&self) -> impl Future<Output = Ads> + Send;
+
+    /// Adds to `schedd` the limits that its ad in the collector does not tell.
+    fn limits(
+        &self,
+        ad: &Ad,
+        schedd: &mut Schedd,
+    ) -> impl Future<Output = Result<(), PoolError>> + Send;
 
     /// As much as can be had of what bears on `jobs`.
     fn accounting(
@@ -108,7 +122,8 @@ impl<D: Daemons> Poller<D> {
     pub async fn dump(&self) -> Result<Dump, PoolError> {
         let memory = &mut *self.memory.lock().await;
         let poll = memory.polls;
-        let (schedds, missed) = self.schedds(memory).await?;
+        let listed = self.daemons.schedds().await?;
+        let (schedds, missed) = Self::schedds(&listed, memory);
         let mut dump = Dump { live: true, ..Dump::default() };
         let (mut ask_slots, mut ask_jobs, mut jobs_due) = (true, poll > 0, poll == 0);
         if poll == 0 {
@@ -139,8 +154,15 @@ impl<D: Daemons> Poller<D> {
                 memory.slots.forget_unused(poll);
                 memory.jobs.forget_unused(poll);
                 memory.polls += 1;
-                if !dump.jobs.is_empty() {
-                    dump.accounting = self.daemons.accounting(&dump.jobs, &schedds).await;
+                let (accounting, (limits, unread)) = tokio::join!(
+                    self.daemons.accounting(&dump.jobs, &schedds),
+                    self.limits(&listed, &schedds, &dump.jobs),
+                );
+                (dump.accounting, dump.schedds) = (accounting, limits);
+                dump.accounting.unread.extend(unread);
+                // After the idle jobs, so that one that starts meanwhile is in one list or the other.
+                if dump.slots.iter().any(gate::evicts_checkpoints) {
+                    self.add_checkpointing(&schedds, &mut dump).await;
                 }
                 dump.unheard.extend(missed);
                 return Ok(Dump { now: Some(Time::now()), ..dump });
@@ -150,8 +172,7 @@ impl<D: Daemons> Poller<D> {
     }
 
     /// The schedds to ask, and a word on each that should have been listed and is not.
-    async fn schedds(&self, memory: &mut Memory) -> Result<(Vec<String>, Vec<String>), PoolError> {
-        let ads = self.daemons.schedds().await?;
+    fn schedds(ads: &[Ad], memory: &mut Memory) -> (Vec<String>, Vec<String>) {
         let mut listed: Vec<_> =
             ads.iter().filter_map(|ad| Some(ad.text("Name")?.to_string())).collect();
         listed.sort_unstable();
@@ -165,19 +186,60 @@ impl<D: Daemons> Poller<D> {
         if memory.schedds.is_empty() {
             missed.push("any schedd: the collector lists none".to_owned());
         }
-        Ok((listed, missed))
+        (listed, missed)
     }
 
     async fn jobs(&self, schedds: &[String], attributes: &Names) -> (Vec<Ad>, Vec<String>) {
         let asks = schedds.iter().map(|schedd| self.daemons.jobs(schedd, attributes));
         let (mut jobs, mut unheard) = (Vec::new(), Vec::new());
-        for (schedd, answer) in schedds.iter().zip(bounded(asks.collect()).await) {
+        for ((place, schedd), answer) in (0_i64..).zip(schedds).zip(bounded(asks.collect()).await) {
             match answer {
-                Ok(ads) => jobs.extend(ads),
+                Ok(mut ads) => {
+                    let place = Expr::from(place);
+                    ads.iter_mut().for_each(|ad| ad.set(SCHEDD, place.clone()));
+                    jobs.extend(ads);
+                }
                 Err(error) => unheard.push(format!("{schedd}: {error}")),
             }
         }
         (jobs, unheard)
+    }
+
+    async fn add_checkpointing(&self, schedds: &[String], dump: &mut Dump) {
+        let is_heard =
+            |it: &&String| !dump.unheard.iter().any(|why| why.starts_with(&format!("{it}: ")));
+        let heard: Vec<_> = schedds.iter().filter(is_heard).collect();
+        let asks = heard.iter().map(|schedd| self.daemons.checkpointing(schedd));
+        for (schedd, answer) in heard.iter().zip(bounded(asks.collect()).await) {
+            match answer {
+                Ok(ads) => dump.jobs.extend(ads),
+                Err(error) => dump.unheard.push(format!("{schedd}: {error}")),
+            }
+        }
+    }
+
+    /// What limits each of `schedds`. Only those that have some of `jobs` are asked.
+    async fn limits(
+        &self,
+        listed: &[Ad],
+        schedds: &[String],
+        jobs: &[Ad],
+    ) -> (Vec<Schedd>, Vec<Unread>) {
+        let asked: BTreeSet<_> = jobs.iter().filter_map(|ad| ad.count(SCHEDD)).collect();
+        let submitters =
+            if asked.is_empty() { Ok(Vec::new()) } else { self.daemons.submitters().await };
+        let known = submitters.as_deref().unwrap_or_default();
+        let ask = async |(place, name): (u32, &String)| {
+            let ad = listed.iter().find(|ad| ad.text("Name").as_deref() == Some(name));
+            let Some(ad) = ad.filter(|_| asked.contains(&place)) else { return Default::default() };
+            let mut schedd = schedds::listed(ad, known);
+            let fault = self.daemons.limits(ad, &mut schedd).await.err();
+            (schedd, fault.map(|error| format!("{name}: {error}")))
+        };
+        let asks = (0..).zip(schedds).map(ask).collect();
+        let (limits, faults): (Vec<_>, Vec<_>) = bounded(asks).await.into_iter().unzip();
+        let faults = faults.into_iter().flatten().chain(submitters.err().map(|error| error.0));
+        (limits, faults.map(|cause| Unread { what: Figure::ScheddLimits, cause }).collect())
     }
 }
 
@@ -193,10 +255,10 @@ impl<D: Daemons> Observe for Poller<D> {
 }
 
 /// The answers of the schedds, in order. A slow one holds up only its own place.
-async fn bounded(asks: Vec<impl Future<Output = Ads>>) -> Vec<Ads> {
+async fn bounded<T>(asks: Vec<impl Future<Output = T>>) -> Vec<T> {
     let numbered = |(place, ask)| async move { (place, IntoFuture::into_future(ask).await) };
     let asks: Vec<_> = asks.into_iter().enumerate().map(numbered).collect();
-    let mut answers: Vec<(usize, Ads)> =
+    let mut answers: Vec<(usize, T)> =
         stream::iter(asks).buffer_unordered(SCHEDDS_AT_ONCE).collect().await;
     answers.sort_by_key(|(place, _)| *place);
     answers.into_iter().map(|(_, answer)| answer).collect()

@@ -7,9 +7,13 @@ use futures_util::future::try_join;
 
 use super::ages::{Ages, SINCE};
 use super::negotiator::Negotiator;
+use super::schedds::{self, IN_SCHEDDS, IN_SUBMITTERS};
 use super::{Ads, Daemons, aside, bounded, joined, parse};
 use crate::classad::Ad;
-use crate::condor::read::{self, ARRIVALS, Accounting, Fields, Names, REFUSAL_LIFE_S, limits_in};
+use crate::condor::read::{
+    self, ARRIVALS, Accounting, CHECKPOINTS, COHORT_IDS, Fields, Names, REFUSAL_LIFE_S, Schedd,
+    limits_in,
+};
 use crate::condor::tools::Tools;
 use crate::pool::PoolError;
 use crate::units::Time;
@@ -54,7 +58,9 @@ impl Queries {
         let args = [&target[..], &["-allusers", "-json"], &query[..]].concat();
         let mut ads = parse(self.tools.ask("condor_q", &args).await?, "condor_q").await?;
         // Only we may say that an ad stands for more jobs than the schedd counted.
-        ads.iter_mut().for_each(|ad| ad.remove(ARRIVALS));
+        for name in [ARRIVALS, COHORT_IDS] {
+            ads.iter_mut().for_each(|ad| ad.remove(name));
+        }
         Ok(ads)
     }
 
@@ -111,7 +117,7 @@ impl Daemons for Queries {
     }
 
     async fn schedds(&self) -> Ads {
-        let ads = self.status(&["-schedd", "-attributes", "Name,ScheddIpAddr"]).await?;
+        let ads = self.status(&["-schedd", "-attributes", IN_SCHEDDS]).await?;
         let bare = ads.iter().filter_map(|ad| {
             let name = ad.text("Name").filter(|name| !name.contains(['.', '@']))?;
             Some((name.to_string(), ad.text("ScheddIpAddr")?.to_string()))
@@ -132,6 +138,19 @@ impl Daemons for Queries {
             jobs.extend(self.grouped(schedd, &constraint, &attributes).await?);
         }
         Ok(jobs)
+    }
+
+    async fn checkpointing(&self, schedd: &str) -> Ads {
+        let attributes = format!("JobStatus,RemoteHost,{}", CHECKPOINTS.join(","));
+        self.grouped(schedd, &read::checkpointing(), &attributes).await
+    }
+
+    async fn submitters(&self) -> Ads {
+        self.status(&["-submitters", "-attributes", IN_SUBMITTERS]).await
+    }
+
+    async fn limits(&self, ad: &Ad, schedd: &mut Schedd) -> Result<(), PoolError> {
+        schedds::refine(&self.tools, ad, schedd).await
     }
 
     async fn accounting(&self, jobs: &[Ad], schedds: &[String]) -> Accounting {

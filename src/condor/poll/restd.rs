@@ -7,11 +7,13 @@ use std::time::Duration;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Certificate, Client, StatusCode, Url};
 
+use super::schedds::{IN_SCHEDDS, IN_SUBMITTERS};
 use super::{Ads, Daemons, joined, parse};
 use crate::classad::Ad;
-use crate::condor::read::{self, Accounting, Fields, IDLE, JobId, Names};
+use crate::condor::read::{self, Accounting, CHECKPOINTS, Fields, IDLE, JobId, Names, Schedd};
 use crate::condor::tools::brief;
-use crate::pool::PoolError;
+use crate::condor::version::Version;
+use crate::pool::{Figure, PoolError, Unread};
 
 /// The pause before each further try. The next poll is the retry after these.
 const BACK_OFF: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
@@ -21,6 +23,8 @@ const PROJECTION_BYTES: usize = 3000;
 
 /// The most requests for one schedd's jobs. Each makes the schedd go through its whole queue.
 const PAGES: usize = 64;
+
+const NO_SETTINGS: &str = "the REST service does not tell a daemon's settings";
 
 pub struct Restd {
     client: Client,
@@ -149,39 +153,16 @@ impl Restd {
         Ok(())
     }
 
-    /// The wanted jobs whose ids lie between the two, which are themselves left out.
-    async fn page(&self, schedd: &str, (above, below): Span, projection: &str) -> Ads {
-        let mut constraint = read::wanted();
-        for (sign, JobId(cluster, proc)) in
-            [('>', above), ('<', below)].into_iter().filter_map(|(sign, id)| Some((sign, id?)))
-        {
-            let within = format!("ClusterId == {cluster} && ProcId {sign} {proc}");
-            constraint += &format!(" && (ClusterId {sign} {cluster} || {within})");
-        }
-        self.get(&["jobs", schedd], &[("constraint", &constraint), ("projection", projection)])
-            .await
-    }
-}
-
-type Span = (Option<JobId>, Option<JobId>);
-
-impl Daemons for Restd {
-    const GROUPS: bool = false;
-
-    async fn slots(&self, attributes: Option<&Names>) -> Ads {
-        self.status("startd", &projection(attributes)).await
-    }
-
-    async fn schedds(&self) -> Ads {
-        self.status("schedd", "Name").await
-    }
-
     /// `RESTD_MAX_JOBS` cuts a list short without saying so. A reply is known to be whole only if
     /// another was longer, so the ids come first, and a range that is as long is halved.
-    async fn jobs(&self, schedd: &str, attributes: &Names) -> Ads {
+    async fn all(&self, schedd: &str, wanted: &str, attributes: &Names) -> Ads {
         let id = |ad: &Ad| JobId::range(ad).unwrap_or_default().0;
-        let mut ids: Vec<_> =
-            self.page(schedd, (None, None), "ClusterId,ProcId").await?.iter().map(id).collect();
+        let mut ids: Vec<_> = self
+            .page(schedd, wanted, (None, None), "ClusterId,ProcId")
+            .await?
+            .iter()
+            .map(id)
+            .collect();
         ids.sort_unstable();
         let Some(&middle) = ids.get(ids.len() / 2) else { return Ok(Vec::new()) };
         let mut longest = ids.len();
@@ -191,7 +172,7 @@ impl Daemons for Restd {
         let mut heeds_ranges = true;
         for _ in 0..PAGES {
             let Some(span @ (above, below)) = spans.pop() else { break };
-            let mut page = self.page(schedd, span, &projection).await?;
+            let mut page = self.page(schedd, wanted, span, &projection).await?;
             let length = page.len();
             page.retain(|ad| Some(id(ad)) > above && below.is_none_or(|below| id(ad) < below));
             heeds_ranges &= page.len() == length;
@@ -215,8 +196,75 @@ impl Daemons for Restd {
         Ok(jobs)
     }
 
-    async fn accounting(&self, _: &[Ad], _: &[String]) -> Accounting {
-        Accounting::of_records(&self.status("accounting", "").await.unwrap_or_default())
+    /// The wanted jobs whose ids lie between the two, which are themselves left out.
+    async fn page(
+        &self,
+        schedd: &str,
+        wanted: &str,
+        (above, below): Span,
+        projection: &str,
+    ) -> Ads {
+        let mut constraint = wanted.to_owned();
+        for (sign, JobId(cluster, proc)) in
+            [('>', above), ('<', below)].into_iter().filter_map(|(sign, id)| Some((sign, id?)))
+        {
+            let within = format!("ClusterId == {cluster} && ProcId {sign} {proc}");
+            constraint += &format!(" && (ClusterId {sign} {cluster} || {within})");
+        }
+        self.get(&["jobs", schedd], &[("constraint", &constraint), ("projection", projection)])
+            .await
+    }
+}
+
+type Span = (Option<JobId>, Option<JobId>);
+
+impl Daemons for Restd {
+    const GROUPS: bool = false;
+
+    async fn slots(&self, attributes: Option<&Names>) -> Ads {
+        self.status("startd", &projection(attributes)).await
+    }
+
+    async fn schedds(&self) -> Ads {
+        self.status("schedd", IN_SCHEDDS).await
+    }
+
+    async fn jobs(&self, schedd: &str, attributes: &Names) -> Ads {
+        self.all(schedd, &read::wanted(), attributes).await
+    }
+
+    async fn checkpointing(&self, schedd: &str) -> Ads {
+        let names = CHECKPOINTS.iter().chain(&["ClusterId", "ProcId", "JobStatus", "RemoteHost"]);
+        self.all(schedd, &read::checkpointing(), &names.map(|it| (*it).into()).collect()).await
+    }
+
+    async fn submitters(&self) -> Ads {
+        self.status("submitter", IN_SUBMITTERS).await
+    }
+
+    async fn limits(&self, ad: &Ad, _: &mut Schedd) -> Result<(), PoolError> {
+        match Version::of(ad) >= Some(Version::USER_CAPS) {
+            true => Err(PoolError(NO_SETTINGS.to_owned())),
+            false => Ok(()),
+        }
+    }
+
+    async fn accounting(&self, jobs: &[Ad], _: &[String]) -> Accounting {
+        let records = self.status("accounting", "").await;
+        let mut accounting = Accounting::of_records(records.as_deref().unwrap_or_default());
+        let mut lose = |what, cause: &str| {
+            accounting.unread.push(Unread { what, cause: cause.to_owned() });
+        };
+        match &records {
+            Ok(ads) if ads.is_empty() => lose(Figure::Priorities, "the collector has none"),
+            Ok(_) => {}
+            Err(PoolError(cause)) => lose(Figure::Priorities, cause),
+        }
+        if jobs.iter().any(|ad| ad.text("ConcurrencyLimits").is_some_and(|it| !it.is_empty())) {
+            lose(Figure::Limits, NO_SETTINGS);
+        }
+        lose(Figure::Preemption, NO_SETTINGS);
+        accounting
     }
 }
 

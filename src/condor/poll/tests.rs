@@ -42,6 +42,18 @@ impl Daemons for Mutex<Fake> {
         Ok(project(jobs, Some(attributes)))
     }
 
+    async fn checkpointing(&self, schedd: &str) -> Ads {
+        self.jobs(schedd, &Names::new()).await.map(|_| Vec::new())
+    }
+
+    async fn submitters(&self) -> Ads {
+        Ok(Vec::new())
+    }
+
+    async fn limits(&self, _: &Ad, _: &mut Schedd) -> Result<(), PoolError> {
+        Ok(())
+    }
+
     async fn accounting(&self, _: &[Ad], _: &[String]) -> Accounting {
         Accounting::default()
     }

@@ -1,4 +1,5 @@
-//! What the negotiator knows: user priorities, and the room under each limit and quota.
+//! What the negotiator knows: user priorities, the room under each limit and quota, and whether
+//! it preempts.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,7 @@ use super::classes::Draft;
 use super::fields::Fields;
 use super::queue::IDLE;
 use crate::classad::Ad;
-use crate::pool::Cap;
+use crate::pool::{Cap, Preemption, Unread};
 use crate::units::{Time, UserName};
 
 /// A refusal older than this, ten of the negotiator's usual cycles, says nothing about now.
@@ -25,6 +26,9 @@ pub struct Accounting {
     pub groups: BTreeMap<String, Quota>,
     /// The cores left under each user's ceiling.
     pub ceilings: BTreeMap<UserName, f64>,
+    pub preemption: Preemption,
+    /// What was asked for and not had.
+    pub unread: Vec<Unread>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,13 +128,13 @@ impl Accounting {
     }
 }
 
-/// The cores that a user has, or a group with its subgroups. The collector's ads lack the sum.
+/// The cores that a user has, or a group with its subgroups. The accountant's own sum,
+/// `HierWeightedResourcesUsed`, is not in every report, and in some it only ever grows.
 fn used_under(name: &str, ad: &Ad, groups: &[&Ad]) -> f64 {
     let own = |ad: &Ad| ad.value("WeightedResourcesUsed").as_f64().unwrap_or(0.0);
     let prefix = format!("{name}.");
     let below = groups.iter().filter(|it| it.text("Name").is_some_and(|n| n.starts_with(&prefix)));
-    let summed = || own(ad) + below.map(|group| own(group)).sum::<f64>();
-    ad.value("HierWeightedResourcesUsed").as_f64().unwrap_or_else(summed)
+    own(ad) + below.map(|group| own(group)).sum::<f64>()
 }
 
 /// The names and amounts in a list such as `matlab, db.main:2`.

@@ -25,6 +25,8 @@ pub struct Draft {
     pub limits: Option<Arc<str>>,
     /// The attributes that the dump left out, and for which defaults stand in.
     pub assumed: Vec<&'static str>,
+    /// Its jobs, by their places among the idle ones.
+    pub members: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -32,6 +34,7 @@ struct Members {
     arrivals: Vec<(Time, u32)>,
     oldest: (Time, JobId),
     limit: Option<Duration>,
+    places: Vec<usize>,
 }
 
 impl Members {
@@ -60,7 +63,7 @@ pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> 
     // First by what is written, which is quick; then each such group by what that comes to.
     let mut by_text = FxHashMap::<_, Members>::default();
     let mut text = (Vec::new(), None);
-    for job in idle {
+    for (place, job) in idle.iter().enumerate() {
         closures.gather(|name| job.ad.get(name).cloned(), labelled.iter().copied(), &mut text.0);
         text.1 = job.gang.as_deref();
         let members = match by_text.get_mut(&text) {
@@ -68,6 +71,7 @@ pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> 
             None => by_text.entry(text.clone()).or_default(),
         };
         members.join((job.arrivals[0].0, job.id), job.limit, &job.arrivals);
+        members.places.push(place);
     }
     let mut groups: Vec<_> = by_text.into_iter().collect();
     groups.sort_by_key(|(_, members)| members.oldest);
@@ -77,6 +81,7 @@ pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> 
         let draft = draft(attributes.into_iter().collect(), gang, &roots, closures, now);
         let (_, members) = by_key.entry(draft.class.key).or_insert((draft, Members::default()));
         members.join(more.oldest, more.limit, &more.arrivals);
+        members.places.extend(more.places);
     }
     let mut classes: Vec<_> = by_key.into_values().collect();
     classes.sort_by_key(|(draft, members)| (members.oldest, draft.class.key));
@@ -87,6 +92,9 @@ pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> 
         draft.class.example = members.oldest.1.to_string();
         draft.class.arrivals = merged.arrivals;
         draft.class.limit = members.limit;
+        draft.class.checkpoints = members.places.iter().any(|place| idle[*place].checkpoints);
+        draft.members = members.places;
+        draft.members.sort_by_key(|place| idle[*place].id);
         draft
     };
     classes.into_iter().map(finish).collect()
@@ -124,7 +132,7 @@ fn draft(
         unreadable,
         ..JobClass::default()
     };
-    Draft { class, digest, limits, assumed: request.assumed }
+    Draft { class, digest, limits, assumed: request.assumed, members: Vec::new() }
 }
 
 /// As the negotiator names it: an accounting group takes its user's domain.

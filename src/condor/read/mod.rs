@@ -6,8 +6,10 @@ mod closure;
 mod fields;
 mod gaps;
 mod needs;
+mod offers;
 mod profiles;
 mod queue;
+mod rank;
 mod request;
 mod slot;
 mod startd;
@@ -29,9 +31,14 @@ use fields::Subject;
 pub(super) use fields::is_private;
 use gaps::Gaps;
 pub(super) use needs::Needs;
+pub use offers::Schedd;
+pub(super) use offers::{Flocking, SCHEDD, bare};
 use profiles::{Kinds, Vacate, Views};
 use queue::Idle;
-pub(super) use queue::{ARRIVALS, IDLE, JobId, OVER_MEMORY, is_parallel, jobs_in, wanted};
+pub(super) use queue::{
+    ARRIVALS, CHECKPOINTS, COHORT_IDS, IDLE, JobId, OVER_MEMORY, checkpointing, is_parallel,
+    jobs_in, wanted,
+};
 pub(super) use slot::Address;
 use startd::Startd;
 
@@ -54,6 +61,8 @@ pub struct Dump {
     /// `None` stands for the newest time in the ads.
     pub now: Option<Time>,
     pub accounting: Accounting,
+    /// Only a live pool tells of these.
+    pub schedds: Vec<Schedd>,
     /// As in [`Snapshot::unheard`].
     pub unheard: Vec<String>,
     /// In a live pool, a slot ad that cannot be read puts its node off limits, since one bad node
@@ -150,6 +159,9 @@ pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
         class.view = views.of(&digest.asks, &mut closures);
         class.unreadable = class.unreadable.take().or_else(|| gaps.of(&class.ad, &digest.asks));
     }
+    offers::mark(&mut drafts, &queue.idle, &dump.schedds, now);
+    let ranked = startds.iter().any(|startd| startd.node.ranking.preempts);
+    let by_rank = ranked.then(|| views.of(&["Rank".into()].into(), &mut closures));
     let clock = kinds.digest.clock || drafts.iter().any(|draft| draft.digest.clock);
     let fingerprint = stable_hash((kinds.digest.hash, clock.then_some(now)));
     Ok(Snapshot {
@@ -158,9 +170,12 @@ pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
         caps: dump.accounting.charge(&mut drafts),
         classes: drafts.into_iter().map(|draft| Arc::new(draft.class)).collect(),
         held_over_memory: queue.held_over_memory,
-        profiles: Arc::new(Profiles { views: views.views, ads: kinds.ads, fingerprint }),
+        profiles: Arc::new(Profiles { views: views.views, ads: kinds.ads, by_rank, fingerprint }),
         priorities: dump.accounting.priorities,
         unheard: dump.unheard,
+        unread: dump.accounting.unread,
+        preemption: dump.accounting.preemption,
+        checkpointing: queue.checkpointing,
     })
 }
 

@@ -5,8 +5,9 @@ use rustc_hash::FxHashSet;
 use super::classes::LABELS;
 use super::closure::{Closures, Names};
 use super::fields::{RUN_LIMITS, is_private};
+use super::offers::{self, SCHEDD};
 use super::profiles::all_gpus;
-use super::queue::ARRIVALS;
+use super::queue::{ARRIVALS, CHECKPOINTS, COHORT_IDS};
 use super::request::REQUESTS;
 use super::startd::OPT_OUT;
 use crate::classad::{Ad, Expr, Name, Side};
@@ -18,7 +19,7 @@ const IN_SLOTS: &str = "\
     Cpus Memory GPUs Disk TotalSlotCpus TotalSlotMemory TotalSlotGPUs AssignedGPUs \
     TotalCpus TotalMemory TotalGPUs TotalDisk TotalSlots TotalVirtualMachines NumDynamicSlots \
     ChildName ChildCpus ChildMemory ChildGPUs ChildDisk ChildState ChildEnteredCurrentState \
-    ChildAccountingGroup ChildRemoteUser \
+    ChildAccountingGroup ChildRemoteUser ChildCurrentRank CurrentRank \
     State EnteredCurrentState JobStart AccountingGroup RemoteUser RemoteOwner \
     MyCurrentTime LastHeardFrom DaemonStartTime Absent Offline SlotBrokenReason BackfillSlot \
     Draining DrainReason DedicatedScheduler LoadAvg CondorLoadAvg CondorVersion SlotwrightGate \
@@ -29,7 +30,7 @@ const IN_JOBS: [&str; 4] = ["JobStatus", "JobUniverse", "HoldReasonCode", "MinHo
 
 /// Read in a job's ad, and different for nearly every job.
 const IN_EACH_JOB: &str = "ClusterId ProcId GlobalJobId JobIds JobCount EnteredCurrentStatus QDate \
-                           LastRejMatchReason LastRejMatchTime";
+                           LastRejMatchReason LastRejMatchTime RemoteHost";
 
 /// No private attribute is ever among them.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,10 +47,12 @@ impl Needs {
     /// `extra` is evaluated in a slot's ad, and has no target. An attribute that the ads lack
     /// hides what it refers to, so projected ads need this again after each new query.
     pub fn of(slots: &[Ad], jobs: &[Ad], extra: &[Expr]) -> Self {
-        let mut slot_roots = names(["Requirements", "Start", "WithinResourceLimits", OPT_OUT]);
+        let mut slot_roots =
+            names(["Requirements", "Start", "Rank", "WithinResourceLimits", OPT_OUT]);
         slot_roots.extend(extra.iter().flat_map(Expr::references).map(|(_, name)| name));
-        let fixed = [&REQUESTS[..], &LABELS, &RUN_LIMITS, &IN_JOBS, &["Requirements"]];
-        let mut job_roots = names(fixed.concat());
+        let fixed =
+            [&REQUESTS[..], &LABELS, &RUN_LIMITS, &IN_JOBS, &CHECKPOINTS, &["Requirements"]];
+        let mut job_roots = names(fixed.concat().into_iter().chain(offers::attributes()));
         let mut closures = Closures::default();
         let (in_slots, in_jobs) = loop {
             let in_jobs = Survey::of(jobs, &job_roots, &mut closures);
@@ -63,7 +66,7 @@ impl Needs {
 
         let fixed = [gate::ATTRIBUTES, &REQUESTS, &RUN_LIMITS].concat();
         let fixed = names(IN_SLOTS.split_whitespace().chain(fixed));
-        let each = names(IN_EACH_JOB.split_whitespace().chain([ARRIVALS]));
+        let each = names(IN_EACH_JOB.split_whitespace().chain([ARRIVALS, COHORT_IDS, SCHEDD]));
         Self {
             slots: askable(fixed.into_iter().chain(slot_roots).chain(in_slots.own)),
             whole_slots: in_slots.computes_names,

@@ -146,7 +146,7 @@ pub fn sort(slots: &[Ad], read: &Names, closures: &mut Closures, now: Time) -> K
     let vacant = vacant.into_iter().chain([("CurrentRank", Expr::from(0.0))]);
     fixed.extend(vacant.map(|(name, value)| (Name::new(name), Some(value))));
     let mut roots: Vec<Name> = read.iter().copied().collect();
-    roots.push("Requirements".into());
+    roots.extend(["Requirements", "Rank"].map(Name::new));
 
     let mut kinds = Kinds::default();
     let mut hashes = Vec::new();

@@ -1,5 +1,6 @@
 //! Picks out of a queue's ads the jobs that want a slot.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -7,10 +8,12 @@ use rustc_hash::FxHashSet;
 
 use super::fields::Fields;
 use crate::classad::{Ad, Value};
-use crate::units::Time;
+use crate::units::{NodeName, Time};
 
 pub const IDLE: i64 = 1;
 const HELD: i64 = 5;
+/// Running, sending its output, and suspended.
+const ON_A_NODE: [i64; 3] = [2, 6, 7];
 /// The `HoldReasonCode` of a job that used more memory than it asked for.
 pub const OVER_MEMORY: i64 = 34;
 /// Scheduler, grid and local jobs run without a slot.
@@ -21,6 +24,13 @@ const PARALLEL_UNIVERSES: [i64; 2] = [8, 11];
 /// In an ad that stands for jobs of many ages: each time and its count, in one list, oldest first.
 pub const ARRIVALS: &str = "SlotwrightArrivals";
 
+/// Beside each of those times: the cluster and proc of the first job, and then of the last.
+pub const COHORT_IDS: &str = "SlotwrightCohortIds";
+
+/// A job that has one of these, other than as false, exits to checkpoint and is then started again.
+pub const CHECKPOINTS: [&str; 3] =
+    ["SuccessCheckpointExitCode", "WantFTOnCheckpoint", "WantCheckpointSignal"];
+
 /// How long a job has waited if its ad does not say: longer than any sensible `min_wait`.
 const UNKNOWN_WAIT_S: i64 = 86_400;
 
@@ -29,6 +39,17 @@ pub fn wanted() -> String {
     let universes = SLOTLESS_UNIVERSES.map(|universe| format!(" && JobUniverse =!= {universe}"));
     let held = format!("JobStatus == {HELD} && HoldReasonCode =?= {OVER_MEMORY}");
     format!("(JobStatus == {IDLE} || {held}){}", universes.concat())
+}
+
+/// A constraint for the jobs that are on a node and checkpoint themselves.
+pub fn checkpointing() -> String {
+    let statuses = ON_A_NODE.map(|status| format!("JobStatus == {status}")).join(" || ");
+    let marks = CHECKPOINTS.map(|name| format!("({name} ?: false) =!= false")).join(" || ");
+    format!("({statuses}) && ({marks})")
+}
+
+fn checkpoints(ad: &Ad) -> bool {
+    CHECKPOINTS.iter().any(|name| !matches!(ad.value(name), Value::Undefined | Value::Bool(false)))
 }
 
 /// Unique only within one schedd.
@@ -83,6 +104,16 @@ fn arrivals(ad: &Ad, now: Time) -> Vec<(Time, u32)> {
     vec![(since.unwrap_or(Time(now.0.saturating_sub(UNKNOWN_WAIT_S))), jobs_in(ad))]
 }
 
+/// The jobs that an ad stands for, in parts: each with its first id, its last, and their number.
+pub fn cohorts(ad: &Ad) -> Vec<(JobId, JobId, u32)> {
+    if let (Value::List(ids), true) = (ad.value(COHORT_IDS), is_group(ad)) {
+        let id = |pair: &[Value]| Some(JobId(pair.first()?.as_i64()?, pair.get(1)?.as_i64()?));
+        let cohort = |(ids, (_, count)): (&[Value], _)| Some((id(ids)?, id(ids.get(2..)?)?, count));
+        return ids.chunks(4).zip(arrivals(ad, Time(0))).filter_map(cohort).collect();
+    }
+    JobId::range(ad).map(|(first, last)| (first, last, jobs_in(ad))).into_iter().collect()
+}
+
 pub fn is_parallel(ad: &Ad) -> bool {
     ad.integer("JobUniverse").is_some_and(|universe| PARALLEL_UNIVERSES.contains(&universe))
 }
@@ -96,12 +127,15 @@ pub struct Idle<'a> {
     pub limit: Option<Duration>,
     /// For a parallel job, what tells it from every other: its schedd and cluster.
     pub gang: Option<String>,
+    pub checkpoints: bool,
 }
 
 #[derive(Default)]
 pub struct Queue<'a> {
     pub idle: Vec<Idle<'a>>,
     pub held_over_memory: u32,
+    /// The names that a node may have if a job that checkpoints itself runs on it.
+    pub checkpointing: BTreeSet<NodeName>,
 }
 
 pub fn read(jobs: &[Ad], now: Time) -> Result<Queue<'_>, String> {
@@ -110,6 +144,13 @@ pub fn read(jobs: &[Ad], now: Time) -> Result<Queue<'_>, String> {
     for ad in jobs {
         let id = JobId::range(ad).unwrap_or_default().0;
         let status = ad.integer("JobStatus").ok_or_else(|| no_status(ad, id))?;
+        if ON_A_NODE.contains(&status)
+            && checkpoints(ad)
+            && let Some(slot) = ad.text("RemoteHost")
+        {
+            let names = [Some(&*slot), slot.split_once('@').map(|(_, node)| node)];
+            queue.checkpointing.extend(names.into_iter().flatten().map(NodeName::from));
+        }
         let over_memory = status == HELD && ad.integer("HoldReasonCode") == Some(OVER_MEMORY);
         let slotless = || SLOTLESS_UNIVERSES.contains(&ad.integer("JobUniverse").unwrap_or(0));
         // A negative proc is the ad of a cluster that makes its jobs late, and not itself a job.
@@ -134,7 +175,8 @@ pub fn read(jobs: &[Ad], now: Time) -> Result<Queue<'_>, String> {
             format!("{}#{}", schedd.unwrap_or_default(), id.0)
         });
         if !arrivals.is_empty() {
-            queue.idle.push(Idle { ad, id, arrivals, limit: ad.run_limit(), gang });
+            let (limit, checkpoints) = (ad.run_limit(), checkpoints(ad));
+            queue.idle.push(Idle { ad, id, arrivals, limit, gang, checkpoints });
         }
     }
     Ok(queue)

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::fields::Fields;
+use super::rank::ranking;
 use super::slot::{self, Address, UNKNOWN_DISK};
 use crate::classad::Ad;
 use crate::condor::gate;
@@ -44,6 +45,7 @@ pub fn assemble(name: &str, mut ads: Vec<(Address, Ad)>) -> Startd {
     let (entries, fault) = entries(ads);
     let clock = entries.iter().map(|entry| entry.made).max().unwrap_or_default();
     let missing = missing(&entries);
+    let ranking = ranking(entries.iter().map(|entry| &entry.ad));
 
     let mut slots = Vec::with_capacity(entries.len());
     let mut owners = Vec::new();
@@ -78,6 +80,8 @@ pub fn assemble(name: &str, mut ads: Vec<(Address, Ad)>) -> Startd {
             .iter()
             .find_map(|ad| ad.text("DedicatedScheduler"))
             .map(|s| s.to_string()),
+        ranking,
+        evicts_checkpoints: owners.iter().any(gate::evicts_checkpoints),
         ad: Arc::new(first),
     };
     let mut ads = vec![None; node.slots.len()];

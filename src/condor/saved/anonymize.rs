@@ -12,7 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classad::{Ad, Expr, Name, Scope, Value, quote};
 use crate::condor::gate::FENCE_REASON;
-use crate::condor::read::{Accounting, Address, Dump, Fields};
+use crate::condor::read::{Accounting, Address, Dump, Fields, Flocking, Schedd};
+use crate::pool::Unread;
 use crate::units::UserName;
 
 /// Reading depends on these, so they stay even where they are also someone's name.
@@ -63,7 +64,7 @@ struct Renamer<'a> {
 /// The dump with its names replaced, and `extra` as it must be written to select the same nodes.
 pub fn anonymize(dump: &Dump, extra: &[Expr]) -> (Dump, Vec<Expr>) {
     let mut renamer = Renamer::new(dump);
-    let Accounting { priorities, limits, groups, ceilings } = &dump.accounting;
+    let Accounting { priorities, limits, groups, ceilings, preemption, unread } = &dump.accounting;
     let mut users = |of: &BTreeMap<UserName, f64>| {
         of.iter().map(|(user, n)| (renamer.text(user.as_str()).as_str().into(), *n)).collect()
     };
@@ -71,10 +72,14 @@ pub fn anonymize(dump: &Dump, extra: &[Expr]) -> (Dump, Vec<Expr>) {
     let mut lower = |name: &String| renamer.text(name).to_lowercase();
     let limits = limits.iter().map(|(name, room)| (lower(name), *room)).collect();
     let groups = groups.iter().map(|(name, quota)| (lower(name), *quota)).collect();
+    let cause = "the cause is left out";
+    let unread = unread.iter().map(|it| Unread { what: it.what, cause: cause.into() }).collect();
+    let preemption = *preemption;
     let renamed = Dump {
         slots: dump.slots.iter().map(|ad| renamer.ad(ad)).collect(),
         jobs: dump.jobs.iter().map(|ad| renamer.ad(ad)).collect(),
-        accounting: Accounting { priorities, limits, groups, ceilings },
+        accounting: Accounting { priorities, limits, groups, ceilings, preemption, unread },
+        schedds: dump.schedds.iter().map(|schedd| renamer.schedd(schedd)).collect(),
         unheard: vec!["a schedd: it did not answer".to_owned(); dump.unheard.len()],
         ..*dump
     };
@@ -116,6 +121,18 @@ impl<'a> Renamer<'a> {
         let vocabulary = vocabulary.iter().flat_map(|text| words(text)).chain(words(PLATFORMS));
         kept.extend(vocabulary.map(str::to_lowercase).filter(|w| !replacements.contains_key(w)));
         Self { dump, replacements, kept, prefixes, done: FxHashMap::default() }
+    }
+
+    fn schedd(&mut self, schedd: &Schedd) -> Schedd {
+        let flocking = schedd.flocking.as_ref().map(|it| Flocking {
+            pool: it.pool.as_ref().map(|pool| self.text(pool)),
+            submitters: it.submitters.iter().map(|name| self.text(name).to_lowercase()).collect(),
+            ..*it
+        });
+        let users = schedd.full_users.iter();
+        let full_users =
+            users.map(|(user, most)| (self.text(user.as_str()).as_str().into(), *most));
+        Schedd { flocking, full_users: full_users.collect(), ..*schedd }
     }
 
     fn ad(&mut self, ad: &Ad) -> Ad {

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::read::{self, Accounting, Dump, DumpError, Names, Needs, is_private};
+use super::read::{self, Accounting, Dump, DumpError, Names, Needs, Schedd, is_private};
 use crate::classad::{Ad, Expr, Scope, read_ads};
 use crate::pool::Snapshot;
 use crate::units::Time;
@@ -29,6 +29,8 @@ struct Head {
     unheard: Vec<String>,
     #[serde(default)]
     accounting: Accounting,
+    #[serde(default)]
+    schedds: Vec<Schedd>,
 }
 
 pub struct Saved {
@@ -54,7 +56,8 @@ impl Saved {
         let now = pool.now;
         let Dump { slots, mut jobs, mut accounting, .. } = dump;
         accounting.learn_refusals(&jobs, now);
-        let wanted = Expr::parse(&read::wanted()).expect("a constant expression parses");
+        let wanted = format!("{} || {}", read::wanted(), read::checkpointing());
+        let wanted = Expr::parse(&wanted).expect("a constant expression parses");
         let holds = |my: &Ad| Scope { my, target: None, now: now.0 }.eval(&wanted);
         jobs.retain(|ad| holds(ad).is_ok_and(|value| value.is_true()));
 
@@ -87,6 +90,7 @@ impl Saved {
             slot_attributes: self.slot_attributes.as_ref().map(names),
             unheard: self.dump.unheard.clone(),
             accounting: self.dump.accounting.clone(),
+            schedds: self.dump.schedds.clone(),
         })?;
         out.write_all(&head.as_bytes()[..head.len() - "}".len()])?;
         for (key, ads) in [("slots", &self.dump.slots), ("jobs", &self.dump.jobs)] {
@@ -154,6 +158,7 @@ pub fn load(text: &str, extra: &[Expr]) -> Result<Dump, String> {
         jobs: parse(ads.jobs, "its jobs")?,
         now: Some(head.now),
         accounting: head.accounting,
+        schedds: head.schedds,
         unheard: head.unheard,
         live: head.live,
     })

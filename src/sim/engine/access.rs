@@ -115,8 +115,8 @@ impl Engine {
                 false => Enrolment::None,
             },
             drain: startd.drain.clone(),
-            off_limits: None,
             dedicated: startd.dedicated.clone(),
+            ..Node::default()
         }
     }
 
