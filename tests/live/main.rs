@@ -10,5 +10,6 @@ mod faults;
 mod init;
 mod node_file;
 mod reshape;
+mod restart;
 
 mod observe;
