@@ -25,12 +25,21 @@ groups:
           description: The log names the node. See that its startd is running.
 
       - alert: SlotwrightCannotSeePool
-        expr: slotwright_ready == 0
+        expr: slotwright_ready == 0 and increase(slotwright_poll_errors_total[15m]) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: Slotwright's polls are failing
           description: /readyz gives the cause.
+
+      # Not ready, though no poll has failed. The limit on a plan's age follows the policy.
+      - alert: SlotwrightPlanOld
+        expr: slotwright_ready == 0 unless increase(slotwright_poll_errors_total[15m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Slotwright has no recent plan
+          description: A poll or the planning is stuck, so no room is being made. See /readyz.
 
       - alert: SlotwrightScheddUnheard
         expr: slotwright_unheard_schedds > 0

@@ -3,6 +3,7 @@
 mod served;
 
 use std::fs;
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
@@ -209,4 +210,57 @@ fn only_a_dry_run_takes_saved_files_or_goes_without_a_policy() {
         let found = run(args, dry);
         assert!(found.0 == status && found.1.contains(words), "{args} with {dry:?}: {found:?}");
     }
+}
+
+/// A dry run on stand-in tools, under a limit of 256 open files. Each schedd in the file `schedds`
+/// has no job, or else hangs if its name begins with `hung`.
+fn serve_through_tools(folder: &Path) -> Served {
+    let status = r#"case "$*" in *-schedd*) cat schedds ;; *) cat slots ;; esac"#;
+    let queue = r#"case "$*" in *"-name hung"*) sleep 5 ;; esac"#;
+    fs::write(folder.join("schedds"), "Name = \"ap.lab\"\n").unwrap();
+    let policy = POLICY.replace("[control]", "[control]\ntimeout = '2s'");
+    fs::write(folder.join("policy.toml"), policy).unwrap();
+    // Written by the shell, since a file that this process has just had open may not be run yet.
+    let script = r#"printf '#!/bin/sh\n%s\n' "$1" >condor_status
+        printf '#!/bin/sh\n%s\n' "$2" >condor_q
+        chmod +x condor_status condor_q
+        ulimit -n 256
+        PATH=$PWD:/usr/bin:/bin; export PATH
+        exec "$0" run --dry-run --policy policy.toml"#;
+    let mut command = Command::new("/bin/sh");
+    command.current_dir(folder).env_clear();
+    command.args(["-ec", script, env!("CARGO_BIN_EXE_slotwright"), status, queue]);
+    Served::start(folder, command).ready()
+}
+
+#[test]
+fn idle_connections_stop_neither_the_polling_nor_the_health_check() {
+    let folder = pool();
+    let served = serve_through_tools(folder.path());
+    let idle: Vec<_> = (0..300).map(|_| TcpStream::connect(&served.address).unwrap()).collect();
+    // It accepts in order, so by this answer it has met all the idle ones.
+    assert!(served.ask("GET /healthz").starts_with("HTTP/1.0 200"));
+    let good = || metric(&served, "polls_total") - metric(&served, "poll_errors_total");
+    let before = good();
+    wait_until("more polls", || good() >= before + 3.0);
+    let log = read(&folder, "log");
+    assert!(!log.contains("Too many open files"), "{log}");
+    drop(idle);
+}
+
+#[test]
+fn with_an_old_plan_it_is_alive_but_not_ready() {
+    let folder = pool();
+    let served = serve_through_tools(folder.path());
+    // No call outlasts its time-out, yet together they make one poll take most of an hour.
+    let hung: Vec<_> = (0..10_000).map(|nth| format!("Name = \"hung{nth}.lab\"\n")).collect();
+    fs::write(folder.path().join("next"), hung.join("\n")).unwrap();
+    fs::rename(folder.path().join("next"), folder.path().join("schedds")).unwrap();
+    wait_until("the plan to be old", || served.ask("GET /readyz").contains("the last plan is"));
+    assert!(served.ask("GET /readyz").starts_with("HTTP/1.0 503"));
+    assert!(metric(&served, "plan_age_seconds") > 3.0 * 2.2 && metric(&served, "ready") == 0.0);
+    let health = |flag| {
+        finish(&mut slotwright(folder.path(), &format!("health {flag} {}", served.address))).0
+    };
+    assert_eq!([health(""), health("--ready")], [0, 1]);
 }

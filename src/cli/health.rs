@@ -16,7 +16,7 @@ pub struct Args {
     /// What `run --listen` was given
     #[arg(value_name = "ADDR", env = "SLOTWRIGHT_LISTEN")]
     address: String,
-    /// Ask whether its last poll of the pool was good
+    /// Ask whether its last poll of the pool gave a plan, and that plan is recent
     #[arg(long)]
     ready: bool,
 }

@@ -10,12 +10,18 @@ use super::journal::Entry;
 use super::{Decision, Pace};
 use crate::policy::Policy;
 use crate::pool::ControllerId;
+use crate::units::roughly;
 
 /// The entries that are kept for the page.
 pub const MOST_RECENT: usize = 200;
 
 /// The loop beats every second, and waits for nothing but its log and its journal.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+
+/// How old a plan may be, in cycles of one `interval` and one `timeout`. A cycle lasts that long
+/// whenever a schedd hangs, and twice that when the poll has to ask the schedds again. Neither is
+/// a fault of the controller, and the third leaves time for the other queries and for planning.
+const MAX_PLAN_AGE_CYCLES: u32 = 3;
 
 #[derive(Clone)]
 pub struct Status {
@@ -94,20 +100,30 @@ impl Status {
     pub fn health(&self) -> Result<(), String> {
         match self.beat.elapsed() {
             silent if silent > LONGEST_SILENCE => {
-                Err(format!("the loop has been stuck for {}", crate::units::roughly(silent)))
+                Err(format!("the loop has been stuck for {}", roughly(silent)))
             }
             _ => Ok(()),
         }
     }
 
-    /// Whether the last poll was good.
+    /// Whether the last poll gave a plan, and that plan is recent.
     pub fn readiness(&self) -> Result<(), String> {
         self.health()?;
         match (&self.poll_fault, &self.latest) {
             _ if self.stopping => Err("it is stopping".to_owned()),
             (Some(fault), _) => Err(fault.clone()),
             (None, None) => Err("the first poll has yet to end".to_owned()),
+            (None, Some((_, made))) if made.elapsed() > self.max_plan_age() => Err(format!(
+                "the last plan is {} old, and the limit is {}: a poll or the planning is stuck",
+                roughly(made.elapsed()),
+                roughly(self.max_plan_age()),
+            )),
             (None, Some(_)) => Ok(()),
         }
+    }
+
+    fn max_plan_age(&self) -> Duration {
+        let control = &self.policy.control;
+        control.interval.saturating_add(control.timeout).saturating_mul(MAX_PLAN_AGE_CYCLES)
     }
 }

@@ -56,7 +56,7 @@ impl Metrics {
         );
         for (name, help, holds) in [
             ("dry_run", "1 if it changes nothing", status.id.is_none()),
-            ("ready", "1 if the last poll was good", status.readiness().is_ok()),
+            ("ready", "1 if the last poll was good and recent", status.readiness().is_ok()),
             ("halted", "1 while repeated failures stop all changes", status.pace == Pace::Halted),
             ("policy_refused", "1 if the last reload was refused", status.policy_fault.is_some()),
             (

@@ -1,6 +1,7 @@
 //! The read-only web server. It shows what the loop has published, and can change nothing.
 
 mod bars;
+mod connections;
 mod metrics;
 mod nodes;
 mod page;
@@ -54,9 +55,7 @@ pub async fn serve(listener: TcpListener, status: watch::Receiver<Status>) {
         .route("/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
         .layer(map_response(harden))
         .with_state(Shared { status, renders: Arc::new(Semaphore::new(RENDERS_AT_ONCE)) });
-    if let Err(error) = axum::serve(listener, routes).await {
-        tracing::error!("the web server has stopped: {error}");
-    }
+    connections::serve(listener, routes).await;
 }
 
 async fn harden(mut response: Response) -> Response {
