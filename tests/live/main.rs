@@ -9,6 +9,7 @@ mod doctor;
 mod faults;
 mod init;
 mod node_file;
+mod release_1;
 mod reshape;
 mod restart;
 
