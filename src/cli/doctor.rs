@@ -21,7 +21,7 @@ Examples:
   slotwright doctor --policy policy.toml --sample 1000 --format json
   slotwright doctor --dry-run               before any node is enrolled";
 
-/// Check the tools, access, enrolment and clocks, and say how to mend them
+/// Check the tools, access, enrolment, node config and clocks, and say how to mend them
 ///
 /// Run it as the controller's user, on the controller's host. It changes nothing. The exit status
 /// is 1 if a check fails, and 0 if there are only warnings.

@@ -50,16 +50,6 @@ pub struct Listing {
     pub ahead: Option<i64>,
 }
 
-/// Whether a startd would take a value for the knob.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Settable {
-    Yes,
-    /// And every other setting too.
-    Anything,
-    NotListed,
-    NotPersistent,
-}
-
 impl Tools {
     pub async fn version(&self) -> Option<Version> {
         Version::parse(&String::from_utf8_lossy(&self.run("condor_version", &[]).await.ok()?))
@@ -82,14 +72,13 @@ impl Tools {
     /// How many slots of enrolled nodes this `condor_defrag` may drain, by its own config.
     pub async fn exposed_to(&self, defrag: &Listing) -> Result<usize, PoolError> {
         let config = self.config(defrag.address.as_deref(), "DEFRAG_").await?;
-        let rate = config.get("DEFRAG_DRAINING_MACHINES_PER_HOUR");
-        if rate.is_none_or(|rate| rate.is_empty() || rate.parse() == Ok(0.0)) {
+        if config.value("DEFRAG_DRAINING_MACHINES_PER_HOUR").is_none_or(|it| it.parse() == Ok(0.0))
+        {
             return Ok(0);
         }
-        let wanted = config.get("DEFRAG_REQUIREMENTS").filter(|it| !it.is_empty());
         let constraint = format!(
             "({}) && PartitionableSlot =?= true && SlotwrightFormat =!= undefined",
-            wanted.map_or("true", String::as_str)
+            config.value("DEFRAG_REQUIREMENTS").unwrap_or("true")
         );
         Ok(self.listings(&["-constraint", &constraint]).await?.len())
     }
@@ -103,15 +92,32 @@ impl Tools {
         Ok(identity.unwrap_or("an unnamed user").trim().to_owned())
     }
 
-    pub async fn settable(&self, node: &Node, knob: &str) -> Result<Settable, PoolError> {
-        let names = "SETTABLE_ATTRS_|ENABLE_PERSISTENT_CONFIG";
-        Ok(settable(&self.config(address_of(node).as_deref(), names).await?, knob))
+    /// The settings of a node's startd whose names match a pattern.
+    pub async fn startd_config(&self, node: &Node, names: &str) -> Result<Config, PoolError> {
+        self.config(address_of(node).as_deref(), names).await
+    }
+
+    /// Whether the startd would store a value in a knob that has none.
+    ///
+    /// A startd reads `ENABLE_PERSISTENT_CONFIG` only when it starts, and no query shows what it
+    /// read then. So this asks it to unset what is not set, which it refuses wherever it would
+    /// refuse a write. The tool files every write under the knob's name in lower case, so with
+    /// the name in upper case, a write that comes meanwhile is not undone.
+    pub async fn would_store(&self, node: &Node, knob: &str) -> Result<bool, PoolError> {
+        let (address, knob) = (address_of(node), knob.to_uppercase());
+        let args =
+            ["-address", usable(address.as_deref())?, "-startd", "-mixedcase", "-unset", &knob];
+        match self.run("condor_config_val", &args).await {
+            Ok(_) => Ok(true),
+            Err(error) if error.0.contains("Attempt to unset") => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 
     /// A daemon's settings whose names match a pattern, as that daemon reads them.
     async fn config(&self, address: Option<&str>, names: &str) -> Result<Config, PoolError> {
-        let args = ["-address", usable(address)?, "-dump", "-expand", names];
-        Ok(config(&String::from_utf8_lossy(&self.run("condor_config_val", &args).await?)))
+        let args = ["-address", usable(address)?, "-dump", "-expand", "-verbose", names];
+        Ok(Config::parse(&String::from_utf8_lossy(&self.run("condor_config_val", &args).await?)))
     }
 
     async fn listings(&self, which: &[&str]) -> Result<Vec<Listing>, PoolError> {
@@ -142,31 +148,55 @@ fn listing(ad: &Ad) -> Listing {
     }
 }
 
-/// Its names are in upper case.
-type Config = BTreeMap<String, String>;
+/// Some of a daemon's settings, by their names in upper case. A name without a prefix has the value
+/// that the daemon uses, even where that comes from a line such as `STARTD.NAME = ...`.
+#[derive(Debug, Default)]
+pub struct Config(BTreeMap<String, Entry>);
 
-fn config(dump: &str) -> Config {
-    let pairs = dump.lines().filter(|it| !it.starts_with('#')).filter_map(|it| it.split_once('='));
-    pairs.map(|(name, value)| (name.trim().to_uppercase(), value.trim().to_owned())).collect()
+#[derive(Debug)]
+struct Entry {
+    value: String,
+    /// As in `/etc/condor/condor_config.local, line 3`.
+    source: Option<String>,
 }
 
-fn settable(config: &Config, knob: &str) -> Settable {
-    let get = |name: &str| config.get(&format!("STARTD.{name}")).or(config.get(name));
-    let lists = ["SETTABLE_ATTRS_CONFIG", "SETTABLE_ATTRS_ADMINISTRATOR"].into_iter().flat_map(get);
-    let items: Vec<_> = lists.flat_map(|it| it.split([',', ' '])).map(str::to_uppercase).collect();
-    let allows = |item: &String| match item.split_once('*') {
-        Some((start, end)) => knob.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => item == knob,
-    };
-    let off = |value: &String| ["", "false", "no", "0"].contains(&&*value.to_lowercase());
-    if get("ENABLE_PERSISTENT_CONFIG").is_none_or(off) {
-        Settable::NotPersistent
-    } else if items.iter().any(|item| item == "*") {
-        Settable::Anything
-    } else if items.iter().any(allows) {
-        Settable::Yes
-    } else {
-        Settable::NotListed
+impl Config {
+    /// From `condor_config_val -dump -verbose`, where comments follow each value.
+    pub fn parse(dump: &str) -> Self {
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
+        };
+        let mut entries: Vec<(String, Entry)> = Vec::new();
+        for line in dump.lines() {
+            let assignment = line.split_once(" = ").or_else(|| line.split_once(" @="));
+            if let Some((name, value)) = assignment.filter(|(name, _)| is_name(name)) {
+                entries
+                    .push((name.to_uppercase(), Entry { value: value.to_owned(), source: None }));
+            } else if let Some((_, entry @ Entry { source: None, .. })) = entries.last_mut() {
+                match line.trim_start().strip_prefix("# at: ") {
+                    Some(source) => entry.source = Some(source.to_owned()),
+                    None => entry.value.extend([" ", line]),
+                }
+            }
+        }
+        Self(entries.into_iter().collect())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    /// `None` if it is unset or empty, which HTCondor takes alike.
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|entry| entry.value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// Says which line sets it.
+    pub fn source(&self, name: &str) -> String {
+        match self.0.get(name).and_then(|entry| entry.source.as_ref()) {
+            Some(source) => format!("{name} is set in {source}"),
+            None => format!("{name} is not set"),
+        }
     }
 }
 
@@ -182,19 +212,13 @@ mod tests {
     }
 
     #[test]
-    fn a_knob_is_settable_if_the_startds_own_list_names_or_matches_it() {
-        let with = |lines: &str| {
-            settable(
-                &config(&format!("ENABLE_PERSISTENT_CONFIG = True\n{lines}")),
-                "SLOTWRIGHT_1_A",
-            )
-        };
-        assert_eq!(with("SETTABLE_ATTRS_CONFIG = X, slotwright_1_a"), Settable::Yes);
-        assert_eq!(with("SETTABLE_ATTRS_ADMINISTRATOR = SLOT*_A"), Settable::Yes);
-        assert_eq!(with("SETTABLE_ATTRS_CONFIG = X *"), Settable::Anything);
-        assert_eq!(with("SETTABLE_ATTRS_CONFIG = SLOTWRIGHT_1_AB *_DEBUG"), Settable::NotListed);
-        let replaced = "SETTABLE_ATTRS_CONFIG = *\nSTARTD.SETTABLE_ATTRS_CONFIG = X";
-        assert_eq!(with(replaced), Settable::NotListed);
-        assert_eq!(with("STARTD.ENABLE_PERSISTENT_CONFIG = false"), Settable::NotPersistent);
+    fn a_dump_gives_each_value_whole_and_the_line_that_sets_it() {
+        let config = Config::parse(
+            "# Parameters with names that match a = b:\nA = f(x,\n  y == 1)\n # at: /etc/a, line 3\n \
+             # raw: STARTD.A = f($(X),\n  y == 1)\n # default: 1200\nb = \n # at: <Default>\n",
+        );
+        assert_eq!(config.names().collect::<Vec<_>>(), ["A", "B"]);
+        assert_eq!([config.value("A"), config.value("B")], [Some("f(x,   y == 1)"), None]);
+        assert_eq!(config.source("A"), "A is set in /etc/a, line 3");
     }
 }

@@ -1,6 +1,6 @@
 //! Whether each node has the file that the policy calls for, by its ads.
 
-use super::{Check, Examination, Finding, Status};
+use super::{Check, Examination, Finding, RESTART, Status};
 use crate::policy::Group;
 use crate::pool::{Enrolment, Gate, Mode, Node, Snapshot};
 use crate::text::count;
@@ -17,7 +17,7 @@ pub fn check(exam: &Examination, snapshot: &Snapshot) -> Check {
         .collect();
     let enrolled = snapshot.nodes.iter().filter(|node| node.gate().is_some()).count();
     if enrolled == 0 && !exam.dry_run {
-        let mend = "enrol one to begin with; a dry run needs none, and --dry-run checks for that";
+        let mend = "enrol a node; or, if you want only a dry run, check with `doctor --dry-run`";
         findings.push(Finding::new(Status::Fail, "no node is enrolled, so none can change", mend));
     }
     let all = count(snapshot.nodes.len() as u64, "node");
@@ -38,7 +38,10 @@ fn judge(node: &Node, group: Option<Option<&Group>>) -> Option<Finding> {
         }
         (Enrolment::Enrolled(_), Some(None)) => Some(warn(
             "enrolled, but in no group of the policy".into(),
-            "widen a group's `match`, or take Slotwright's file off the node".into(),
+            format!(
+                "widen a group's `match`; or {RESTART}, and delete Slotwright's file just before \
+                 the restart"
+            ),
         )),
         (Enrolment::Enrolled(gate), group) => {
             let stale = group.flatten().and_then(|group| outdated(gate, group));
@@ -74,8 +77,8 @@ fn outdated(gate: &Gate, group: &Group) -> Option<Finding> {
 fn install(group: Option<&Group>) -> String {
     let overlay = group.is_some_and(|group| group.mode == Mode::Overlay);
     format!(
-        "install the output of `slotwright node-config --group {}{}` as \
-         config.d/99-slotwright.conf, and run `condor_restart -peaceful -daemon startd` there",
+        "{RESTART}; just before the restart, install the output of `slotwright node-config \
+         --policy FILE --group {}{}` as config.d/99-slotwright.conf",
         group.map_or("NAME", |group| &group.name),
         if overlay { " --cpus N --memory SIZE" } else { "" },
     )

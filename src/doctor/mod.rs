@@ -6,6 +6,7 @@
 mod clocks;
 mod enrolment;
 mod report;
+mod settings;
 mod site;
 #[cfg(test)]
 mod tests;
@@ -31,7 +32,12 @@ pub struct Examination<'a> {
 }
 
 /// The checks that need the tools and a pool, in the report's order.
-const LIVE: [&str; 5] = ["versions", "access", "knob", "clocks", "defrag"];
+const LIVE: [&str; 6] = ["versions", "access", "knob", "claims", "clocks", "defrag"];
+
+/// How a mend ends. None may name a restart command, since even a peaceful one can evict.
+const RECONFIG: &str = "run `condor_reconfig -daemon startd` there";
+const RESTART: &str = "restart the startd once the node is closed and idle, as \"Restarting a node \
+                       safely\" in docs/modes.md describes";
 
 impl Examination<'_> {
     pub async fn of(&self, seen: Result<Snapshot, PoolError>) -> Report {
@@ -67,7 +73,8 @@ impl Examination<'_> {
         [
             site::versions(own, &listed),
             visit::access(&visits, snapshot, self.dry_run),
-            visit::knob(&visits, self.dry_run),
+            settings::knob(&visits, self.dry_run),
+            settings::claims(&visits, self.dry_run),
             clocks::check(lease, &listed, &negotiators, &visits),
             defrag,
         ]

@@ -79,8 +79,10 @@ pub async fn defrag(tools: &Tools) -> Check {
         Ok(daemons) => daemons,
         Err(error) => return unanswered("defrag", &error),
     };
-    let mend = "where it runs, set `DEFRAG_REQUIREMENTS = ($(DEFRAG_REQUIREMENTS)) && \
-                SlotwrightFormat =?= undefined` and run condor_reconfig";
+    // By default the setting is empty, and `()` would stop the daemon.
+    let mend = "where it runs, add `DEFRAG_REQUIREMENTS = ($(DEFRAG_REQUIREMENTS:true)) && \
+                SlotwrightFormat =?= undefined` at the end of the config, and run \
+                `condor_reconfig`";
     let mut findings = Vec::new();
     for daemon in daemons.iter().take(MOST_DEFRAGS) {
         let which = format!("condor_defrag on {}", daemon.name);

@@ -1,11 +1,12 @@
-//! Asks a sample of the enrolled nodes themselves for access, for the knob, and for the time.
+//! Asks a sample of the enrolled nodes themselves for access, for their config, and for the time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, stream};
 
-use super::{Check, Finding, Status};
-use crate::condor::probe::{Settable, is_on_path};
+use super::settings::Settings;
+use super::{Check, Finding, RECONFIG, Status};
+use crate::condor::probe::is_on_path;
 use crate::condor::tools::Tools;
 use crate::policy::Policy;
 use crate::pool::{Act, Node, PoolError, Snapshot};
@@ -22,7 +23,13 @@ pub struct Visit {
     /// By at least how many seconds its clock is ahead of this host's, if it lets us read.
     pub ahead: Result<i64, PoolError>,
     levels: Vec<(&'static str, Result<String, PoolError>)>,
-    knob: Option<Result<Settable, PoolError>>,
+    pub settings: Option<Result<Settings, PoolError>>,
+}
+
+impl Visit {
+    pub fn lacks_access(&self) -> bool {
+        self.levels.iter().any(|(_, answer)| answer.is_err())
+    }
 }
 
 /// At most `most` enrolled nodes. Config tends to be alike within a group and among neighbouring
@@ -60,13 +67,13 @@ async fn visit(tools: &Tools, node: &Node, dry_run: bool) -> Visit {
     let answered = Time::now().max(asked);
     let ahead = found.as_ref().map(|it| it.clock.0 - it.clock.clamp(asked, answered).0);
     let ahead = ahead.map_err(PoolError::clone);
-    let mut visit = Visit { node: node.name.clone(), ahead, levels: Vec::new(), knob: None };
+    let mut visit = Visit { node: node.name.clone(), ahead, levels: Vec::new(), settings: None };
     if let (Ok(found), false) = (&found, dry_run) {
         for level in LEVELS.into_iter().filter(|_| is_on_path("condor_ping")) {
             visit.levels.push((level, tools.ping(found, level).await));
         }
         if let Some(gate) = found.gate() {
-            visit.knob = Some(tools.settable(found, &gate.knob).await);
+            visit.settings = Some(Settings::of(tools, found, gate).await);
         }
     }
     visit
@@ -105,43 +112,9 @@ pub fn access(visits: &[Visit], snapshot: &Snapshot, dry_run: bool) -> Check {
 
 fn refusal(level: &str) -> Finding {
     let mend = format!(
-        "add this user to STARTD.ALLOW_{level} there, and run condor_reconfig; a token must be \
-         unexpired, signed with a key that the node has, and made with `-authz {level}`"
+        "add `STARTD.ALLOW_{level} = $(ALLOW_{level}) USER@DOMAIN` to its config, with the \
+         controller's identity, and {RECONFIG}; a token must be unexpired, signed with a key that \
+         the node has, and made with `-authz {level}`"
     );
     Finding::new(Status::Fail, format!("{level} access is refused"), mend)
-}
-
-pub fn knob(visits: &[Visit], dry_run: bool) -> Check {
-    let answers: Vec<_> = visits.iter().filter_map(|it| Some((it, it.knob.as_ref()?))).collect();
-    if answers.is_empty() {
-        let why = if dry_run { "a dry run sets nothing" } else { "no enrolled node answered" };
-        return Check::skipped("knob", why);
-    }
-    let findings = answers.iter().filter_map(|(visit, answer)| {
-        let fail = |cause: &str| {
-            let mend = "make Slotwright's file the last one read, and run `condor_restart \
-                        -peaceful -daemon startd` there";
-            Finding::new(Status::Fail, format!("the knob is not settable: {cause}"), mend)
-        };
-        let finding = match answer {
-            Ok(Settable::Yes) => return None,
-            Ok(Settable::NotListed) => fail("SETTABLE_ATTRS_CONFIG does not list it"),
-            Ok(Settable::NotPersistent) => fail("ENABLE_PERSISTENT_CONFIG is off"),
-            Ok(Settable::Anything) => Finding::new(
-                Status::Warn,
-                "the controller's access lets it change any setting of the startd",
-                "take `*` out of SETTABLE_ATTRS_CONFIG and SETTABLE_ATTRS_ADMINISTRATOR there",
-            ),
-            Err(error) => {
-                let mend = "run `condor_config_val -startd SETTABLE_ATTRS_CONFIG` there, and see \
-                            that it has a SLOTWRIGHT_ name";
-                Finding::new(Status::Warn, "its config cannot be read", mend).because(error)
-            }
-        };
-        Some(finding.on(&visit.node))
-    });
-    let settable =
-        answers.iter().filter(|it| matches!(it.1, Ok(Settable::Yes | Settable::Anything)));
-    let summary = format!("settable on {} of {} asked", settable.count(), answers.len());
-    Check::new("knob", summary, findings)
 }

@@ -1,45 +1,58 @@
 //! `doctor` on pools that have one thing wrong with each node.
 
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::harness::*;
 
-struct Report {
-    status: Option<i32>,
+pub struct Report {
+    pub status: Option<i32>,
     checks: Vec<Value>,
 }
 
 impl Report {
-    fn of(command: &mut Command) -> Self {
+    pub fn of(command: &mut Command) -> Self {
         let output = command.args(["--format", "json"]).output().unwrap();
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
         println!("{report}");
         Self { status: output.status.code(), checks: report["checks"].as_array().unwrap().clone() }
     }
 
-    fn check(&self, name: &str) -> &Value {
+    pub fn check(&self, name: &str) -> &Value {
         self.checks.iter().find(|check| check["name"] == name).unwrap()
+    }
+
+    /// The findings of a check that have these words.
+    pub fn findings(&self, check: &str, words: &str) -> Vec<&Value> {
+        let all = self.check(check)["findings"].as_array().unwrap().iter();
+        all.filter(|it| it["problem"].as_str().unwrap().contains(words)).collect()
     }
 
     /// The status and the nodes of the one finding that has these words.
     #[track_caller]
-    fn finding(&self, check: &str, words: &str) -> Value {
-        let all = self.check(check)["findings"].as_array().unwrap().iter();
-        let found: Vec<_> =
-            all.filter(|it| it["problem"].as_str().unwrap().contains(words)).collect();
+    pub fn finding(&self, check: &str, words: &str) -> Value {
+        let found = self.findings(check, words);
         assert_eq!(found.len(), 1, "{}", self.check(check));
         json!([found[0]["status"], found[0]["nodes"]])
     }
+
+    /// The names of the checks that did not pass.
+    pub fn troubles(&self) -> Vec<String> {
+        let troubled = self.checks.iter().filter(|check| check["status"] != "ok");
+        troubled.map(|check| check["name"].as_str().unwrap().to_owned()).collect()
+    }
 }
 
-fn doctor(pool: &Pool) -> Report {
+pub fn doctor(pool: &Pool) -> Report {
     Report::of(&mut pool.slotwright_by_token(&["doctor"]))
 }
 
 /// Each node has the site's config beside it, and then config that is read after Slotwright's.
-fn pool_of(mode: &str, nodes: &[(&str, &str)]) -> Pool {
+pub fn pool_of(mode: &str, nodes: &[(&str, &str)]) -> Pool {
     let mut pool = Pool::start();
     pool.set_policy(&policy(mode));
     let grant = pool.token_grant();
@@ -67,9 +80,11 @@ fn a_sound_pool_passes_untouched_and_each_missing_right_or_tool_is_named() {
         let report = doctor(&pool);
         assert_eq!(report.finding("access", "refused"), json!(["fail", ["a"]]));
         report.finding("access", lacking);
-        assert_eq!(report.status, Some(1));
+        assert_eq!((report.status, report.findings("knob", "").len()), (Some(1), 0));
     }
     assert_eq!(Report::of(&mut pool.slotwright_by_token(&["doctor", "--dry-run"])).status, Some(0));
+    pool.issue_token("key", &["READ", "CONFIG", "ADMINISTRATOR"]);
+    assert_eq!(doctor(&pool).status, Some(0));
 
     let report = Report::of(pool.slotwright(&["doctor"]).env("PATH", pool.path("tokens")));
     assert_eq!(report.finding("tools", "condor_drain")[0], "fail");
@@ -113,35 +128,54 @@ fn each_fault_of_a_node_is_found_on_that_node_alone() {
 
 #[test]
 #[ignore = "needs HTCondor"]
-fn a_node_whose_clock_is_behind_is_found() {
+fn a_node_whose_clock_is_behind_is_found_until_the_clock_is_set() {
     let library =
         format!("/usr/lib/{}-linux-gnu/faketime/libfaketime.so.1", std::env::consts::ARCH);
     if !std::path::Path::new(&library).exists() {
         return eprintln!("skipped: libfaketime is not installed");
     }
-    let late = format!("STARTD_ENVIRONMENT = \"LD_PRELOAD={library} FAKETIME=-30\"");
+    let clock = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&clock, "-30").unwrap();
+    let late = format!(
+        "STARTD_ENVIRONMENT = \"LD_PRELOAD={library} FAKETIME_CACHE_DURATION=1 \
+         FAKETIME_TIMESTAMP_FILE={}\"",
+        clock.path().display()
+    );
     let pool = pool_of("partitionable", &[("a", ""), ("late", &late)]);
     let report = doctor(&pool);
     assert_eq!(report.finding("clocks", "the negotiator's"), json!(["fail", ["late"]]));
     assert_eq!(report.finding("clocks", "this host's"), json!(["fail", ["late"]]));
+    fs::write(&clock, "+0").unwrap();
+    wait_until("the clocks to agree", || doctor(&pool).check("clocks")["status"] == "ok");
 }
 
 #[test]
 #[ignore = "needs HTCondor"]
-fn a_competing_defrag_fails_until_the_printed_mend_is_applied() {
-    let pool = pool_of("partitionable", &[("a", "")]);
-    let defrag = "DAEMON_LIST = $(DAEMON_LIST) DEFRAG\nDEFRAG_DRAINING_MACHINES_PER_HOUR = 1\n\
-                  DEFRAG_UPDATE_INTERVAL = 3";
-    pool.install("central", "60-defrag.conf", defrag);
-    pool.tool("condor_reconfig", &[]);
-    wait_until("the defrag", || {
-        !pool.tool("condor_status", &["-defrag", "-af", "Name"]).is_empty()
-    });
-    let report = doctor(&pool);
-    assert_eq!(report.finding("defrag", "may drain 1 enrolled")[0], "fail");
+fn the_one_node_of_three_that_cannot_store_the_knob_is_named_and_none_is_changed() {
+    let folder = tempfile::tempdir().unwrap();
+    let allow = |mode| fs::set_permissions(&folder, fs::Permissions::from_mode(mode)).unwrap();
+    allow(0o555);
+    let unwritable = format!("PERSISTENT_CONFIG_DIR = {}", folder.path().display());
+    let pool = pool_of("partitionable", &[("a", ""), ("b", ""), ("c", &unwritable)]);
+    // As between a controller's write and its reconfig.
+    pool.write_knob("b", "0,0,0,0,0,0,0,0,0,0,0,0,0,7");
+    let stored = |node: &str| {
+        let files = fs::read_dir(pool.path(node).join("spool")).unwrap();
+        let paths = files.map(|file| file.unwrap().path());
+        paths.map(|path| (fs::read(&path).ok(), path)).collect::<BTreeSet<_>>()
+    };
+    let before = ["a", "b"].map(stored);
 
-    let mend = report.check("defrag")["findings"][0]["mend"].as_str().unwrap();
-    pool.install("central", "61-mend.conf", mend.split('`').nth(1).unwrap());
-    pool.tool("condor_reconfig", &[]);
-    wait_for("a clean report", Some(0), || doctor(&pool).status);
+    let report = doctor(&pool);
+    assert_eq!(report.finding("knob", "refuses"), json!(["fail", ["c"]]));
+    assert_eq!(report.troubles(), ["knob"]);
+    let detail = report.findings("knob", "")[0]["detail"].as_str().unwrap();
+    assert!(detail.contains(folder.path().to_str().unwrap()), "{detail}");
+    assert_eq!(["a", "b"].map(stored), before);
+    pool.reconfig("b");
+    wait_until("the write to be in force", || pool.knob("b").ends_with(",7"));
+
+    allow(0o755);
+    assert_eq!(doctor(&pool).troubles(), [""; 0]);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }

@@ -8,6 +8,7 @@ mod crash;
 mod doctor;
 mod faults;
 mod init;
+mod mends;
 mod node_file;
 mod release_1;
 mod reshape;
