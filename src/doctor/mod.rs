@@ -5,6 +5,7 @@
 
 mod clocks;
 mod enrolment;
+mod negotiation;
 mod report;
 mod settings;
 mod site;
@@ -43,12 +44,15 @@ impl Examination<'_> {
     pub async fn of(&self, seen: Result<Snapshot, PoolError>) -> Report {
         let mut checks = vec![site::tools(self), pool(&seen)];
         let Ok(snapshot) = seen else {
-            let rest = ["policy", "enrolment"].into_iter().chain(LIVE);
+            let rest = ["policy", "enrolment", "preemption", "negotiator", "checkpoints"]
+                .into_iter()
+                .chain(LIVE);
             checks.extend(rest.map(|name| Check::skipped(name, "the pool cannot be read")));
             return Report::new(checks);
         };
         checks.push(self.policy(&snapshot));
         checks.push(enrolment::check(self, &snapshot));
+        checks.extend(negotiation::checks(self, &snapshot));
         match self.tools.filter(|_| site::can_query()) {
             Some(tools) => checks.extend(self.live(tools, &snapshot).await),
             None => {

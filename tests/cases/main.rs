@@ -1,6 +1,7 @@
 //! Single jobs and nodes with known answers, through `plan` and `explain`.
 
 mod explain;
+mod hazards;
 mod planning;
 mod verdicts;
 
@@ -29,6 +30,12 @@ fn ad(lines: &[&str]) -> String {
 }
 
 const BUSY: &str = r#"State = "Claimed"; Activity = "Busy"; RemoteUser = "bob@lab""#;
+
+/// What a partitionable node with no lease advertises of its file.
+const ENROLLED: &str = r#"SlotwrightFormat = 1; SlotwrightMode = "partitionable";
+    SlotwrightTypes = ""; SlotwrightHardware = "0:0:0"; SlotwrightKnob = "SLOTWRIGHT_1_D8329713";
+    SlotwrightSetting = {0,0,0,0,0,0,0,0,0,0,0,0,0,0}; SlotwrightGate = true;
+    Start = ifThenElse(MY.SlotwrightFormat =?= undefined, true, MY.SlotwrightGate)"#;
 
 impl Pool {
     fn slot(&mut self, node: &str, name: &str, total: [u64; 2], size: [u64; 2], more: &[&str]) {

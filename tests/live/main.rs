@@ -4,14 +4,17 @@
 mod harness;
 
 mod busy;
+mod checkpoints;
 mod crash;
 mod doctor;
 mod faults;
 mod init;
 mod mends;
 mod node_file;
+mod observe;
+mod offers;
+mod preemption;
+mod record;
 mod release_1;
 mod reshape;
 mod restart;
-
-mod observe;

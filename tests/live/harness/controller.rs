@@ -5,6 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 
+use serde_json::Value;
+
 use super::{Pool, stdout, wait_until};
 
 pub const MODES: [&str; 3] = ["static", "overlay", "partitionable"];
@@ -137,6 +139,25 @@ impl Pool {
         let mut command = self.command(binary.unwrap_or(env!("CARGO_BIN_EXE_slotwright").into()));
         command.args(args).arg("--policy").arg(self.path("policy.toml"));
         command
+    }
+
+    #[track_caller]
+    pub fn plan(&self) -> Value {
+        serde_json::from_str(&stdout(&mut self.slotwright(&["plan", "--format", "json"]))).unwrap()
+    }
+
+    /// One of `doctor`'s checks.
+    pub fn doctor(&self, name: &str) -> Value {
+        let output = self.slotwright(&["doctor", "--format", "json"]).output().unwrap();
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        let mut checks = report["checks"].as_array().unwrap().iter();
+        checks.find(|check| check["name"] == name).cloned().unwrap_or_default()
+    }
+
+    /// Gives the central manager the setting that a check's first mend ends with.
+    pub fn apply_mend(&self, check: &Value) {
+        let mend = check["findings"][0]["mend"].as_str().unwrap();
+        self.configure_central(mend.rsplit('`').nth(1).unwrap());
     }
 
     /// The file that enrols a node of this size in the group `workers`.

@@ -15,6 +15,19 @@ echo "+ $entry" >>"$ledger"
 echo "- $entry" >>"$ledger"
 "#;
 
+/// The same for a job that checkpoints itself each second, until it can have the lock `$7`.
+const CHECKPOINTING_WRAPPER: &str = r#"#!/bin/sh
+entry="$2 $NODE $_CONDOR_SLOT $3 $4"
+[ -e started ] || echo "+ $entry" >>"$1"
+: >started
+if flock -w 1 -s "$7" true; then
+    echo "- $entry" >>"$1"
+    exit
+fi
+echo "$_CONDOR_SLOT" >>"$7.checkpoints"
+exit 85
+"#;
+
 /// What to submit. By default, one job of one core that runs until [`Batch::finish`].
 #[derive(Clone)]
 pub struct Job {
@@ -24,12 +37,13 @@ pub struct Job {
     seconds: Option<u64>,
     schedd: String,
     lines: String,
+    wrapper: &'static str,
 }
 
 impl Job {
     pub fn of(memory: u64) -> Self {
         let (schedd, lines) = ("central".to_owned(), String::new());
-        Self { cpus: 1, memory, count: 1, seconds: None, schedd, lines }
+        Self { cpus: 1, memory, count: 1, seconds: None, schedd, lines, wrapper: WRAPPER }
     }
 
     pub fn cpus(self, cpus: u64) -> Self {
@@ -56,6 +70,11 @@ impl Job {
     /// The negotiator takes each name for a user of its own.
     pub fn by(self, user: &str) -> Self {
         self.with(&format!("accounting_group_user = {user}"))
+    }
+
+    pub fn checkpointing(self) -> Self {
+        let job = self.with("checkpoint_exit_code = 85\nshould_transfer_files = yes");
+        Self { wrapper: CHECKPOINTING_WRAPPER, ..job.with("transfer_output_files = started") }
     }
 
     /// Adds a line to the submit file.
@@ -104,6 +123,19 @@ impl Batch<'_> {
         wait_until(&format!("{more} more of {}", self.name), || self.started() >= wanted);
     }
 
+    /// Waits until each job has checkpointed itself twice more, and so has gone on after one.
+    #[track_caller]
+    pub fn wait_for_checkpoints(&self) {
+        let file = self.pool.path(&format!("{}.lock.checkpoints", self.name));
+        fs::write(&file, "").unwrap();
+        wait_until("two checkpoints of each job", || {
+            self.pool.assert_no_harm();
+            let slots = fs::read_to_string(&file).unwrap();
+            let twice = |it: &Entry| slots.lines().filter(|slot| *slot == it.slot).count() >= 2;
+            self.entries("+").iter().all(twice)
+        });
+    }
+
     /// Lets the jobs end, and checks that each ran once, from its start to its end.
     #[track_caller]
     pub fn finish(&self) {
@@ -124,11 +156,11 @@ struct Entry {
 impl Pool {
     pub fn submit(&self, job: Job) -> Batch<'_> {
         static NEXT: AtomicUsize = AtomicUsize::new(1);
-        let Job { cpus, memory, count, seconds, schedd, lines } = job;
+        let Job { cpus, memory, count, seconds, schedd, lines, wrapper: script } = job;
         let name = format!("{memory}mb-{}", NEXT.fetch_add(1, Ordering::Relaxed));
         let path = |file: &str| self.path(file).display().to_string();
         let (wrapper, lock_file) = (path(&format!("{name}.sh")), path(&format!("{name}.lock")));
-        fs::write(&wrapper, WRAPPER).unwrap();
+        fs::write(&wrapper, script).unwrap();
         let lock = File::create(&lock_file).unwrap();
         lock.lock().unwrap();
         let work = match seconds {

@@ -222,6 +222,26 @@ impl Pool {
         self.tool("condor_reconfig", &["-addr", &self.address(node), "-daemon", "startd"]);
     }
 
+    /// Adds settings to the central manager's, and waits until its daemons have read them.
+    pub fn configure_central(&self, lines: &str) {
+        let file = "90-later.conf";
+        let before = fs::read_to_string(self.path("central/config.d").join(file));
+        self.install("central", file, &(before.unwrap_or_default() + lines));
+        for log in ["NegotiatorLog", "SchedLog"] {
+            let count = || self.log("central", log).matches("Got SIGHUP").count();
+            let (before, text) = (count(), self.log("central", log));
+            let pid = text.rsplit("** PID = ").next().unwrap().split_whitespace().next().unwrap();
+            stdout(self.command("sh").args(["-c", "kill -HUP $0", pid]));
+            wait_until("the reconfig", || count() > before);
+        }
+    }
+
+    pub fn version(&self) -> [u32; 3] {
+        let banner = self.tool("condor_version", &[]);
+        let parts = banner.split(' ').nth(1).unwrap().split('.');
+        parts.map(|part| part.parse().unwrap()).collect::<Vec<_>>().try_into().unwrap()
+    }
+
     /// Restarts the node's startd peacefully, and waits for its slots.
     pub fn restart(&self, node: &str) {
         let (before, address) = (self.starts(node), self.address(node));

@@ -1,0 +1,130 @@
+//! Where preemption is on, a job that fits free room must not be sent to evict another.
+
+use crate::harness::*;
+
+const IS_VIP: &str = r#"TARGET.AcctGroupUser =?= "vip""#;
+
+/// The partitionable node `a`, with `site` for its config.
+fn pool(central: &str, site: &str) -> Pool {
+    let mut pool = Pool::start_with(central);
+    pool.set_policy(&policy("partitionable"));
+    pool.tool("condor_userprio", &["-setfactor", "small@test", "1000000"]);
+    pool.enrol("a", site);
+    pool.wait_for_nodes();
+    pool
+}
+
+/// Half of `a` runs `small`'s jobs, and a large job is starved there.
+fn starve(pool: &Pool) -> [Batch<'_>; 2] {
+    let running = pool.submit(Job::of(2000).times(2).by("small").on("a"));
+    running.wait_to_start();
+    [running, pool.submit(Job::of(6000).by("large").on("a"))]
+}
+
+fn a_job_that_fits_evicts_nobody(pool: &Pool, reason: &str) {
+    let vip = || Job::of(2000).by("vip");
+    pool.submit(vip()).finish();
+    wait_for("its slot to go", 3, || pool.slots("a", &["Name"]).len());
+    pool.wait_for_negotiation();
+    pool.assert_no_harm();
+
+    let _controller = pool.controller(&[]);
+    wait_until("a decision", || {
+        pool.knob("a").starts_with("3,") || pool.controller_log().contains("no room is made")
+    });
+    pool.wait_for_negotiation();
+    let late = pool.submit(vip());
+    late.wait_to_start();
+    pool.assert_no_harm();
+    let log = pool.controller_log();
+    assert!(log.contains("is left alone") || log.contains("are left alone"), "{log}");
+    assert!(log.contains(reason), "{log}");
+    assert!(pool.doctor("preemption").to_string().contains(reason));
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_node_with_a_rank_is_left_alone_until_the_negotiator_ignores_it() {
+    let pool = pool("", &format!("RANK = {IS_VIP}"));
+    let [running, large] = starve(&pool);
+    a_job_that_fits_evicts_nobody(&pool, "it has a RANK");
+
+    pool.apply_mend(&pool.doctor("preemption"));
+    let _controller = pool.controller(&[]);
+    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+    assert_eq!(pool.doctor("preemption")["status"], "ok");
+    let refused = pool.submit(Job::of(2000).by("vip"));
+    pool.wait_for_negotiation();
+    assert_eq!(refused.started(), 0);
+    running.finish();
+    large.wait_to_start();
+    pool.assert_no_harm();
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_node_with_a_rank_is_left_alone_where_whole_partitionable_slots_are_preempted() {
+    let pool = pool("ALLOW_PSLOT_PREEMPTION = true", &format!("RANK = {IS_VIP}"));
+    let _jobs = starve(&pool);
+    a_job_that_fits_evicts_nobody(&pool, "it has a RANK");
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_plain_node_is_left_alone_if_a_job_kept_from_it_would_preempt_on_another() {
+    let mut pool = pool("", "");
+    pool.add_node("b", 1, 2048, r#"RANK = -(TARGET.AcctGroupUser =?= "small" ? 1 : 0)"#, "");
+    pool.wait_for_nodes();
+    let victim = pool.submit(Job::of(2000).by("small").on("b"));
+    victim.wait_to_start();
+    let _jobs = starve(&pool);
+    a_job_that_fits_evicts_nobody(&pool, "may preempt on b");
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn nothing_begins_under_priority_preemption_unless_the_policy_says_so() {
+    let pool = pool(&format!("PREEMPTION_REQUIREMENTS = {IS_VIP}"), "");
+    let [running, large] = starve(&pool);
+    a_job_that_fits_evicts_nobody(&pool, "preempts by priority");
+    assert_eq!(pool.doctor("preemption")["status"], "fail");
+
+    let accepted = "[control]\nwith_preemption = true";
+    pool.set_policy(&policy("partitionable").replace("[control]", accepted));
+    assert_eq!(pool.doctor("preemption")["status"], "warn");
+    let _controller = pool.controller(&[]);
+    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+    running.finish();
+    large.wait_to_start();
+
+    pool.apply_mend(&pool.doctor("preemption"));
+    wait_for("doctor", "ok", || pool.doctor("preemption")["status"].take());
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn where_the_negotiator_cannot_be_read_work_goes_on_and_that_is_said() {
+    let pool = pool("", "");
+    let [running, large] = starve(&pool);
+    pool.configure_central("NEGOTIATOR.DENY_READ = *");
+    wait_until("the refusal", || {
+        !pool.try_tool("condor_userprio", &["-negotiator"]).status.success()
+    });
+    let lost = ["it was not checked whether the negotiator preempts", "user priorities and group"];
+    let warnings = pool.plan()["pool"]["warnings"].to_string();
+    assert!(lost.iter().all(|words| warnings.contains(words)), "{warnings}");
+    let checks = ["preemption", "negotiator"].map(|name| pool.doctor(name));
+    for (check, words) in checks.iter().zip(lost) {
+        assert!(check["status"] == "warn" && check.to_string().contains(words), "{check}");
+    }
+
+    let _controller = pool.controller(&[]);
+    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+    assert_eq!(lost.map(|words| pool.controller_log().matches(words).count()), [1, 1]);
+    running.finish();
+    large.wait_to_start();
+
+    pool.configure_central("NEGOTIATOR.DENY_READ =");
+    wait_for("doctor", "ok", || pool.doctor("negotiator")["status"].take());
+    assert_eq!(pool.doctor("preemption")["status"], "ok");
+}
