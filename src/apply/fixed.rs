@@ -26,15 +26,16 @@ pub(super) fn next(view: &View, target: &Target) -> Step {
         return Step::Undo(Outcome::Failed(why));
     }
     let fenced = node.drain == Some(Drain::Ours);
-    let then = match (fenced, node.is_idle()) {
+    let due = node.is_idle() && view.authority.may_restart;
+    let then = match (fenced, due) {
         (true, _) => Step::Restart,
         (false, true) => Step::Fence,
-        (false, false) if target.wait => Step::Done(Outcome::Draining),
+        (false, false) if target.wait || node.is_idle() => Step::Done(Outcome::Draining),
         (false, false) => return view.give_way(),
     };
     let terms =
         Terms::Closed { to: target.to.clone(), paused: BTreeSet::new(), keep: target.keep.clone() };
-    let arm = !armed && (fenced || node.is_idle() || now.layout == *target.to);
+    let arm = !armed && (fenced || due || now.layout == *target.to);
     let setting = if arm {
         // The whole lease, since it has to last through the restart.
         let lease = Some(view.fresh(terms));

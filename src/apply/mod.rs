@@ -32,6 +32,14 @@ pub struct Authority {
     pub lease: Duration,
     /// Overrides other controllers' leases, as `release` does.
     pub overrule: bool,
+    /// If not, a static node that has drained stays closed, and is not fenced.
+    pub may_restart: bool,
+}
+
+impl Authority {
+    pub fn new(id: ControllerId, lease: Duration) -> Self {
+        Self { id, lease, overrule: false, may_restart: true }
+    }
 }
 
 /// Takes the node as far towards the goal as it can go without waiting. `seen` is the node as

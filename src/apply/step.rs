@@ -1,6 +1,7 @@
 //! The next step towards a goal, from one look at the node. What the modes share is here.
 
 use std::mem::discriminant;
+use std::time::Duration;
 
 use super::{Authority, Goal, Outcome, fixed, overlay};
 use crate::pool::{
@@ -72,7 +73,7 @@ impl Target<'_> {
 pub(super) struct View<'a> {
     pub node: &'a Node,
     pub gate: &'a Gate,
-    authority: Authority,
+    pub authority: Authority,
 }
 
 impl View<'_> {
@@ -80,15 +81,19 @@ impl View<'_> {
         self.node.lease().map(|lease| &lease.terms)
     }
 
+    /// The lease and how long it had left, at the moment at which the node answered.
+    fn running(&self) -> Option<(&Lease, Duration)> {
+        self.node.live_lease(self.node.heard.unwrap_or_default())
+    }
+
     /// The lease, if it has not run out.
     pub fn live_lease(&self) -> Option<&Lease> {
-        self.node.lease().filter(|lease| self.node.clock <= lease.until)
+        self.running().map(|(lease, _)| lease)
     }
 
     /// A living owner renews at half time, so one that has let three quarters go by is dead.
     fn rival(&self) -> Option<String> {
-        let lease = self.live_lease().filter(|lease| lease.owner != self.authority.id)?;
-        let left = lease.until.since(self.node.clock);
+        let (lease, left) = self.running().filter(|it| it.0.owner != self.authority.id)?;
         (!self.authority.overrule && left >= self.authority.lease / 4).then(|| {
             format!("controller {} has a lease on it for {} more", lease.owner.0, roughly(left))
         })
@@ -104,9 +109,8 @@ impl View<'_> {
     /// A lease on these terms: the present one while more than half of it is left.
     pub fn lease(&self, terms: Terms) -> Lease {
         let Authority { id, lease: length, .. } = self.authority;
-        match self.live_lease() {
-            Some(lease) if lease.owner == id && lease.terms == terms => {
-                let left = lease.until.since(self.node.clock);
+        match self.running() {
+            Some((lease, left)) if lease.owner == id && lease.terms == terms => {
                 if length / 2 < left && left <= length { lease.clone() } else { self.fresh(terms) }
             }
             _ => self.fresh(terms),

@@ -46,7 +46,7 @@ impl Args {
         let standing =
             ad.map(|ad| standing(ad, &dump)).transpose().map_err(|it| source.blame(it))?;
         let snapshot = read::snapshot(dump).map_err(|error| source.blame(error))?;
-        let (decision, policy) = decide(snapshot, policy)?;
+        let (decision, policy) = decide(snapshot, policy);
 
         let classes = decision.snapshot.classes.iter().zip(&decision.plan.demand);
         let demand = classes.into_iter().find(|(class, _)| match standing {
@@ -69,7 +69,7 @@ impl Args {
         let goal = decision.plan.orders().find(|(name, _)| **name == node.name);
         if let Some((_, goal)) = goal.filter(|_| node.gate().is_some()) {
             let id = node.lease().map(|lease| lease.owner).unwrap_or_default();
-            let authority = Authority { id, lease: policy.control.lease, overrule: false };
+            let authority = Authority::new(id, policy.control.lease);
             let rehearsal = rehearse(node, goal, authority).await;
             let line = |command: &Command| {
                 let (program, args) = command_line(node, command).map_err(Error::input)?;

@@ -50,13 +50,13 @@ impl Args {
     pub async fn run(self) -> Result<(), Error> {
         let policy = self.input.policy.load()?;
         let source = self.input.open(policy.as_ref().unwrap_or(&Policy::default()))?;
-        let (decision, _) = decide(source.observe().await.map_err(Error::failure)?, policy)?;
+        let (decision, _) = decide(source.observe().await.map_err(Error::failure)?, policy);
         show(&decision.plan, self.format.format)
     }
 }
 
 /// Plans for the whole pool, under the policy or else a derived one, and returns that too.
-pub fn decide(snapshot: Snapshot, policy: Option<Policy>) -> Result<(Decision, Policy), Error> {
+pub fn decide(snapshot: Snapshot, policy: Option<Policy>) -> (Decision, Policy) {
     let policy = policy.map_or_else(|| policy::derive(&snapshot), |it| it.complete(&snapshot));
     for warning in policy::warnings(&policy, &snapshot) {
         tracing::warn!("{warning}");
@@ -64,7 +64,7 @@ pub fn decide(snapshot: Snapshot, policy: Option<Policy>) -> Result<(Decision, P
     let started = Instant::now();
     let decision = Controller::dry(policy.clone()).decide(snapshot, Coverage::All);
     tracing::debug!(seconds = started.elapsed().as_secs_f64(), "diagnosed, planned and checked");
-    Ok((decision.map_err(Error::failure)?, policy))
+    (decision, policy)
 }
 
 pub fn show(plan: &Plan, format: Format) -> Result<(), Error> {

@@ -4,15 +4,15 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::breaker::{Breaker, Pace};
+use super::breaker::{Breaker, Failure, Pace};
 use super::fresh::Fresh;
 use super::journal::Memory;
 use super::order::Order;
 use crate::apply::{self, Authority, Goal, Outcome, Progress};
 use crate::diagnose::{Matcher, diagnose};
-use crate::plan::{self, Coverage, History, Note, Plan, Situation, Violation};
-use crate::policy::{Budget, Policy};
-use crate::pool::{Act, Command, ControllerId, Mode, Node, Observe, PoolError, Snapshot};
+use crate::plan::{self, Coverage, History, Note, Plan, Restraint, Situation};
+use crate::policy::Policy;
+use crate::pool::{Act, Command, ControllerId, Mode, Node, Observe, PoolError, Snapshot, Terms};
 use crate::units::{NodeName, Time};
 
 /// A restart takes about 13 s.
@@ -33,6 +33,8 @@ pub struct Controller {
     fresh: Fresh,
     /// When each restart that has not been seen to end was sent.
     restarting: BTreeMap<NodeName, Time>,
+    /// How many nodes were enrolled at the last poll.
+    enrolled: usize,
 }
 
 /// A checked plan, with the snapshot that it was made from.
@@ -47,14 +49,6 @@ pub struct Cycle {
     pub next: Duration,
     /// There is nothing to do until a job arrives or ends.
     pub quiet: bool,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum CycleError {
-    #[error(transparent)]
-    Pool(#[from] PoolError),
-    #[error(transparent)]
-    Check(#[from] Violation),
 }
 
 impl Decision {
@@ -75,7 +69,7 @@ impl Controller {
     /// One that only plans.
     pub fn dry(policy: Policy) -> Self {
         let (history, breaker, matcher, fresh, restarting) = Default::default();
-        Self { policy, id: None, history, breaker, matcher, fresh, restarting }
+        Self { policy, id: None, history, breaker, matcher, fresh, restarting, enrolled: 0 }
     }
 
     /// Takes up the back-offs and the breaker of an earlier run.
@@ -86,15 +80,11 @@ impl Controller {
 
     /// `None` in a dry run.
     pub fn authority(&self) -> Option<Authority> {
-        Some(Authority { id: self.id?, lease: self.policy.control.lease, overrule: false })
+        Some(Authority::new(self.id?, self.policy.control.lease))
     }
 
     /// Diagnoses, plans and checks.
-    pub fn decide(
-        &mut self,
-        snapshot: Snapshot,
-        coverage: Coverage,
-    ) -> Result<Decision, Violation> {
+    pub fn decide(&mut self, snapshot: Snapshot, coverage: Coverage) -> Decision {
         self.decide_amid(snapshot, coverage, &[])
     }
 
@@ -104,7 +94,7 @@ impl Controller {
         mut snapshot: Snapshot,
         coverage: Coverage,
         pending: &[Order],
-    ) -> Result<Decision, Violation> {
+    ) -> Decision {
         let now = snapshot.now;
         self.give_up_on_restarts(now);
         self.fresh.correct(&mut snapshot);
@@ -114,24 +104,29 @@ impl Controller {
         self.history.lifetimes.learn(&snapshot, self.policy.control.interval * POLLS_PER_LOOK);
         self.history.backoffs.forgive(now);
 
-        let mut policy = match self.policy.groups.is_empty() {
+        self.enrolled = snapshot.nodes.iter().filter(|node| node.gate().is_some()).count();
+
+        let policy = match self.policy.groups.is_empty() {
             true => Cow::Owned(self.policy.clone().complete(&snapshot)),
             false => Cow::Borrowed(&self.policy),
         };
-        let pace = self.breaker.pace(now);
-        if pace == Pace::Probing && policy.max_changing(snapshot.nodes.len()) > 0 {
-            policy.to_mut().control.max_changing = Budget::Count(1);
-        }
-        let situation = Situation {
-            snapshot: &snapshot,
-            policy: &policy,
-            history: &self.history,
-            coverage,
-            id: self.id,
-            halted: pace == Pace::Halted,
+        let diagnosis = diagnose(&snapshot, &policy, &mut self.matcher);
+        let plan_with = |restraint| {
+            let (snapshot, policy, history, id) = (&snapshot, &*policy, &self.history, self.id);
+            let situation = Situation { snapshot, policy, history, coverage, id, restraint };
+            plan::checked(situation, &diagnosis)
         };
-        let mut plan = plan::plan(situation, &diagnose(&snapshot, &policy, &mut self.matcher));
-        plan::check(&situation, &plan)?;
+        let mut plan = match self.breaker.pace(now) {
+            Pace::Normal => plan_with(Restraint::None),
+            Pace::Halted => plan_with(Restraint::Halt),
+            Pace::Probing if is_probed(&snapshot, self.breaker.since()) => {
+                plan_with(Restraint::Wait)
+            }
+            // If no sound node has work, one that has failed gets the retry that it is due anyway.
+            Pace::Probing => Some(plan_with(Restraint::Probe))
+                .filter(|plan| !plan.changes.is_empty())
+                .unwrap_or_else(|| plan_with(Restraint::Retry)),
+        };
 
         // A lease that is only presumed is judged once it is real.
         let pending: BTreeSet<_> = pending.iter().map(|order| &order.node.name).collect();
@@ -152,26 +147,32 @@ impl Controller {
             backoffs.nodes.entry(node.clone()).or_default().rest(now + control.cooldown);
         }
         self.history.notes = Some(notes);
-        Ok(Decision { snapshot, plan })
+        Decision { snapshot, plan }
     }
 
     /// Takes note of how far an order got.
     pub fn record(&mut self, order: &Order, progress: &Progress, now: Time) {
         let name = &order.node.name;
         if let Some(node) = &progress.node {
-            let node = Node { ad: order.node.ad.clone(), ..node.clone() };
+            let node = Node { ad: order.node.ad.clone(), heard: Some(now), ..node.clone() };
             self.fresh.note(node, order.profile.clone(), now + RESTART_PATIENCE);
         }
         if progress.commands.contains(&Command::Restart) {
             self.restarting.entry(name.clone()).or_insert(now);
         }
         let mode = order.node.gate().map_or(Mode::Static, |gate| gate.mode);
+        let wrote = |command: &Command| matches!(command, Command::Write(_) | Command::Reconfig);
+        let went_well =
+            matches!(progress.outcome, Outcome::Reached | Outcome::Draining | Outcome::Restarting);
+        if went_well && progress.commands.iter().any(wrote) {
+            self.breaker.accept();
+        }
         match &progress.outcome {
             Outcome::Restarting => {}
             Outcome::Unreachable(_) if self.restarting.contains_key(name) => {}
             // A node that answers and then refuses has a fault that others may share.
             Outcome::Unreachable(_) if order.begins && !progress.commands.is_empty() => {
-                self.fail(name, mode, now)
+                self.fail(name, mode, progress.commands.last().is_some_and(wrote), now)
             }
             Outcome::Unreachable(_) if order.begins => self.back_off(name, now),
             Outcome::Unreachable(_) => {}
@@ -179,7 +180,7 @@ impl Controller {
                 if progress.node.is_none() {
                     self.fresh.forget(name);
                 }
-                self.fail(name, mode, now);
+                self.fail(name, mode, false, now);
             }
             Outcome::Reached | Outcome::Draining | Outcome::Abandoned(_) => {
                 let restarted = self.restarting.remove(name).is_some();
@@ -192,9 +193,10 @@ impl Controller {
     }
 
     /// One whole cycle, with the orders carried out in turn.
-    pub async fn cycle(&mut self, pool: &(impl Observe + Act)) -> Result<Cycle, CycleError> {
-        let decision = self.decide(pool.observe().await?, Coverage::Enrolled)?;
-        if let Some(authority) = self.authority() {
+    pub async fn cycle(&mut self, pool: &(impl Observe + Act)) -> Result<Cycle, PoolError> {
+        let decision = self.decide(pool.observe().await?, Coverage::Enrolled);
+        let may_restart = self.breaker.pace(decision.snapshot.now) != Pace::Halted;
+        if let Some(authority) = self.authority().map(|it| Authority { may_restart, ..it }) {
             for order in decision.orders() {
                 let progress = apply::drive(pool, &order.node, &order.goal, authority).await;
                 self.record(&order, &progress, decision.snapshot.now);
@@ -215,7 +217,7 @@ impl Controller {
             self.restarting.iter().filter(|(_, sent)| now.since(**sent) > RESTART_PATIENCE);
         for name in overdue.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             self.fresh.forget(&name);
-            self.fail(&name, Mode::Static, now);
+            self.fail(&name, Mode::Static, false, now);
         }
     }
 
@@ -232,9 +234,24 @@ impl Controller {
         }
     }
 
-    fn fail(&mut self, node: &NodeName, mode: Mode, now: Time) {
+    fn fail(&mut self, node: &NodeName, mode: Mode, refused: bool, now: Time) {
         self.restarting.remove(node);
+        let known = self.history.backoffs.has_failed(node);
         self.back_off(node, now);
-        self.breaker.fail(node, mode, now, self.first_backoff());
+        if !known {
+            let failed = self.history.backoffs.nodes.values().filter(|it| it.strikes > 0).count();
+            let failure = Failure { node, mode, refused, others: failed < self.enrolled };
+            self.breaker.fail(&failure, now, self.first_backoff());
+        }
     }
+}
+
+/// Whether some change that began after `since` is still in flight.
+fn is_probed(snapshot: &Snapshot, since: Time) -> bool {
+    snapshot.nodes.iter().any(|node| {
+        node.live_lease(snapshot.now).is_some_and(|(lease, _)| {
+            let age = node.time_at(snapshot.now).since(lease.since);
+            matches!(lease.terms, Terms::Closed { .. }) && snapshot.now - age >= since
+        })
+    })
 }

@@ -61,6 +61,8 @@ pub struct Daemon<P> {
     /// What came while the controller was planning.
     unrecorded: Vec<(Order, Progress, Time)>,
     unloaded: Option<Policy>,
+    /// The breaker's, when the controller was last at hand.
+    pace: Pace,
     warned: bool,
     once: bool,
     stopping: Option<Instant>,
@@ -81,6 +83,7 @@ impl<P: Observe + Act + 'static> Daemon<P> {
             began: Instant::now(),
             unrecorded: Vec::new(),
             unloaded: None,
+            pace: Pace::Normal,
             warned: false,
             once,
             stopping: None,
@@ -97,9 +100,11 @@ impl<P: Observe + Act + 'static> Daemon<P> {
         let mut running = FuturesUnordered::new();
         let mut heartbeat = tokio::time::interval(Duration::from_secs(1));
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        self.take_stock();
         self.poll_at(Instant::now());
         while self.turn.is_some() || !self.dispatch.is_idle() {
-            while let Some((authority, ticket)) = self.authority.zip(self.dispatch.start()) {
+            while let Some((authority, ticket)) = self.authority.zip(self.dispatch.start(self.pace))
+            {
                 running.push(carry_out(self.pool.clone(), ticket, authority));
             }
             let (due, deadline) = (self.dispatch.next_due(), self.deadline());
@@ -148,8 +153,7 @@ impl<P: Observe + Act + 'static> Daemon<P> {
                     warnings = Some(policy::warnings(&controller.policy, &snapshot));
                 }
                 let policy = controller.policy.complete(&snapshot);
-                let decision = controller.decide_amid(snapshot, coverage, &pending);
-                Ok((decision.map_err(|violation| violation.to_string())?, policy))
+                Ok((controller.decide_amid(snapshot, coverage, &pending), policy))
             });
             // One odd snapshot must not end a controller that has nodes half way.
             let decision = catch_unwind(decide).unwrap_or_else(|_| {
@@ -227,7 +231,10 @@ impl<P: Observe + Act + 'static> Daemon<P> {
     fn take_stock(&mut self) {
         if let Some(controller) = &self.controller {
             self.scribe.look_at(controller);
-            if controller.breaker.pace(self.scribe.now()) == Pace::Halted {
+            let before =
+                std::mem::replace(&mut self.pace, controller.breaker.pace(self.scribe.now()));
+            // What was ordered at the full pace is planned again, a node at a time.
+            if self.pace == Pace::Halted || (before, self.pace) == (Pace::Normal, Pace::Probing) {
                 self.dispatch.cancel_changes();
             }
         }
@@ -301,6 +308,7 @@ impl<P: Observe + Act + 'static> Daemon<P> {
 }
 
 async fn carry_out(pool: Rc<impl Act>, ticket: Ticket, authority: Authority) -> (Ticket, Progress) {
+    let authority = Authority { may_restart: ticket.may_restart, ..authority };
     let progress = apply::drive(&*pool, &ticket.order.node, &ticket.order.goal, authority).await;
     (ticket, progress)
 }

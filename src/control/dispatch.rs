@@ -8,6 +8,7 @@ use std::time::Duration;
 use rustc_hash::FxBuildHasher;
 use tokio::time::Instant;
 
+use super::Pace;
 use super::controller::{Decision, RESTART_PATIENCE, RESTART_POLL};
 use super::order::{Order, standing_goal};
 use crate::apply::{Authority, Goal, Outcome, Progress};
@@ -50,6 +51,8 @@ pub struct Ticket {
     pub order: Order,
     /// When the node was told to restart, if this is a look to see whether it is back.
     pub restarted: Option<Instant>,
+    /// It may restart a startd that has drained. This is settled when it starts.
+    pub may_restart: bool,
 }
 
 impl Ticket {
@@ -114,9 +117,7 @@ impl Dispatch {
 
         let window = interval.unwrap_or_default() / 2;
         let window = window.min(LOOK_GAP * plan.in_flight.len().saturating_sub(1) as u32);
-        for entry in
-            plan.in_flight.iter().filter(|it| !matches!(it.reason, Note::Theirs | Note::Unheard))
-        {
+        for entry in plan.in_flight.iter().filter(|it| it.reason != Note::Theirs) {
             let Some(node) = snapshot.node(&entry.node) else { continue };
             let standing = standing_goal(node);
             let Some(goal) = entry.goal.clone().or_else(|| standing.clone()) else { continue };
@@ -157,11 +158,18 @@ impl Dispatch {
         self.distrust();
     }
 
-    /// The next order that is due and has room. It counts as running until it is finished.
-    pub fn start(&mut self) -> Option<Ticket> {
+    /// The next order that is due and has room. It counts as running until it is finished. Restarts
+    /// may be what fails, so drained nodes wait out a halt, and then go one at a time.
+    pub fn start(&mut self, pace: Pace) -> Option<Ticket> {
         let now = Instant::now();
         let name = self.heads().find(|(due, _)| *due <= now)?.1.clone();
-        let Waiting { ticket, lane, .. } = self.unqueue(&name)?;
+        let Waiting { mut ticket, lane, .. } = self.unqueue(&name)?;
+        let restarts = |it: &Ticket| it.restarted.is_some() || it.may_restart;
+        ticket.may_restart = match pace {
+            Pace::Normal => true,
+            Pace::Halted => false,
+            Pace::Probing => ticket.order.node.is_idle() && !self.tickets().any(restarts),
+        };
         self.running.insert(name, Running { ticket: ticket.clone(), lane, next: None });
         Some(ticket)
     }
@@ -208,7 +216,8 @@ impl Dispatch {
             && let Some(goal) = standing_goal(node)
         {
             let seen = Node { ad: ticket.order.node.ad.clone(), ..node.clone() };
-            self.renew_in_time(Order { node: seen.into(), ..follow(goal) }, node, node.clock);
+            let answered = node.heard.unwrap_or_default();
+            self.renew_in_time(Order { node: seen.into(), ..follow(goal) }, node, answered);
         }
     }
 
@@ -232,13 +241,13 @@ impl Dispatch {
 
     /// Each node has its own moment between a half and three eighths of the lease from its end,
     /// so leases that began together are not renewed together. A rival takes over at a quarter.
-    fn renew_in_time(&mut self, order: Order, node: &Node, clock: Time) {
+    fn renew_in_time(&mut self, order: Order, node: &Node, now: Time) {
         let Some(((until, authority), lease)) = self.trusted.zip(node.lease()) else { return };
         let margin = authority.lease.mul_f64(0.5 - place_of(&node.name) / 8.0);
         // Clocks tell whole seconds, so a look can come just too soon, and must not then spin.
         let least = (authority.lease / 32).min(Duration::from_secs(1));
-        let due = Instant::now()
-            + lease.until.since(clock).min(authority.lease).saturating_sub(margin).max(least);
+        let left = node.live_lease(now).map(|(_, left)| left).unwrap_or_default();
+        let due = Instant::now() + left.min(authority.lease).saturating_sub(margin).max(least);
         if lease.owner == authority.id && due < until {
             self.submit(order, due);
         }
@@ -250,7 +259,7 @@ impl Dispatch {
             Some(running) if running.next.as_ref().is_some_and(|next| next.begins) => {}
             Some(running) => running.next = Some(order),
             None if self.waiting.get(name).is_some_and(|it| it.ticket.is_owed()) => {}
-            None => self.queue(Ticket { order, restarted: None }, due),
+            None => self.queue(Ticket { order, restarted: None, may_restart: false }, due),
         }
     }
 

@@ -13,7 +13,7 @@ use super::journal::{Entry, Event, Level};
 use super::status::Ending;
 use crate::apply::{Goal, Outcome, Progress};
 use crate::diagnose::Verdict;
-use crate::plan::{Action, Bar, Change, Demand, HeldBack, Note, Plan, Warning};
+use crate::plan::{Action, Bar, Change, Demand, HeldBack, LeftAlone, Note, Plan, Warning};
 use crate::pool::Mode;
 use crate::text::count;
 use crate::units::{NodeName, Time, roughly};
@@ -82,6 +82,12 @@ impl Narrator {
                 let entry =
                     Entry::about(&change.node, Event::Change, Level::Info, sentence(change, dry));
                 news.push(Entry { goal: Some(change.goal.clone()), ..entry });
+            }
+        }
+        for LeftAlone { node, reason } in plan.rejected() {
+            if self.is_news((node, "rejected"), now + STALE_AFTER) {
+                let words = format!("left open and alone, since {reason}");
+                news.push(Entry::about(node, Event::NoChange, Level::Warn, words));
             }
         }
         news.extend(self.jobs(decision));
@@ -226,7 +232,7 @@ impl Narrator {
             let detail = match &node.reason {
                 // These pass in seconds, on some node or other at every poll.
                 Bar::SlotState(state) if ["Matched", "Preempting"].contains(&&**state) => continue,
-                Bar::Halted => continue,
+                Bar::Halted | Bar::Rejected(_) => continue,
                 Bar::Unsafe(detail) | Bar::Draining(detail) => detail.as_str(),
                 _ => "",
             };

@@ -67,8 +67,9 @@ impl Order {
             Goal::Hold(hold) => Terms::Held(hold),
             Goal::Open => return,
         };
+        let since = node.time_at(snapshot.now);
         if let Enrolment::Enrolled(gate) = &mut Arc::make_mut(&mut snapshot.nodes[at]).enrolment {
-            let (since, until) = (snapshot.now, snapshot.now + authority.lease);
+            let until = since + authority.lease;
             Arc::make_mut(gate).setting.lease =
                 Some(Lease { owner: authority.id, since, until, terms });
         }

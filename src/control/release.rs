@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep};
 
 use super::breaker::NODES_TO_TRIP;
@@ -144,20 +144,28 @@ pub struct Release<'a, A> {
 impl<A: Act> Release<'_, A> {
     pub async fn run(&self, snapshot: &Snapshot) -> Vec<Released> {
         let lease = self.policy.control.lease;
-        let authority = Authority { id: super::state::random_id(), lease, overrule: true };
+        let authority =
+            Authority { overrule: true, ..Authority::new(super::state::random_id(), lease) };
         // Every node is asked, since the collector may not have heard of a lease yet.
         let opened = stream::iter(ours(snapshot, self.policy))
             .map(|(node, hazard)| self.open(node, hazard, authority));
         let mut nodes: Vec<_> = opened.buffer_unordered(MOST_AT_ONCE).collect().await;
         nodes.sort_by(|a, b| a.0.name.cmp(&b.0.name));
 
-        let budget = self.policy.max_changing(nodes.len()).max(1);
+        let groups: Vec<_> = nodes.iter().map(|(node, _)| self.policy.group_of(node)).collect();
+        let allowance = self.policy.allowance(groups.iter().flatten().copied());
+        let seats = |group| Semaphore::new(allowance.of(group).clamp(1, MOST_AT_ONCE));
+        let seats: Vec<_> = (0..self.policy.groups.len()).map(seats).collect();
+        let anywhere = Semaphore::new(allowance.total().clamp(1, MOST_AT_ONCE));
         let failures = Cell::new(0);
         // Idle nodes go first, so that none waits behind a drain.
         for (due, wait) in [(Fate::Home, false), (Fate::Busy, true)] {
-            let due = nodes.iter_mut().filter(|(_, row)| row.result == due && row.strayed());
+            let rows = nodes.iter_mut().zip(&groups);
+            let due = rows.filter(|((_, row), _)| row.result == due && row.strayed());
             stream::iter(due.filter(|_| self.wait || !wait))
-                .for_each_concurrent(budget.min(MOST_AT_ONCE), async |(node, row)| {
+                .for_each_concurrent(None, async |((node, row), group)| {
+                    let Some(group) = group else { return };
+                    let _seats = (seats[*group].acquire().await, anywhere.acquire().await);
                     if failures.get() >= NODES_TO_TRIP {
                         return row.settle(Fate::Open, "not tried, since other nodes failed");
                     }

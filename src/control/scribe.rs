@@ -122,7 +122,7 @@ impl Scribe {
             Pace::Halted => {
                 let span = roughly(breaker.halt_left(now).unwrap_or_default());
                 let words = format!(
-                    "changes keep failing, so all are stopped for {span}; run `slotwright doctor`"
+                    "changes keep failing, so no new one begins for {span}; run `slotwright doctor`"
                 );
                 self.say(Level::Error, words);
             }

@@ -62,9 +62,9 @@ pub fn partitionable_slot(node: &Node) -> Option<(&Slot, Size)> {
 }
 
 fn is_paused(node: &Node, slot: &Slot, now: Time) -> bool {
-    let (Some(gate), Some(lease)) = (node.gate(), node.lease()) else { return false };
+    let (Some(gate), Some((lease, _))) = (node.gate(), node.live_lease(now)) else { return false };
     let Terms::Closed { paused, .. } = &lease.terms else { return false };
-    now <= lease.until && (gate.mode == Mode::Static || paused.contains(&slot.id))
+    gate.mode == Mode::Static || paused.contains(&slot.id)
 }
 
 impl<'a> Stock<'a> {

@@ -2,15 +2,15 @@
 //! planner or the solver, so that a fault in them is caught before it reaches a node.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::{Coverage, Plan, Situation};
 use crate::apply::Goal;
-use crate::policy::Group;
+use crate::policy::{Allowance, Group};
 use crate::pool::{Drain, Hold, Keep, Layout, Mode, Node, SlotKind, SlotState, Terms};
 use crate::units::{NodeName, Size};
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the plan failed its check at {node}: {fault}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
     pub node: NodeName,
     pub fault: &'static str,
@@ -22,69 +22,80 @@ fn require(holds: bool, fault: &'static str) -> Verdict {
     if holds { Ok(()) } else { Err(fault) }
 }
 
-pub fn check(situation: &Situation<'_>, plan: &Plan) -> Result<(), Violation> {
-    let snapshot = situation.snapshot;
+/// One for each node whose order must not be carried out.
+pub fn check(situation: &Situation<'_>, plan: &Plan) -> Vec<Violation> {
+    let mut faults = BTreeMap::new();
     let mut ordered = BTreeSet::new();
     for (name, goal) in plan.orders() {
-        let vet = || {
-            let node = snapshot.node(name).ok_or("no such node")?;
-            let is_new = plan.changes.binary_search_by(|change| change.node.cmp(name)).is_ok();
-            if is_new {
-                may_begin(situation, node)?;
-            }
-            let acts = situation.coverage == Coverage::Enrolled;
-            require(!acts || node.gate().is_some(), "it is not enrolled")?;
-            if *goal == Goal::Open {
-                return Ok(());
-            }
-            let group =
-                situation.policy.group_of(node).map(|index| &situation.policy.groups[index]);
-            match goal {
-                Goal::Layout { to, wait, keep } => {
-                    layout_is_safe(node, group, to, keep)?;
-                    match group.filter(|_| is_new) {
-                        Some(group) => layout_is_allowed(node, group, to, *wait),
-                        None => Ok(()),
-                    }
-                }
-                Goal::Hold(hold) => hold_is_safe(node, group, hold),
-                Goal::Open => Ok(()),
-            }
-        };
+        let is_new = plan.changes.binary_search_by(|change| change.node.cmp(name)).is_ok();
         let once = require(ordered.insert(name), "it has two orders");
-        once.and_then(|()| vet()).map_err(|fault| Violation { node: name.clone(), fault })?;
-    }
-    match plan.changes.last() {
-        Some(last) if plan.changes.len() + changing(situation) > allowed(situation) => {
-            Err(Violation {
-                node: last.node.clone(),
-                fault: "more changes than max_changing allows",
-            })
+        if let Err(fault) = once.and_then(|()| vet(situation, name, goal, is_new)) {
+            faults.insert(name, fault);
         }
-        _ => Ok(()),
     }
+    let mut budget = budget(situation, plan);
+    for change in &plan.changes {
+        let group =
+            situation.snapshot.node(&change.node).and_then(|it| situation.policy.group_of(it));
+        if !faults.contains_key(&change.node) && !budget.take(group) {
+            faults.insert(&change.node, "more changes than max_changing allows");
+        }
+    }
+    faults.into_iter().map(|(node, fault)| Violation { node: node.clone(), fault }).collect()
+}
+
+fn vet(situation: &Situation<'_>, name: &NodeName, goal: &Goal, is_new: bool) -> Verdict {
+    let node = situation.snapshot.node(name).ok_or("no such node")?;
+    if is_new {
+        may_begin(situation, node)?;
+    }
+    let acts = situation.coverage == Coverage::Enrolled;
+    require(!acts || node.gate().is_some(), "it is not enrolled")?;
+    let group = situation.policy.group_of(node).map(|index| &situation.policy.groups[index]);
+    match goal {
+        Goal::Open => return Ok(()),
+        Goal::Hold(hold) => hold_is_safe(node, group, hold)?,
+        Goal::Layout { to, wait, keep } => {
+            layout_is_safe(node, group, to, keep)?;
+            if let Some(group) = group.filter(|_| is_new) {
+                layout_is_allowed(node, group, to, *wait)?;
+            }
+        }
+    }
+    evicts_nobody(situation, node)
+}
+
+/// A fenced node is idle, and is best seen through its restart.
+fn evicts_nobody(situation: &Situation<'_>, node: &Node) -> Verdict {
+    let (snapshot, preemption) = (situation.snapshot, situation.snapshot.preemption);
+    let exposed = (preemption.by_priority && !situation.policy.control.with_preemption)
+        || (preemption.by_rank && node.ranking.preempts)
+        || (node.evicts_checkpoints && snapshot.checkpointing.contains(&node.name));
+    require(!exposed || node.drain == Some(Drain::Ours), "a lease on it could evict a job")
 }
 
 fn is_changing(situation: &Situation<'_>, node: &Node) -> bool {
-    let live = node.lease().filter(|lease| situation.snapshot.now <= lease.until);
-    live.is_some_and(|lease| !matches!(lease.terms, Terms::Kept(_)))
+    let live = node.live_lease(situation.snapshot.now);
+    live.is_some_and(|(lease, _)| !matches!(lease.terms, Terms::Kept(_)))
         || (node.gate().is_some() && node.drain == Some(Drain::Ours))
 }
 
-fn changing(situation: &Situation<'_>) -> usize {
-    situation.snapshot.nodes.iter().filter(|node| is_changing(situation, node)).count()
-}
-
-fn allowed(situation: &Situation<'_>) -> usize {
-    let nodes = situation.snapshot.nodes.iter().filter(|node| {
-        (situation.coverage == Coverage::All || node.gate().is_some())
-            && situation.policy.group_of(node).is_some()
-    });
-    situation.policy.max_changing(nodes.count())
+/// What is left for new changes by those that go on.
+fn budget(situation: &Situation<'_>, plan: &Plan) -> Allowance {
+    let (policy, nodes) = (situation.policy, &situation.snapshot.nodes);
+    let covered = |node: &&Arc<Node>| situation.coverage == Coverage::All || node.gate().is_some();
+    let mut budget =
+        policy.allowance(nodes.iter().filter(covered).flat_map(|it| policy.group_of(it)));
+    let opened = plan.orders().filter(|(_, goal)| **goal == Goal::Open);
+    let opened: BTreeSet<_> = opened.map(|(name, _)| name).collect();
+    for node in nodes.iter().filter(|it| is_changing(situation, it) && !opened.contains(&it.name)) {
+        budget.take(policy.group_of(node));
+    }
+    budget.limit(situation.restraint.max_new());
+    budget
 }
 
 fn may_begin(situation: &Situation<'_>, node: &Node) -> Verdict {
-    require(!situation.halted, "changes are stopped")?;
     require(situation.policy.group_of(node).is_some(), "it is in no group")?;
     require(node.off_limits.is_none(), "it is off limits")?;
     require(node.drain.is_none(), "it is being drained")?;
@@ -94,13 +105,10 @@ fn may_begin(situation: &Situation<'_>, node: &Node) -> Verdict {
         !slots.any(|it| matches!(it.state, SlotState::Other(_))),
         "a slot is in another state",
     )?;
-    let reshaped = node.gate().and_then(|gate| gate.setting.reshaped);
+    let rested = node.since_reshape(situation.snapshot.now);
     let cooldown = situation.policy.control.cooldown;
     let holds = node.gate().is_some_and(|gate| gate.mode == Mode::Partitionable);
-    require(
-        holds || reshaped.is_none_or(|then| situation.snapshot.now >= then + cooldown),
-        "it is in cooldown",
-    )
+    require(holds || rested.is_none_or(|rested| rested >= cooldown), "it is in cooldown")
 }
 
 fn layout_is_safe(node: &Node, group: Option<&Group>, to: &Layout, keep: &[Keep]) -> Verdict {

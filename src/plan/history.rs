@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::crowd::Crowd;
+use super::grace::Purpose;
 use super::lifetimes::Lifetimes;
 use crate::pool::ClassKey;
 use crate::units::{NodeName, Time, TypeName};
@@ -19,6 +20,9 @@ pub struct History {
     pub notes: Option<Notes>,
 }
 
+/// The nodes whose orders have failed the check, each with the fault and when that was.
+pub type Rejected = BTreeMap<NodeName, (&'static str, Time)>;
+
 /// What one plan leaves for the next.
 #[derive(Clone, Debug, Default)]
 pub struct Notes {
@@ -27,6 +31,8 @@ pub struct Notes {
     /// Since when nothing has wanted a node's slots of a type.
     pub unwanted: FxHashMap<(NodeName, TypeName), Time>,
     pub crowd: Crowd,
+    pub purposes: FxHashMap<NodeName, Purpose>,
+    pub rejected: Rejected,
     /// Classes whose room went unclaimed.
     pub unclaimed: Vec<ClassKey>,
     /// Nodes whose change was given up or lost its demand.
@@ -69,6 +75,11 @@ impl Backoff {
 }
 
 impl Backoffs {
+    /// Whether a change has failed on the node, and none has succeeded since.
+    pub fn has_failed(&self, node: &NodeName) -> bool {
+        self.nodes.get(node).is_some_and(|backoff| backoff.strikes > 0)
+    }
+
     pub fn forgive(&mut self, now: Time) {
         self.nodes.retain(|_, backoff| now.since(backoff.until) < FORGIVEN_AFTER);
         self.classes.retain(|_, backoff| now.since(backoff.until) < FORGIVEN_AFTER);

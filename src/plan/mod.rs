@@ -1,10 +1,13 @@
 //! Decides what to change. Pure: a snapshot, a policy and a history go in, and a plan comes out.
 
+mod budget;
 mod check;
+mod checked;
 mod crowd;
 mod fairness;
 mod forecast;
 mod frame;
+mod grace;
 mod hazard;
 mod history;
 mod ledger;
@@ -21,7 +24,7 @@ mod tests;
 mod upkeep;
 mod worth;
 
-pub use check::{Violation, check};
+pub use checked::checked;
 pub use hazard::{Hazard, hazards};
 pub use history::{Backoff, Backoffs, History};
 pub use model::*;
@@ -33,7 +36,7 @@ use crate::policy::{Control, Policy};
 use crate::pool::{ControllerId, SlotType, Snapshot};
 use crate::units::Size;
 use fairness::Fairness;
-use history::Notes;
+use history::{Notes, Rejected};
 use ledger::Ledger;
 use lifetimes::Lifetimes;
 use site::Site;
@@ -48,8 +51,30 @@ pub struct Situation<'a> {
     pub coverage: Coverage,
     /// Whose leases are ours. A dry run has none.
     pub id: Option<ControllerId>,
-    /// Nothing begins, and what is in flight is released.
-    pub halted: bool,
+    pub restraint: Restraint,
+}
+
+/// What may begin after changes have failed. What is in flight goes on regardless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restraint {
+    None,
+    Halt,
+    /// One change, on a node that is not known to fail.
+    Probe,
+    /// One change, on any node.
+    Retry,
+    /// Nothing, until the probe has ended.
+    Wait,
+}
+
+impl Restraint {
+    fn max_new(self) -> usize {
+        match self {
+            Self::None => usize::MAX,
+            Self::Probe | Self::Retry => 1,
+            Self::Halt | Self::Wait => 0,
+        }
+    }
 }
 
 /// The nodes that a plan may change.
@@ -76,7 +101,8 @@ struct Planner<'a> {
     notes: Notes,
 }
 
-pub fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan {
+/// The `rejected` nodes are opened and left alone.
+fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>, rejected: &Rejected) -> Plan {
     let Situation { snapshot, policy, history, .. } = situation;
     let nodes = snapshot.nodes.iter().zip(&diagnosis.groups);
     let nodes = nodes.zip(hazards(snapshot, policy, diagnosis));
@@ -95,6 +121,11 @@ pub fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan 
         any_pressing: false,
         notes: Notes::default(),
     };
+    for site in &mut planner.sites {
+        if let Some((fault, _)) = rejected.get(&site.node.name) {
+            site.bar = Some(Bar::Rejected(fault));
+        }
+    }
     let before = history.notes.as_ref().map(|notes| &notes.crowd);
     planner.notes.crowd =
         crowd::Crowd::new(snapshot, &planner.ledger, planner.fairness.sizes(), before);
@@ -104,15 +135,26 @@ pub fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan 
     let covered = |site: &&Site<'_>| {
         site.group.is_some() && (situation.coverage == Coverage::All || site.node.gate().is_some())
     };
-    let max_changing = policy.max_changing(planner.sites.iter().filter(covered).count());
-    let budget = max_changing.saturating_sub(planner.sites.iter().filter(|it| it.changing).count());
-    let (mut changes, solver) = planner.serve_demand(budget);
+    let groups = &diagnosis.groups;
+    let mut budget =
+        policy.allowance(planner.sites.iter().filter(covered).filter_map(|it| Some(it.group?.0)));
+    let max_changing = budget.total();
+    for (site, group) in planner.sites.iter().zip(groups) {
+        if site.changing {
+            budget.take(*group);
+        }
+    }
+    budget.limit(situation.restraint.max_new());
+    let (mut changes, solver) = planner.serve_demand(&budget);
     planner.release_short_gangs(&mut reviews);
 
     let mut changed = vec![false; planner.sites.len()];
-    changes.iter().for_each(|(at, _)| changed[*at] = true);
-    let spare = budget.saturating_sub(changes.len());
-    changes.extend(planner.restores(&changed).into_iter().take(spare));
+    for (at, _) in &changes {
+        changed[*at] = true;
+        budget.take(groups[*at]);
+    }
+    let affordable = |(at, _): &(usize, Change)| groups[*at].is_some_and(|it| budget.try_take(it));
+    changes.extend(planner.restores(&changed).into_iter().filter(affordable));
     changes.sort_by_key(|(at, _)| *at);
     // A new change on a node replaces its keep, or its lapsed lease.
     reviews.retain(|review| changes.binary_search_by_key(&review.site, |(at, _)| *at).is_err());

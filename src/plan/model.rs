@@ -159,6 +159,11 @@ impl Demand {
 }
 
 impl Plan {
+    /// The nodes whose orders failed the check.
+    pub fn rejected(&self) -> Vec<&LeftAlone> {
+        self.left_alone.iter().filter(|it| matches!(it.reason, Bar::Rejected(_))).collect()
+    }
+
     /// All that apply is to do: leases first, so that new work never delays a renewal.
     pub fn orders(&self) -> impl Iterator<Item = (&NodeName, &Goal)> {
         let upkeep = self.in_flight.iter().filter_map(|it| Some((&it.node, it.goal.as_ref()?)));

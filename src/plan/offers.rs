@@ -7,7 +7,7 @@ use super::market::{Bid, Market, Stall, StallKey};
 use super::site::Site;
 use super::worth::{CHANGE_MINUTES, Claim};
 use crate::diagnose::{Need, partitionable_slot};
-use crate::policy::Group;
+use crate::policy::{Allowance, Group};
 use crate::pool::{Mode, Slot, SlotKind, Tenant};
 use crate::solve::{Bounds, Offer, Supply};
 use crate::units::{Kilobytes, Size};
@@ -54,7 +54,12 @@ fn is_step(count: u32) -> bool {
 }
 
 impl Planner<'_> {
-    pub(super) fn offers(&self, site: &Site<'_>, market: &mut Market<'_>, budget: usize) -> Offers {
+    pub(super) fn offers(
+        &self,
+        site: &Site<'_>,
+        market: &mut Market<'_>,
+        budget: &Allowance,
+    ) -> Offers {
         let (node, fits) = (site.node, &self.diagnosis.fits);
         let mut free: Vec<(usize, u32)> = Vec::new();
         let unreserved = node.slots.iter().enumerate().filter(|(at, slot)| {
@@ -79,7 +84,7 @@ impl Planner<'_> {
             + 0.25 * f64::from(node.gate().is_none());
         let stay = Offer { cost: 0.0, supply: Supply::Fixed(free) };
         let mut offers = Offers { offers: vec![stay], intents: vec![Intent::Stay], markup };
-        match site.open_to_change().filter(|_| budget > 0) {
+        match site.open_to_change().filter(|(group, _)| budget.of(*group) > 0) {
             Some(group) if group.1.mode == Mode::Partitionable => {
                 self.offer_holds(site, group, market, &mut offers);
             }
@@ -117,8 +122,13 @@ impl Planner<'_> {
             if most == 0 {
                 continue;
             }
-            let gathered =
-                || Forecast::new(children().filter(gathers), self.lifetimes, self.snapshot.now);
+            let gathered = || {
+                Forecast::new(
+                    children().filter(gathers),
+                    self.lifetimes,
+                    node.time_at(self.snapshot.now),
+                )
+            };
             let forecast = match children().all(|slot| gathers(&slot)) {
                 true => &*of_all.get_or_insert_with(gathered),
                 false => &gathered(),
@@ -320,7 +330,8 @@ impl Maker<'_> {
             let of_kind =
                 |slot: &&Slot| kind.is_none_or(|it| self.frame.types[it].size == slot.size);
             let slots = self.frame.node.slots.iter().filter(of_kind);
-            let forecast = Forecast::new(slots, self.planner.lifetimes, self.planner.snapshot.now);
+            let now = self.frame.node.time_at(self.planner.snapshot.now);
+            let forecast = Forecast::new(slots, self.planner.lifetimes, now);
             self.forecasts.push((kind, forecast));
             self.forecasts.len() - 1
         });

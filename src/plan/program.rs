@@ -4,16 +4,20 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
+use super::budget::solve_by_group;
 use super::forecast::Wait;
 use super::frame::Frame;
+use super::grace::Purpose;
 use super::market::{Market, Wants};
 use super::model::{Action, Change, SolverReport};
 use super::offers::{Intent, slots_with};
 use super::reason::HeldBack;
+use super::site::Site;
 use super::worth::Claim;
-use super::{Planner, seconds};
+use super::{Planner, Restraint, seconds};
 use crate::apply::Goal;
-use crate::diagnose::partitionable_slot;
+use crate::diagnose::{Family, partitionable_slot};
+use crate::policy::Allowance;
 use crate::pool::{Hold, Keep, Layout, SlotKind, carved};
 use crate::solve::{self, Choice, Limits, Offer, Problem, Solution, Supply};
 use crate::units::{Kilobytes, Size, roughly};
@@ -68,7 +72,10 @@ impl Planner<'_> {
     }
 
     /// The changes for demand, each with its site's index.
-    pub(super) fn serve_demand(&mut self, budget: usize) -> (Vec<(usize, Change)>, SolverReport) {
+    pub(super) fn serve_demand(
+        &mut self,
+        budget: &Allowance,
+    ) -> (Vec<(usize, Change)>, SolverReport) {
         let claims = self.claims();
         if claims.is_empty() {
             return Default::default();
@@ -92,9 +99,12 @@ impl Planner<'_> {
             let Wants { wants, claims: owners } =
                 market.wants(|class| self.snapshot.classes[class].parallel.is_some());
             market.problem.wants = wants;
-            market.problem.budget = budget;
+            market.problem.budget = budget.total();
             let started = Instant::now();
-            let solution = self.solve_fairly(&mut market.problem, &claims, &owners);
+            let groups: Vec<_> =
+                sites.iter().map(|at| self.sites[*at].group.map(|it| it.0)).collect();
+            let solve = |problem: &mut Problem| self.solve_fairly(problem, &claims, &owners);
+            let solution = solve_by_group(&mut market.problem, &groups, budget, solve);
             let Solution { objective, bound, deadline_hit, .. } = solution;
             report = SolverReport {
                 objective,
@@ -112,6 +122,10 @@ impl Planner<'_> {
                 let shares: Vec<_> = shares.collect();
                 match self.realise(at, &intents[choice.offer], choice, &shares) {
                     Some((change, wait)) => {
+                        let classes: Vec<_> =
+                            shares.iter().map(|it| (it.class, it.count)).collect();
+                        let purpose = Purpose::new(self.snapshot, &classes);
+                        self.notes.purposes.insert(change.node.clone(), purpose);
                         for share in shares {
                             self.ledger.entries[share.class].planned += share.count;
                             self.ledger.entries[share.class].expect(wait.hours);
@@ -125,13 +139,32 @@ impl Planner<'_> {
             }
         }
         let (has_offers, has_bids) = (market.has_offers(), market.has_bids());
+        let mut left = budget.clone();
+        changes.iter().for_each(|(at, _)| _ = left.take(self.sites[*at].group.map(|it| it.0)));
+        let spent = |site: &&Site<'_>| site.open_to_change().is_some_and(|it| left.of(it.0) == 0);
+        let fits = &self.diagnosis.fits;
+        let mut waiting: Vec<_> = self
+            .sites
+            .iter()
+            .filter(spent)
+            .flat_map(|site| {
+                Some((fits.family(site.node, site.node.slots.first()?.profile).0, site.node.total))
+            })
+            .collect();
+        waiting.sort_unstable();
+        waiting.dedup();
+        let restrained = self.situation.restraint != Restraint::None;
         for (index, claim) in claims.iter().enumerate() {
+            let holds = |&(family, total): &(usize, Size)| {
+                fits.need(claim.class, Family(family)).is_some_and(|need| need.size.fits_in(total))
+            };
             let blocked = self.is_blocked(claim.class);
             let entry = &mut self.ledger.entries[claim.class];
             if entry.planned + by_free_slots[index] < entry.open() && entry.planned < claim.pressing
             {
                 entry.held_back = Some(match () {
-                    _ if changes.len() >= budget => HeldBack::NoBudget,
+                    _ if restrained && left.total() == 0 => HeldBack::Restrained,
+                    _ if left.total() == 0 || waiting.iter().any(holds) => HeldBack::NoBudget,
                     _ if has_offers[index] || (blocked && has_bids[index]) => HeldBack::TooCostly,
                     _ if has_bids[index] => HeldBack::NoGain,
                     _ => HeldBack::NoNode,

@@ -28,6 +28,10 @@ pub enum Bar {
     Cooldown(Duration),
     /// Changes have failed too often across the pool.
     Halted,
+    /// It has failed, so it cannot show whether the pool is sound again.
+    Suspect,
+    /// Its order failed the check, with this fault.
+    Rejected(&'static str),
 }
 
 /// Why some of a class's jobs get no room made for them.
@@ -40,6 +44,7 @@ pub enum HeldBack {
     FairShare,
     NoGain,
     NoBudget,
+    Restrained,
     NoNode,
     TooCostly,
 }
@@ -53,12 +58,15 @@ pub enum Note {
     Keeping,
     Theirs,
     Unheard,
+    Refused,
+    NotOffered,
     Served,
     DemandGone,
     Unclaimed,
     TooCostly,
     Lapsed,
     NotOurs,
+    Rejected,
     GangShort,
 }
 
@@ -75,7 +83,10 @@ impl Note {
     /// Whether the lease is being ended.
     pub fn releases(self) -> bool {
         use Note::*;
-        !matches!(self, Gathering | Ready | Switching | Keeping | Theirs | Unheard)
+        !matches!(
+            self,
+            Gathering | Ready | Switching | Keeping | Theirs | Unheard | Refused | NotOffered
+        )
     }
 }
 
@@ -99,7 +110,11 @@ impl fmt::Display for Bar {
                 write!(f, "its last change did not finish; next try in {}", roughly(*left))
             }
             Self::Cooldown(left) => write!(f, "it is in cooldown for {} more", roughly(*left)),
-            Self::Halted => f.write_str("all changes are stopped after repeated failures"),
+            Self::Halted => f.write_str("no change may begin, after repeated failures"),
+            Self::Suspect => f.write_str("its last change failed, so another node is tried first"),
+            Self::Rejected(fault) => {
+                write!(f, "what was planned for it failed the safety check: {fault}")
+            }
         }
     }
 }
@@ -116,6 +131,7 @@ impl fmt::Display for HeldBack {
             Self::FairShare => f.write_str("more room would be more than its fair share"),
             Self::NoGain => f.write_str("it waits for jobs as large as itself, so no change helps"),
             Self::NoBudget => f.write_str("max_changing allows no more changes now"),
+            Self::Restrained => f.write_str("changes have been failing, so no more may begin now"),
             Self::NoNode => f.write_str("no node that could hold it may change now"),
             Self::TooCostly => {
                 f.write_str("making room would idle more than it saves; raise urgency to allow it")
@@ -132,13 +148,18 @@ impl fmt::Display for Note {
             Self::Switching => "switching to the new layout",
             Self::Keeping => "keeping slots for the jobs that need them",
             Self::Theirs => "another controller holds the lease",
-            Self::Unheard => "a schedd did not answer, so it is neither renewed nor released",
+            Self::Unheard => "kept for a while: it may be for the jobs of a schedd that is silent",
+            Self::Refused => {
+                "kept for a while: its job is waiting, but does not match the node now"
+            }
+            Self::NotOffered => "kept for a while: its job is not offered to the negotiator now",
             Self::Served => "released: its jobs have started",
             Self::DemandGone => "released: no job is waiting for it",
             Self::Unclaimed => "released: the room went unclaimed",
             Self::TooCostly => "given up: it has idled more than it can return",
             Self::Lapsed => "released: the lease ran out",
             Self::NotOurs => "released: the node may no longer be changed",
+            Self::Rejected => "released: it failed the safety check",
             Self::GangShort => "released: the parallel job cannot get all its slots",
         })
     }

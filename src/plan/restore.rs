@@ -72,7 +72,7 @@ impl Planner<'_> {
         let (node, now) = (self.sites[at].node, self.snapshot.now);
         let frame = Frame::new(node, group);
         // Slots of another size are the admin's own, on a node that is yet to be enrolled.
-        if frame.strays || !self.snapshot.unheard.is_empty() {
+        if frame.strays {
             return None;
         }
         // With jobs waiting for other types, even the home layout's slots may be in the way.
@@ -92,8 +92,7 @@ impl Planner<'_> {
         }
         let site = &self.sites[at];
         site.open_to_change()?;
-        let cooled = |reshaped: Time| now.since(reshaped) >= self.control.restore_after;
-        let rested = node.gate().and_then(|gate| gate.setting.reshaped).is_none_or(cooled);
+        let rested = node.since_reshape(now).is_none_or(|it| it >= self.control.restore_after);
         let short_of_home = !in_use && !queued && rested && counts != frame.home;
         if counts == frame.current && !short_of_home {
             return None;
@@ -186,10 +185,11 @@ impl Planner<'_> {
         let since = match &self.history.notes {
             Some(notes) => notes.unwanted.get(&key).copied().unwrap_or(self.snapshot.now),
             // With no history, the ads still tell how long the slots have been as they are.
-            None => slots()
-                .map(|slot| slot.since)
-                .chain(node.gate().and_then(|it| it.setting.reshaped))
-                .max()?,
+            None => {
+                let (now, changes) = (self.snapshot.now, slots().map(|slot| slot.since));
+                let last = changes.chain(node.gate().and_then(|it| it.setting.reshaped)).max()?;
+                now - node.time_at(now).since(last)
+            }
         };
         self.notes.unwanted.insert(key, since);
         Some(since)

@@ -1,7 +1,7 @@
 //! A node as the planner sees it: its group, and whether a change may begin on it.
 
 use super::reason::Bar;
-use super::{Coverage, Hazard, Situation};
+use super::{Coverage, Hazard, Restraint, Situation};
 use crate::diagnose::partitionable_slot;
 use crate::policy::Group;
 use crate::pool::{Drain, Enrolment, Keep, Mode, Node, SlotKind, SlotState};
@@ -49,7 +49,7 @@ impl<'a> Site<'a> {
                     | Bar::Unsafe(_)
                     | Bar::Draining(_)
                     | Bar::Hazard(_)
-                    | Bar::Halted
+                    | Bar::Rejected(_)
             )
         )
     }
@@ -79,7 +79,7 @@ fn bar(
     if let Some(hazard) = hazard {
         return Some(Bar::Hazard(hazard));
     }
-    if situation.halted {
+    if situation.restraint == Restraint::Halt {
         return Some(Bar::Halted);
     }
     for slot in &node.slots {
@@ -93,9 +93,13 @@ fn bar(
     {
         return Some(Bar::BackedOff(left));
     }
+    if situation.restraint == Restraint::Probe && situation.history.backoffs.has_failed(&node.name)
+    {
+        return Some(Bar::Suspect);
+    }
     if group.mode == Mode::Partitionable {
         return partitionable_slot(node).is_none().then_some(Bar::NoPartitionableSlot);
     }
-    let rested = node.gate()?.setting.reshaped? + situation.policy.control.cooldown;
-    (now < rested).then(|| Bar::Cooldown(rested.since(now)))
+    let left = situation.policy.control.cooldown.saturating_sub(node.since_reshape(now)?);
+    (!left.is_zero()).then_some(Bar::Cooldown(left))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use futures_util::FutureExt;
 
+use super::check::check;
 use super::*;
 use crate::diagnose::{Matcher, diagnose};
 use crate::policy::{Budget, Group};
@@ -47,14 +48,21 @@ fn situation<'a>(
     policy: &'a Policy,
     history: &'a History,
 ) -> Situation<'a> {
-    Situation { snapshot, policy, history, coverage: Coverage::Enrolled, id: None, halted: false }
+    Situation {
+        snapshot,
+        policy,
+        history,
+        coverage: Coverage::Enrolled,
+        id: None,
+        restraint: Restraint::None,
+    }
 }
 
 fn planned(snapshot: &Snapshot, policy: &Policy) -> Plan {
     let (history, mut matcher) = (History::default(), Matcher::default());
     let situation = situation(snapshot, policy, &history);
-    let plan = plan(situation, &diagnose(snapshot, policy, &mut matcher));
-    check(&situation, &plan).unwrap();
+    let plan = plan(situation, &diagnose(snapshot, policy, &mut matcher), &Rejected::new());
+    assert_eq!(check(&situation, &plan), []);
     plan
 }
 
@@ -207,12 +215,20 @@ fn the_checker_refuses_each_kind_of_unsafe_plan() {
         let snapshot = snapshot(&policy, &machines([Size::new(4, 8192, 0)].into_iter()), jobs, 200);
         let sound = planned(&snapshot, &policy);
         let refusal = |snapshot: &Snapshot, policy: &Policy, plan: &Plan| {
-            check(&situation(snapshot, policy, &history), plan).unwrap_err().fault
+            check(&situation(snapshot, policy, &history), plan)[0].fault
         };
         let mut plan = sound.clone();
         plan.changes[0].goal = goal;
         assert!(refusal(&snapshot, &policy, &plan).contains(fault), "{mode}: {fault}");
 
+        let violation = check(&situation(&snapshot, &policy, &history), &plan).remove(0);
+        checked::strike_out(&mut plan, violation);
+        assert_eq!((plan.orders().count(), plan.rejected().len()), (0, 1));
+        assert!(plan.demand.iter().all(|it| it.planned == 0));
+
+        let mut preempting = snapshot.clone();
+        preempting.preemption.by_priority = true;
+        assert!(refusal(&preempting, &policy, &sound).contains("could evict"));
         let mut strict = policy.clone();
         strict.control.max_changing = Budget::Count(0);
         assert!(refusal(&snapshot, &strict, &sound).contains("max_changing"));

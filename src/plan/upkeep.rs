@@ -1,9 +1,12 @@
 //! What becomes of each lease in the pool: it goes on, shrinks or ends.
 
+use std::time::Duration;
+
 use super::forecast::{Forecast, Wait};
 use super::frame::type_of;
+use super::grace::Purpose;
 use super::model::{Action, InFlight};
-use super::reason::Note;
+use super::reason::{Bar, Note};
 use super::worth::{horizon, hours};
 use super::{Planner, seconds};
 use crate::apply::Goal;
@@ -11,7 +14,7 @@ use crate::diagnose::Need;
 use crate::pool::{
     Drain, Gate, Hold, Keep, Layout, Lease, Mode, Node, Slot, SlotKind, SlotType, Terms, carved,
 };
-use crate::units::{Size, Time};
+use crate::units::Size;
 
 /// A change ends at once if what it has yet to idle is this many times what it can return. It is
 /// well above one, so that a forecast that wavers does not start and stop it.
@@ -68,14 +71,18 @@ impl Planner<'_> {
     fn review(&mut self, at: usize, gate: &Gate) -> Review {
         let (node, now) = (self.sites[at].node, self.snapshot.now);
         let lease = node.lease();
-        let left = lease.map(|lease| lease.until.since(now)).unwrap_or_default();
+        let left = node.live_lease(now).map(|(_, left)| left);
+        let (lapsed, left) = (left.is_none(), left.unwrap_or_default());
         // Its owner renews at half, so with a quarter left it is taken to be dead.
         let theirs = lease.is_some_and(|lease| Some(lease.owner) != self.situation.id)
             && left > self.control.lease / 4;
         let fenced = node.drain == Some(Drain::Ours);
         let mut ruling = match lease {
             None => Ruling::release(Note::Lapsed),
-            Some(lease) if now > lease.until && !fenced => Ruling::release(Note::Lapsed),
+            Some(_) if lapsed && !fenced => Ruling::release(Note::Lapsed),
+            Some(_) if matches!(self.sites[at].bar, Some(Bar::Rejected(_))) => {
+                Ruling::release(Note::Rejected)
+            }
             Some(_) if self.sites[at].must_let_go() && !fenced => Ruling::release(Note::NotOurs),
             Some(lease) => match &lease.terms {
                 Terms::Held(hold) => self.review_hold(at, hold, lease),
@@ -83,9 +90,9 @@ impl Planner<'_> {
                 Terms::Kept(keep) => self.review_keep(at, gate, lease, keep),
             },
         };
-        let unheard = !self.snapshot.unheard.is_empty() && ruling.note == Note::DemandGone;
-        if theirs || unheard {
-            ruling.note = if theirs { Note::Theirs } else { Note::Unheard };
+        let excuse = self.excuse(node, &ruling);
+        if let Some(note) = theirs.then_some(Note::Theirs).or(excuse) {
+            ruling.note = note;
             self.sites[at].hands_off = true;
         } else if ruling.note == Note::Unclaimed {
             let keys = ruling.classes.iter().map(|(class, _)| self.snapshot.classes[*class].key);
@@ -96,7 +103,9 @@ impl Planner<'_> {
         if ruling.note == Note::TooCostly || (closed && ruling.note == Note::DemandGone) {
             self.notes.given_up.push(node.name.clone());
         }
-        let keeps_jobs_out = !matches!(terms, Some(Terms::Kept(_))) && ruling.note != Note::Lapsed;
+        // A node that is let go for a fault of its own must not use up the others' budget.
+        let let_go = matches!(ruling.note, Note::Lapsed | Note::NotOurs | Note::Rejected);
+        let keeps_jobs_out = !matches!(terms, Some(Terms::Kept(_))) && !let_go;
         self.sites[at].changing = fenced || keeps_jobs_out;
 
         let as_it_is = match (terms, &ruling.goal) {
@@ -110,12 +119,17 @@ impl Planner<'_> {
             self.fairness.grant(&self.snapshot.classes[*class].user, size, *count);
             self.ledger.entries[*class].expect(ruling.wait.hours);
         }
+        if excuse.is_some() {
+            ruling.to = self.aim(at, terms).unwrap_or_else(|| node.layout(&gate.types));
+        }
         let from = match gate.mode {
             Mode::Partitionable => Layout::default(),
             Mode::Static | Mode::Overlay => node.layout(&gate.types),
         };
         let action = match terms {
-            Some(Terms::Closed { .. }) if ruling.classes.is_empty() && !ruling.note.releases() => {
+            Some(Terms::Closed { .. })
+                if ruling.classes.is_empty() && !ruling.note.releases() && excuse.is_none() =>
+            {
                 Action::Restore
             }
             Some(Terms::Closed { .. }) if ruling.note != Note::Switching => Action::Drain,
@@ -126,9 +140,13 @@ impl Planner<'_> {
             node: node.name.clone(),
             mode: gate.mode,
             action,
-            to: if ruling.goal == Goal::Open { from.clone() } else { ruling.to },
+            to: if ruling.goal == Goal::Open && excuse.is_none() {
+                from.clone()
+            } else {
+                ruling.to
+            },
             from,
-            since: lease.map_or(now, |lease| lease.since),
+            since: lease.map_or(now, |lease| now - node.time_at(now).since(lease.since)),
             unblocks: total(&ruling.classes),
             jobs: self.examples(&ruling.classes),
             expected_wait_s: seconds(ruling.wait.hours),
@@ -137,6 +155,35 @@ impl Planner<'_> {
             goal: (!quiet).then_some(ruling.goal),
         };
         Review { site: at, classes: ruling.classes, entry }
+    }
+
+    /// Remembers whom the lease serves, or says why it is kept although it serves no one.
+    fn excuse(&mut self, node: &Node, ruling: &Ruling) -> Option<Note> {
+        let (snapshot, name) = (self.snapshot, node.name.clone());
+        if !ruling.classes.is_empty() {
+            self.notes.purposes.insert(name, Purpose::new(snapshot, &ruling.classes));
+            return None;
+        } else if ruling.note == Note::Served {
+            return None;
+        }
+        let before = self.history.notes.as_ref().and_then(|notes| notes.purposes.get(&name));
+        let purpose = before.cloned().unwrap_or_else(|| Purpose::unknown(snapshot.now));
+        let (fits, grace) = (&self.diagnosis.fits, self.control.claim_within);
+        let gone = ruling.note == Note::DemandGone;
+        let excuse = gone.then(|| purpose.excuse(node, snapshot, fits, grace)).flatten();
+        self.notes.purposes.insert(name, purpose);
+        excuse
+    }
+
+    /// The layout, or the room, that a lease is on its way to.
+    fn aim(&self, at: usize, terms: Option<&Terms>) -> Option<Layout> {
+        match terms? {
+            Terms::Held(hold) => {
+                Some([(self.type_for_hold(at, hold.each).name, hold.count)].into_iter().collect())
+            }
+            Terms::Closed { to, .. } => Some(to.clone()),
+            Terms::Kept(_) => None,
+        }
     }
 
     fn review_hold(&mut self, at: usize, hold: &Hold, lease: &Lease) -> Ruling {
@@ -168,8 +215,13 @@ impl Planner<'_> {
             let before = self.history.notes.as_ref().and_then(|notes| notes.ready.get(&node.name));
             let since = before.copied().filter(|_| left == hold.count).unwrap_or(now);
             self.notes.ready.insert(node.name.clone(), since);
-            if self.is_unclaimed(since, &classes) { Note::Unclaimed } else { Note::Ready }
+            if self.is_unclaimed(now.since(since), &classes) {
+                Note::Unclaimed
+            } else {
+                Note::Ready
+            }
         } else {
+            let now = node.time_at(now);
             let forecast = Forecast::new(children(), self.lifetimes, now);
             wait = forecast.until(hold.each - parent.size, f32::MAX);
             let spent = f64::from(idle_cores) * hours(now.since(lease.since.max(counted))) / 2.0;
@@ -189,8 +241,8 @@ impl Planner<'_> {
         to: &Layout,
         keep: &[Keep],
     ) -> Ruling {
-        let (node, now) = (self.sites[at].node, self.snapshot.now);
-        let from = node.layout(&gate.types);
+        let node = self.sites[at].node;
+        let (from, now) = (node.layout(&gate.types), node.time_at(self.snapshot.now));
         let mut classes = Vec::new();
         for kind in &gate.types {
             let kept = keep.iter().find(|keep| keep.slot_type == kind.name);
@@ -268,8 +320,8 @@ impl Planner<'_> {
             let taken = self.take_slots(node, kind, Some(kept), 1);
             if !taken.is_empty() {
                 self.sites[at].reserved.push(position);
-                unclaimed |=
-                    slot.is_free() && self.is_unclaimed(slot.since.max(lease.since), &taken);
+                let stood = node.time_at(self.snapshot.now).since(slot.since.max(lease.since));
+                unclaimed |= slot.is_free() && self.is_unclaimed(stood, &taken);
             }
             idle_cores += if slot.is_free() { slot.size.cpus.0 } else { 0 };
             classes.extend(taken);
@@ -304,13 +356,12 @@ impl Planner<'_> {
     }
 
     /// A parallel job cannot claim its first slots until its last are ready.
-    fn is_unclaimed(&self, ready: Time, classes: &[(usize, u32)]) -> bool {
+    fn is_unclaimed(&self, ready_for: Duration, classes: &[(usize, u32)]) -> bool {
         let could_start = |(class, _): &(usize, u32)| {
             self.snapshot.classes[*class].parallel.is_none()
                 || self.diagnosis.findings[*class].why == crate::diagnose::Why::Runnable
         };
-        self.snapshot.now.since(ready) > self.control.claim_within
-            && classes.iter().all(could_start)
+        ready_for > self.control.claim_within && classes.iter().all(could_start)
     }
 
     fn can_use(&self, class: usize, node: &Node, kind: &SlotType, keep: Option<&Keep>) -> bool {

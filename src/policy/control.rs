@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::Control;
 use super::error::{Mistake, quoted};
 use super::file::{ControlTable, Field};
 use super::quantity::{parse_budget, parse_duration};
+use super::{Budget, Control};
 use crate::units::roughly;
 
 /// A lease is renewed at a poll. With fewer polls than this in it, one slow poll would let small
@@ -22,9 +22,6 @@ pub fn read(table: &ControlTable) -> Result<Control, Mistake> {
     let default = Control::default();
     let any = |field| duration(field, Duration::ZERO);
     let (interval, lease) = pace(table, &default)?;
-    let max_changing = table.max_changing.as_ref().map(|field| {
-        field.read(parse_budget, "write a percentage, as in \"10%\", or a count, as in 3")
-    });
     Ok(Control {
         interval,
         lease,
@@ -33,7 +30,7 @@ pub fn read(table: &ControlTable) -> Result<Control, Mistake> {
         restore_after: any(&table.restore_after)?.unwrap_or(default.restore_after),
         claim_within: duration(&table.claim_within, SHORTEST_SPAN)?.unwrap_or(default.claim_within),
         timeout: duration(&table.timeout, SHORTEST_SPAN)?.unwrap_or(default.timeout),
-        max_changing: max_changing.transpose()?.unwrap_or(default.max_changing),
+        max_changing: budget(&table.max_changing)?.unwrap_or(default.max_changing),
         urgency: table.urgency.as_ref().map(urgency).transpose()?.unwrap_or(default.urgency),
         with_preemption: table
             .with_preemption
@@ -75,6 +72,11 @@ fn duration(field: &Option<Field>, least: Duration) -> Result<Option<Duration>, 
         return Err(field.mistake("this is too short", help));
     }
     Ok(Some(span))
+}
+
+pub fn budget(field: &Option<Field>) -> Result<Option<Budget>, Mistake> {
+    let help = "write a percentage, as in \"10%\", or a count, as in 3";
+    field.as_ref().map(|field| field.read(parse_budget, help)).transpose()
 }
 
 fn truth(field: &Field) -> Result<bool, Mistake> {

@@ -65,7 +65,8 @@ pub struct ControlTable {
     /// The longest that one call to the pool may take.
     #[schemars(with = "TextOrNumber")]
     pub timeout: Option<Field>,
-    /// How many nodes may be changing at once: a count, a percentage such as "10%", or "auto".
+    /// How many of the pool's nodes may be changing at once: a count, or a percentage such as
+    /// "10%". With "auto", each group has its own limit.
     #[schemars(with = "TextOrNumber")]
     pub max_changing: Option<Field>,
     /// How many core-hours may stand idle to save one job an hour of waiting.
@@ -120,6 +121,9 @@ pub struct GroupTable {
     /// The most of each type on a node.
     #[schemars(with = "BTreeMap<String, u32>")]
     pub max: Option<Counts>,
+    /// How many of its nodes may be changing at once: a count, a percentage, or "auto".
+    #[schemars(with = "TextOrNumber")]
+    pub max_changing: Option<Field>,
 }
 
 struct TextOrNumber;

@@ -152,6 +152,7 @@ fn group(
     }
     let mut group = Group::new(&name, mode, types);
     group.matches = keys.matches.as_ref().map(|field| expression(field, text)).transpose()?;
+    group.max_changing = super::control::budget(&keys.max_changing)?;
     set_counts(&mut group, keys, declared)?;
     Ok(group)
 }

@@ -1,5 +1,6 @@
 //! What the admin allows: slot types, groups of nodes, and the pace of change.
 
+mod budget;
 mod control;
 pub mod demand;
 mod derive;
@@ -13,6 +14,7 @@ mod quantity;
 mod read;
 mod warnings;
 
+pub use budget::{Allowance, Budget};
 pub use derive::derive;
 pub use error::{Mistake, PolicyError, quoted};
 pub use file::schema;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::Budget;
 use crate::classad::{Expr, Scope};
 use crate::pool::{Gate, Layout, Mode, Node, SlotKind, SlotType};
 use crate::units::{NodeName, Size, TypeName};
@@ -54,16 +55,6 @@ impl Default for Control {
     }
 }
 
-/// How many nodes may be changing at once.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Budget {
-    /// A static change takes a whole node out of service, while in
-    /// the other modes a changing node goes on taking jobs, so many more may change at once.
-    Auto,
-    Percent(f64),
-    Count(usize),
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
     pub name: String,
@@ -77,6 +68,7 @@ pub struct Group {
     pub home: Home,
     pub min: Layout,
     pub max: BTreeMap<TypeName, u32>,
+    pub max_changing: Option<Budget>,
 }
 
 /// Narrows a group that no `[[group]]` table describes.
@@ -111,17 +103,6 @@ pub enum Home {
 }
 
 impl Policy {
-    /// How many of so many nodes may be changing at once.
-    pub fn max_changing(&self, nodes: usize) -> usize {
-        let percent = match self.control.max_changing {
-            Budget::Count(count) => return count,
-            Budget::Percent(percent) => percent,
-            Budget::Auto if self.groups.iter().any(|group| group.mode == Mode::Static) => 10.0,
-            Budget::Auto => 50.0,
-        };
-        (nodes as f64 * percent / 100.0).ceil() as usize
-    }
-
     /// The expressions that will be evaluated in a node's ad.
     pub fn matches(&self) -> Vec<Expr> {
         self.groups.iter().filter_map(|group| group.matches.clone()).collect()
@@ -154,6 +135,7 @@ impl Group {
             home: Home::default(),
             min: Layout::default(),
             max: BTreeMap::new(),
+            max_changing: None,
         }
     }
 

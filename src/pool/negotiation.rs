@@ -143,8 +143,8 @@ impl fmt::Display for NotOffered {
                 roughly(until.since(*now))
             ),
             Self::NotFlocking => f.write_str(
-                "its schedd belongs to another pool, and does not flock it to this one; name this \
-                 pool in the job's `flock_to`, or in the schedd's FLOCK_TO",
+                "its schedd belongs to another pool, and does not flock it to this one now; see \
+                 FLOCK_TO and FLOCK_BY_DEFAULT on the schedd, and `flock_to` in the job",
             ),
         }
     }

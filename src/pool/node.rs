@@ -23,6 +23,8 @@ pub struct Node {
     pub ad: Arc<Ad>,
     /// The node's own clock when it made its newest ad.
     pub clock: Time,
+    /// The same moment on the pool's clock, if that is known.
+    pub heard: Option<Time>,
     /// When the startd started, on its own clock. Only the collector's ads tell.
     pub started: Option<Time>,
     pub enrolment: Enrolment,
@@ -124,6 +126,23 @@ impl Node {
     /// The lease in the node's setting, which may have run out.
     pub fn lease(&self) -> Option<&Lease> {
         self.gate()?.setting.lease.as_ref()
+    }
+
+    /// What the node's clock reads when the pool's reads `now`. Every time in its ads is on that
+    /// clock, which may be minutes off.
+    pub fn time_at(&self, now: Time) -> Time {
+        self.clock + self.heard.map(|heard| now.since(heard)).unwrap_or_default()
+    }
+
+    /// The lease and how long it has left, unless it has run out by `now` on the pool's clock.
+    pub fn live_lease(&self, now: Time) -> Option<(&Lease, Duration)> {
+        let (lease, own) = (self.lease()?, self.time_at(now));
+        (own <= lease.until).then(|| (lease, lease.until.since(own)))
+    }
+
+    /// How long ago its layout last changed.
+    pub fn since_reshape(&self, now: Time) -> Option<Duration> {
+        Some(self.time_at(now).since(self.gate()?.setting.reshaped?))
     }
 
     /// False only for the slots of an overlay that are outside its open set.

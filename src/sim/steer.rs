@@ -45,7 +45,8 @@ impl Steer for Slotwright {
         let cycle = self.controller.cycle(pool).now_or_never();
         let cycle = cycle.expect("a cycle waits only for the pool, which answers at once");
         let cycle = self.last.insert(cycle.map_err(|error| error.to_string()));
-        self.failed_cycles += u64::from(cycle.is_err());
+        self.failed_cycles +=
+            u64::from(!cycle.as_ref().is_ok_and(|it| it.plan.rejected().is_empty()));
         let (next, quiet) = cycle.as_ref().map_or((self.interval, false), |c| (c.next, c.quiet));
         let (beat, engine) = (next.as_secs().max(1), pool.engine());
         // Polls of an empty queue are skipped, but keep their beat: the controller learns of an

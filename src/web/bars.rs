@@ -73,7 +73,7 @@ pub fn parts(node: &Node, terms: Option<&Terms>, mut each: impl FnMut(Use, Size)
 }
 
 pub fn terms_at(node: &Node, now: Time) -> Option<&Terms> {
-    node.lease().filter(|lease| now <= lease.until).map(|lease| &lease.terms)
+    node.live_lease(now).map(|(lease, _)| &lease.terms)
 }
 
 fn is_parent(slot: &Slot, hold: &Hold) -> bool {

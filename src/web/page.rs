@@ -129,7 +129,7 @@ fn banners(status: &Status) -> Markup {
     let banners = [
         ("error", "The controller is stuck", status.health().err()),
         ("error", "The last poll failed", status.poll_fault.clone()),
-        ("error", "All changes are stopped", halted),
+        ("error", "No change may begin", halted),
         ("warn", "The old policy is still in force", status.policy_fault.clone()),
         ("warn", "The journal is not being kept", status.journal_fault.clone()),
         ("warn", "The queue is incomplete", unheard),

@@ -32,7 +32,7 @@ fn a_change_in_flight_is_listed_and_its_idle_slots_are_drawn_as_closed_or_held()
         site.run_until(900);
         let (id, snapshot) = (ControllerId(1), site.pool.engine().snapshot());
         let decision = Controller::new(policy.clone(), id).decide(snapshot, Coverage::Enrolled);
-        let latest = Some((Arc::new(decision.unwrap()), Instant::now()));
+        let latest = Some((Arc::new(decision), Instant::now()));
         let status = Status { latest, policy: Arc::new(policy), ..Status::new(Some(id)) };
 
         let page = page::render(&status, &page::View::default()).into_string();

@@ -1,6 +1,7 @@
 //! Single jobs and nodes with known answers, through `plan` and `explain`.
 
 mod explain;
+mod faults;
 mod hazards;
 mod planning;
 mod verdicts;

@@ -34,6 +34,13 @@ fn is_not_offered(pool: &Pool, job: &Batch, memory: u64, cause: &str) {
     assert_eq!(job.started(), 0);
 }
 
+/// So that a job that is offered can be seen to be, before it starts.
+fn stop_negotiator(pool: &Pool) {
+    pool.tool("condor_off", &["-daemon", "negotiator"]);
+    let listed = || pool.tool("condor_status", &["-negotiator", "-af", "Name"]);
+    wait_for("the negotiator to go", "", listed);
+}
+
 #[test]
 #[ignore = "needs HTCondor"]
 fn a_job_behind_400_of_its_submitters_gets_room_only_once_it_is_put_first() {
@@ -70,10 +77,7 @@ fn the_window_ends_at_the_job_at_which_the_schedd_ends_it() {
     let last = pool.submit(Job::of(3000));
     is_not_offered(&pool, &last, 3000, "20 are ahead");
 
-    pool.tool("condor_off", &["-daemon", "negotiator"]);
-    wait_for("the negotiator to go", "", || {
-        pool.tool("condor_status", &["-negotiator", "-af", "Name"])
-    });
+    stop_negotiator(&pool);
     pool.tool("condor_rm", &["1.0"]);
     wait_for("the verdict", "runnable", || demand(&pool, 3000)["verdict"].take());
     pool.tool("condor_on", &["-daemon", "negotiator"]);
@@ -134,10 +138,12 @@ fn another_pools_schedd_offers_only_the_jobs_that_flock_here() {
         "SCHEDD_NAME = guest@central\nFLOCK_TO = {here}\nFLOCK_BY_DEFAULT = false\n\
          MIN_FLOCK_LEVEL = 1\nALLOW_NEGOTIATOR_SCHEDD = $(ALLOW_NEGOTIATOR)"
     ));
-    let flocks = || format!("+FlockTo = \"{here}\"");
-    let _too_large = home.submit(Job::of(9000).with(&flocks()));
-    let stays = home.submit(Job::of(3000));
-    is_not_offered(&pool, &stays, 3000, "does not flock it");
-    assert_eq!(demand(&pool, 9000)["verdict"], "too_large");
-    home.submit(Job::of(3000).with(&flocks())).wait_to_start();
+    let job = home.submit(Job::of(3000));
+    is_not_offered(&pool, &job, 3000, "does not flock it");
+
+    stop_negotiator(&pool);
+    home.configure_central("FLOCK_BY_DEFAULT = true");
+    wait_for("the verdict", "runnable", || demand(&pool, 3000)["verdict"].take());
+    pool.tool("condor_on", &["-daemon", "negotiator"]);
+    job.wait_to_start();
 }

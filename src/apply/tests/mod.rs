@@ -91,7 +91,7 @@ impl Bench {
 }
 
 fn authority(id: u32) -> Authority {
-    Authority { id: ControllerId(id), lease: LEASE, overrule: false }
+    Authority { id: ControllerId(id), lease: LEASE, overrule: false, may_restart: true }
 }
 
 fn keep_fat() -> Vec<Keep> {

@@ -62,6 +62,7 @@ pub trait Daemons: Send + Sync {
     fn limits(
         &self,
         ad: &Ad,
+        aloof: bool,
         schedd: &mut Schedd,
     ) -> impl Future<Output = Result<(), PoolError>> + Send;
 
@@ -233,7 +234,8 @@ impl<D: Daemons> Poller<D> {
             let ad = listed.iter().find(|ad| ad.text("Name").as_deref() == Some(name));
             let Some(ad) = ad.filter(|_| asked.contains(&place)) else { return Default::default() };
             let mut schedd = schedds::listed(ad, known);
-            let fault = self.daemons.limits(ad, &mut schedd).await.err();
+            let aloof = submitters.is_ok() && schedds::is_aloof(ad, known);
+            let fault = self.daemons.limits(ad, aloof, &mut schedd).await.err();
             (schedd, fault.map(|error| format!("{name}: {error}")))
         };
         let asks = (0..).zip(schedds).map(ask).collect();

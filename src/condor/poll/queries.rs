@@ -149,8 +149,8 @@ impl Daemons for Queries {
         self.status(&["-submitters", "-attributes", IN_SUBMITTERS]).await
     }
 
-    async fn limits(&self, ad: &Ad, schedd: &mut Schedd) -> Result<(), PoolError> {
-        schedds::refine(&self.tools, ad, schedd).await
+    async fn limits(&self, ad: &Ad, aloof: bool, schedd: &mut Schedd) -> Result<(), PoolError> {
+        schedds::refine(&self.tools, ad, aloof, schedd).await
     }
 
     async fn accounting(&self, jobs: &[Ad], schedds: &[String]) -> Accounting {

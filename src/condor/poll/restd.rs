@@ -242,7 +242,7 @@ impl Daemons for Restd {
         self.status("submitter", IN_SUBMITTERS).await
     }
 
-    async fn limits(&self, ad: &Ad, _: &mut Schedd) -> Result<(), PoolError> {
+    async fn limits(&self, ad: &Ad, _: bool, _: &mut Schedd) -> Result<(), PoolError> {
         match Version::of(ad) >= Some(Version::USER_CAPS) {
             true => Err(PoolError(NO_SETTINGS.to_owned())),
             false => Ok(()),

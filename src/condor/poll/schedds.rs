@@ -12,9 +12,9 @@ use crate::pool::PoolError;
 use crate::units::UserName;
 
 /// What is read in a schedd's ad, and in a submitter's.
-pub const IN_SCHEDDS: &str =
-    "Name,ScheddIpAddr,CondorVersion,MaxJobsRunning,TotalRunningJobs,TransferQueueMaxUploading";
-pub const IN_SUBMITTERS: &str = "Name,ScheddName,SubmitterTag,IdleJobs";
+pub const IN_SCHEDDS: &str = "Name,ScheddIpAddr,CondorVersion,MaxJobsRunning,\
+                              TotalRunningJobs,TotalIdleJobs,TransferQueueMaxUploading";
+pub const IN_SUBMITTERS: &str = "Name,ScheddName,SubmitterTag,IdleJobs,ScheddsAreSubmitters";
 
 /// Unless it is set, a submitter's window is `MAX_CONCURRENT_UPLOADS` over this.
 const UPLOADS_PER_WINDOW: u32 = 5;
@@ -37,40 +37,59 @@ fn has_window(schedd: &Ad) -> bool {
 
 /// A submitter's ad has a tag, the schedd's name for the pool, everywhere but in its own pool.
 fn flocking(schedd: &Ad, submitters: &[Ad]) -> Option<Flocking> {
-    // A list with no submitter at all says nothing of any one schedd.
-    submitters.iter().find(|ad| ad.get("ScheddName").is_some())?;
-    let (name, mut flocking) = (schedd.text("Name"), Flocking::default());
-    for ad in submitters.iter().filter(|ad| ad.text("ScheddName") == name) {
-        flocking.pool = Some(ad.text("SubmitterTag").filter(|tag| !tag.is_empty())?.to_string());
+    let mut flocking = Flocking::default();
+    for ad in submitters_of(schedd, submitters) {
+        // One ad may stand for all of a schedd's submitters.
+        let tag = ad.text("SubmitterTag").filter(|_| !ad.flag("ScheddsAreSubmitters"));
+        flocking.pool = tag.filter(|tag| !tag.is_empty())?.to_string();
         let waits = ad.text("Name").filter(|_| ad.count("IdleJobs") > Some(0));
         flocking.submitters.extend(waits.map(|name| bare(&name)));
     }
-    Some(flocking)
+    (!flocking.pool.is_empty()).then_some(flocking)
+}
+
+fn submitters_of<'a>(schedd: &Ad, all: &'a [Ad]) -> impl Iterator<Item = &'a Ad> + use<'a> {
+    let name = schedd.text("Name");
+    all.iter().filter(move |ad| ad.text("ScheddName") == name)
+}
+
+/// Whether the schedd has idle jobs, and has told this pool's collector of none of their submitters.
+pub fn is_aloof(schedd: &Ad, submitters: &[Ad]) -> bool {
+    schedd.count("TotalIdleJobs") > Some(0) && submitters_of(schedd, submitters).next().is_none()
 }
 
 /// Adds what only the schedd itself can tell, where its version or its pool calls for that.
-pub async fn refine(tools: &Tools, ad: &Ad, schedd: &mut Schedd) -> Result<(), PoolError> {
+pub async fn refine(
+    tools: &Tools,
+    ad: &Ad,
+    aloof: bool,
+    schedd: &mut Schedd,
+) -> Result<(), PoolError> {
     let name = ad.text("Name").filter(|name| !name.starts_with('-')).unwrap_or_default();
     if Version::of(ad) >= Some(Version::USER_CAPS) {
         let args = ["-name", &name, "-constraint", "NumRunning >= MaxJobsRunning", "-long:json"];
         let users = parse(tools.ask("condor_qusers", &args).await?, "condor_qusers").await?;
         schedd.full_users = full_users(&users);
     }
-    if has_window(ad) || schedd.flocking.as_ref().is_some_and(|it| it.pool.is_some()) {
-        let names = "UPLOADS_PER_USER|PER_USER_MATCH_LIMITS|FLOCK_BY_DEFAULT";
+    if has_window(ad) || aloof || schedd.flocking.is_some() {
+        let names = "UPLOADS_PER_USER|PER_USER_MATCH_LIMITS|FLOCK_BY_DEFAULT|FLOCK_COLLECTOR_HOSTS";
         let args = ["-name", &name, "-schedd", "-dump", "-expand", names];
         let printed = tools.ask("condor_config_val", &args).await?;
-        configure(schedd, &Config::parse(&printed, "SCHEDD"), has_window(ad));
+        let config = Config::parse(&printed, "SCHEDD");
+        if aloof && config.text("FLOCK_COLLECTOR_HOSTS").is_some_and(|hosts| !hosts.is_empty()) {
+            schedd.flocking = Some(Flocking::default());
+        }
+        configure(schedd, &config, has_window(ad));
     }
     Ok(())
 }
 
-pub(super) fn full_users(records: &[Ad]) -> BTreeMap<UserName, u32> {
+fn full_users(records: &[Ad]) -> BTreeMap<UserName, u32> {
     let full = |ad: &Ad| Some(((*ad.text("User")?).into(), ad.count("MaxJobsRunning")?));
     records.iter().filter_map(full).collect()
 }
 
-pub(super) fn configure(schedd: &mut Schedd, config: &Config, has_window: bool) {
+fn configure(schedd: &mut Schedd, config: &Config, has_window: bool) {
     if !has_window || config.is_off("SCHEDD_ENABLE_PER_USER_MATCH_LIMITS") {
         schedd.per_submitter = None;
     } else if let Some(most) = config.number("MAX_CONCURRENT_UPLOADS_PER_USER") {

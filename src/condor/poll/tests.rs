@@ -50,7 +50,7 @@ impl Daemons for Mutex<Fake> {
         Ok(Vec::new())
     }
 
-    async fn limits(&self, _: &Ad, _: &mut Schedd) -> Result<(), PoolError> {
+    async fn limits(&self, _: &Ad, _: bool, _: &mut Schedd) -> Result<(), PoolError> {
         Ok(())
     }
 

@@ -28,10 +28,6 @@ const JOB_PRIO: usize = 2;
 /// What else is read here in a job's ad.
 const CONDITIONS: [&str; 2] = ["JobCoolDownExpiration", "FlockTo"];
 
-/// A schedd tells its own collector of a submitter within `SCHEDD_INTERVAL`, five minutes. One that
-/// has told this collector of none in twice that time has another.
-const SUBMITTER_LAG_S: i64 = 600;
-
 pub fn attributes() -> impl Iterator<Item = &'static str> {
     PRIORITIES.into_iter().chain(CONDITIONS)
 }
@@ -49,12 +45,12 @@ pub struct Schedd {
     pub flocking: Option<Flocking>,
 }
 
-/// A schedd that has not told this pool's collector of any submitter as its own.
+/// A schedd of another pool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Flocking {
-    /// What it calls this pool. `None` if it has told the collector of no submitter at all.
-    pub pool: Option<String>,
+    /// What it calls this pool.
+    pub pool: String,
     /// The submitters for whom it asks this pool for slots, as [`bare`] names them.
     pub submitters: BTreeSet<String>,
     /// `FLOCK_BY_DEFAULT` is off, so only jobs that name a pool flock.
@@ -76,8 +72,8 @@ impl Schedd {
     }
 
     /// Why a job is not offered, wherever it stands in the queue.
-    fn withholds(&self, job: &Idle, submitter: &UserName, now: Time) -> Option<NotOffered> {
-        if self.flocking.as_ref().is_some_and(|it| !it.includes(job, submitter, now)) {
+    fn withholds(&self, job: &Idle, submitter: &UserName) -> Option<NotOffered> {
+        if self.flocking.as_ref().is_some_and(|it| !it.includes(job, submitter)) {
             return Some(NotOffered::NotFlocking);
         }
         let user = job.ad.text("User").filter(|_| !self.full_users.is_empty());
@@ -90,12 +86,9 @@ impl Schedd {
 }
 
 impl Flocking {
-    fn includes(&self, job: &Idle, submitter: &UserName, now: Time) -> bool {
-        let Some(pool) = &self.pool else {
-            return job.arrivals[0].0.0 > now.0.saturating_sub(SUBMITTER_LAG_S);
-        };
+    fn includes(&self, job: &Idle, submitter: &UserName) -> bool {
         let asked = job.ad.text("FlockTo").unwrap_or_default();
-        let names_us = asked.split([',', ' ']).any(|name| name.eq_ignore_ascii_case(pool));
+        let names_us = asked.split([',', ' ']).any(|name| name.eq_ignore_ascii_case(&self.pool));
         self.submitters.contains(&bare(submitter.as_str())) && (names_us || !self.on_request)
     }
 }
@@ -122,7 +115,7 @@ pub fn mark(drafts: &mut [Draft], idle: &[Idle], schedds: &[Schedd], now: Time) 
                 place.and_then(|place| Some((place as usize, schedds.get(place as usize)?)));
             let cooling = job.ad.time("JobCoolDownExpiration").filter(|until| *until >= now);
             let why = (cooling.map(|until| NotOffered::CoolingDown { until, now }))
-                .or_else(|| schedd?.1.withholds(job, &draft.class.user, now));
+                .or_else(|| schedd?.1.withholds(job, &draft.class.user));
             // The dedicated scheduler negotiates for parallel jobs, as a submitter of its own.
             match (why, schedd.filter(|_| job.gang.is_none())) {
                 (Some(why), _) => {

@@ -44,6 +44,8 @@ pub fn assemble(name: &str, mut ads: Vec<(Address, Ad)>) -> Startd {
     ads.retain(|(_, ad)| ad.time("DaemonStartTime").is_none_or(|time| Some(time) == started));
     let (entries, fault) = entries(ads);
     let clock = entries.iter().map(|entry| entry.made).max().unwrap_or_default();
+    let newest = entries.iter().filter(|entry| entry.made == clock);
+    let heard = newest.filter_map(|entry| entry.ad.time("LastHeardFrom")).min();
     let missing = missing(&entries);
     let ranking = ranking(entries.iter().map(|entry| &entry.ad));
 
@@ -72,6 +74,7 @@ pub fn assemble(name: &str, mut ads: Vec<(Address, Ad)>) -> Startd {
         disk: first.amount("TotalDisk").filter(|_| disk_known).map_or(disks, Kilobytes),
         slots,
         clock,
+        heard,
         started,
         enrolment: gate::enrolment(&owners),
         drain: owners.iter().find_map(drain),

@@ -125,7 +125,7 @@ impl<'a> Renamer<'a> {
 
     fn schedd(&mut self, schedd: &Schedd) -> Schedd {
         let flocking = schedd.flocking.as_ref().map(|it| Flocking {
-            pool: it.pool.as_ref().map(|pool| self.text(pool)),
+            pool: self.text(&it.pool),
             submitters: it.submitters.iter().map(|name| self.text(name).to_lowercase()).collect(),
             ..*it
         });

@@ -133,12 +133,12 @@ async fn repeated_failures_halt_all_changes_even_across_a_restart() {
     let state = tempfile::tempdir().unwrap();
     site.writes_refused.set(true);
     let first = site.run(Some(state.path()), async |_| wait(200).await).await;
-    assert_eq!((site.written().len(), first.said("all are stopped")), (3, 1));
+    assert_eq!((site.written().len(), first.said("no new one begins")), (4, 1));
 
     site.writes_refused.set(false);
     site.run(Some(state.path()), async |second| {
         wait(300).await;
-        assert_eq!((site.written().len(), second.status.borrow().pace), (3, Pace::Halted));
+        assert_eq!((site.written().len(), second.status.borrow().pace), (4, Pace::Halted));
         site.wait_until(|site| site.now().starts("bob").len() == 9).await;
         assert_eq!(second.said("full pace"), 1);
     })

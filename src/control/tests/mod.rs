@@ -1,12 +1,14 @@
 //! The loop and `release` on paused time, against a simulated pool with slow and faulty links.
 
 mod daemon;
+mod faults;
 mod release;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
@@ -56,6 +58,14 @@ struct Site {
     call_takes: Cell<u64>,
     collector_down: Cell<bool>,
     writes_refused: Cell<bool>,
+    /// These refuse every write, and those take it and do not act on it.
+    refusing: RefCell<BTreeSet<NodeName>>,
+    ignoring: RefCell<BTreeSet<NodeName>>,
+    /// Every node's `START` is false.
+    unhealthy: Cell<bool>,
+    /// The schedds that do not answer, and the users whose jobs are out of sight.
+    silent: RefCell<Vec<String>>,
+    hidden: RefCell<Vec<&'static str>>,
     /// Calls to these time out after a minute.
     hung: RefCell<BTreeSet<NodeName>>,
     /// With the second at which each arrived.
@@ -89,7 +99,13 @@ impl Site {
         let origin = (scenario.pool.engine().now, Instant::now());
         let (poll_takes, call_takes, collector_down, writes_refused, hung, sent, calls) =
             Default::default();
+        let (refusing, ignoring, unhealthy, silent, hidden) = Default::default();
         Rc::new(Self {
+            refusing,
+            ignoring,
+            unhealthy,
+            silent,
+            hidden,
             scenario,
             policy,
             origin,
@@ -182,10 +198,18 @@ impl Site {
 impl Observe for Rc<Site> {
     async fn observe(&self) -> Result<Snapshot, PoolError> {
         wait(self.poll_takes.get()).await;
-        match self.collector_down.get() {
-            true => Err(PoolError(format!("no collector at second {}", self.seconds()))),
-            false => self.now().pool.observe().await,
+        if self.collector_down.get() {
+            return Err(PoolError(format!("no collector at second {}", self.seconds())));
         }
+        let mut snapshot = self.now().pool.observe().await?;
+        snapshot.unheard = self.silent.borrow().clone();
+        snapshot.classes.retain(|class| !self.hidden.borrow().contains(&class.user.as_str()));
+        if self.unhealthy.get() {
+            let profiles = Arc::make_mut(&mut snapshot.profiles);
+            profiles.ads.iter_mut().for_each(|ad| Arc::make_mut(ad).set("Requirements", false));
+            profiles.fingerprint ^= 1;
+        }
+        Ok(snapshot)
     }
 }
 
@@ -198,8 +222,9 @@ impl Act for Rc<Site> {
     async fn send(&self, node: &Node, command: &Command) -> Result<(), PoolError> {
         self.reach(node).await?;
         self.sent.borrow_mut().push((self.seconds(), node.name.clone(), command.clone()));
-        match self.writes_refused.get() {
+        match self.writes_refused.get() || self.refusing.borrow().contains(&node.name) {
             true => Err(PoolError("permission denied".to_owned())),
+            false if self.ignoring.borrow().contains(&node.name) => Ok(()),
             false => self.now().pool.send(node, command).await,
         }
     }

@@ -109,6 +109,7 @@ impl Engine {
             slots,
             ad: startd.ad.clone(),
             clock: self.now,
+            heard: Some(self.now),
             started: Some(startd.started),
             enrolment: match startd.enrolled {
                 true => Enrolment::Enrolled(startd.gate.clone()),

@@ -1,0 +1,46 @@
+//! Plans until the checker is content, so that a node that fails it costs the others nothing.
+
+use super::check::{Violation, check};
+use super::history::Rejected;
+use super::{Bar, LeftAlone, Note, Plan, Situation, plan};
+use crate::apply::Goal;
+use crate::diagnose::Diagnosis;
+
+/// Each plan may turn to further nodes that fail. Those that are known by then stay barred for a
+/// cooldown, so the next poll goes on from there.
+const MAX_PLANS: usize = 3;
+
+/// A node whose order fails the check is opened and left alone, and its jobs are planned for anew.
+pub fn checked<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan {
+    let (now, notes) = (situation.snapshot.now, situation.history.notes.as_ref());
+    let mut rejected: Rejected = notes.map(|notes| notes.rejected.clone()).unwrap_or_default();
+    rejected.retain(|_, (_, when)| now.since(*when) < situation.policy.control.cooldown);
+    let mut plans = 0;
+    loop {
+        let mut plan = plan(situation, diagnosis, &rejected);
+        let violations = check(&situation, &plan);
+        rejected.extend(violations.iter().map(|it| (it.node.clone(), (it.fault, now))));
+        plans += 1;
+        if violations.is_empty() || plans == MAX_PLANS {
+            violations.into_iter().for_each(|violation| strike_out(&mut plan, violation));
+            plan.notes.rejected = rejected;
+            return plan;
+        }
+    }
+}
+
+pub(super) fn strike_out(plan: &mut Plan, Violation { node, fault }: Violation) {
+    for change in plan.changes.extract_if(.., |change| change.node == node) {
+        let mut slots = change.unblocks;
+        for demand in plan.demand.iter_mut().filter(|it| change.jobs.contains(&it.example)) {
+            let lost = slots.min(demand.planned);
+            (slots, demand.planned) = (slots - lost, demand.planned - lost);
+            demand.starts_in_s.take_if(|_| demand.planned + demand.under_way == 0);
+        }
+    }
+    for lease in plan.in_flight.iter_mut().filter(|lease| lease.node == node) {
+        (lease.reason, lease.goal) = (Note::Rejected, Some(Goal::Open));
+    }
+    plan.left_alone.retain(|it| it.node != node);
+    plan.left_alone.push(LeftAlone { node, reason: Bar::Rejected(fault) });
+}

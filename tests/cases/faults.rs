@@ -1,0 +1,91 @@
+//! One odd node costs the others nothing.
+
+use super::*;
+
+/// The plan for a folder of `tests/data/cases`.
+fn case(name: &str) -> Value {
+    let dir = format!("{}/tests/data/cases/{name}", env!("CARGO_MANIFEST_DIR"));
+    let read = |file: &str| std::fs::read_to_string(format!("{dir}/{file}")).unwrap();
+    Pool { slots: read("slots.json"), jobs: read("jobs.json"), policy: Some(read("policy.toml")) }
+        .plan()
+}
+
+#[test]
+fn a_node_that_comes_back_smaller_than_its_hold_is_opened_and_another_is_planned_for() {
+    let plan = case("shrunken-node");
+    let (lease, alone) = (&plan["in_flight"][0], &plan["left_alone"][0]);
+    assert_eq!([&lease["node"], &lease["goal"], &alone["node"]], ["n1", "open", "n1"]);
+    assert!(alone["reason"].as_str().unwrap().ends_with("the hold is larger than the slot"));
+    assert_eq!(changes(&plan), ["n2 hold {1c-4gb:2}"]);
+}
+
+#[test]
+fn a_lease_is_read_on_its_nodes_clock() {
+    let plan = case("slow-clock");
+    assert_eq!(plan["in_flight"][0]["reason"], "another controller holds the lease");
+    assert_eq!(plan["demand"][0]["under_way"], 1);
+}
+
+#[test]
+fn a_nodes_clock_has_gone_on_since_the_collector_heard_of_it() {
+    // The node is an hour ahead, and its lease had five minutes left when it sent its ads.
+    let (clock, until) = (NOW + 3600, NOW + 3900);
+    let reason = |age: i64| {
+        let lease = format!("3,{until},7,{clock},0,1,1,6016,0,1,1,6000,0,{clock}");
+        let node = format!(
+            "{ENROLLED}; SlotwrightSetting = {{{lease}}}; MyCurrentTime = {clock}; LastHeardFrom = {}",
+            clock + 7200
+        );
+        let pool = Pool::default().carved("a", [4, 8192], &[(2048, ""); 3], &node);
+        let job = format!("RequestMemory = 6000; ServerTime = {}", clock + 7200 + age);
+        let pool = pool.job(1, &job).types("partitionable", [2048, 6144], "max_changing = 0");
+        pool.plan()["in_flight"][0]["reason"].take()
+    };
+    assert_eq!(reason(10), "another controller holds the lease");
+    assert_eq!(reason(200), "waiting for running jobs to end");
+    assert_eq!(reason(301), "released: the lease ran out");
+}
+
+#[test]
+fn by_default_one_of_ten_static_nodes_drains_however_many_others_there_are() {
+    let plan = case("mixed-budget");
+    assert_eq!(changes(&plan).iter().filter(|it| it.starts_with('s')).count(), 1, "{plan}");
+    assert_eq!(plan["pool"]["max_changing"], 46);
+}
+
+#[test]
+fn each_group_has_its_own_budget_and_a_stated_one_still_limits_the_pool() {
+    let counts = |control: &str, [a, b]: [&str; 2]| {
+        let mut pool = Pool::default();
+        for node in (0..4).flat_map(|nth| [format!("a{nth}"), format!("b{nth}")]) {
+            pool = pool.fixed(&node, [4, 2048], 0, "");
+        }
+        pool = (1..=8).fold(pool, |pool, job| pool.job(job, "RequestMemory = 6000"));
+        pool = pool.types("static", [2048, 6144], control);
+        let groups =
+            format!("match = 'Machine < \"b\"'\n{a}\n[[group]]\nname = 'b'\nmode = 'static'\n{b}");
+        pool.policy.as_mut().unwrap().push_str(&groups);
+        let plan = pool.plan();
+        assert!(plan["demand"][0]["held_back"].to_string().contains("max_changing"), "{plan}");
+        ["a", "b"].map(|group| changes(&plan).iter().filter(|it| it.starts_with(group)).count())
+    };
+    assert_eq!(counts("", ["", ""]), [1, 1]);
+    assert_eq!(counts("", ["max_changing = 3", ""]), [3, 1]);
+    assert_eq!(counts("", ["max_changing = 0", "max_changing = '50%'"]), [0, 2]);
+    assert_eq!(counts("max_changing = 5", ["max_changing = 1", ""]), [1, 4]);
+    assert_eq!(counts("max_changing = 2", ["max_changing = 0", "max_changing = 4"]), [0, 2]);
+}
+
+#[test]
+fn a_hold_is_kept_while_its_job_waits_and_the_node_fails_a_health_check() {
+    let lease = format!("3,{},7,{},0,1,1,6016,0,1,1,6000,0,{NOW}", NOW + 100, NOW - 7200);
+    let node = format!("{ENROLLED} && Healthy; Healthy = false; SlotwrightSetting = {{{lease}}}");
+    let lease = |job: &str| {
+        let pool = Pool::default().carved("a", [4, 8192], &[(2048, ""); 2], &node);
+        pool.job(1, job).plan()["in_flight"][0].take()
+    };
+    let kept = lease("RequestMemory = 6000");
+    assert!(kept["reason"].as_str().unwrap().starts_with("kept for a while"), "{kept}");
+    assert_eq!((&kept["goal"], &kept["to"]["1c-6016mb"]), (&Value::Null, &1.into()));
+    assert_eq!(lease("RequestMemory = 100")["goal"], "open");
+}
