@@ -101,11 +101,14 @@ pub fn slotwright(folder: &Path, args: &str) -> Command {
 
 pub const DRY_RUN: &str = "run --dry-run --slots slots --jobs jobs --policy policy.toml";
 
+/// Far longer than anything takes. Only a failure waits it out.
+const PATIENCE: Duration = Duration::from_secs(600);
+
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(600), "gave up waiting for {what}");
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }
@@ -138,6 +141,7 @@ impl Served {
     /// The whole reply, with its headers.
     pub fn ask(&self, request: &str) -> String {
         let (mut stream, mut reply) = (TcpStream::connect(&self.address).unwrap(), String::new());
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.write_all(format!("{request} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
         stream.read_to_string(&mut reply).unwrap();
         reply
