@@ -1,11 +1,12 @@
 //! The questions that `doctor` puts to HTCondor. None of them changes anything.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::os::unix::fs::PermissionsExt;
 
+use super::config::Config;
 use super::read::Fields;
 use super::tools::Tools;
+use super::version::Version;
 use crate::classad::{Ad, read_ads};
 use crate::pool::{Node, PoolError};
 
@@ -19,25 +20,6 @@ pub fn is_on_path(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let files = std::env::split_paths(&path).flat_map(|dir| dir.join(program).metadata());
     files.into_iter().any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub [u32; 3]);
-
-impl Version {
-    /// From `$CondorVersion: 23.9.6 2024-08-08 ... $`.
-    fn parse(banner: &str) -> Option<Self> {
-        let word = banner.split_once("$CondorVersion:")?.1.split_whitespace().next()?;
-        let parts: Option<Vec<_>> = word.split('.').map(|part| part.parse().ok()).collect();
-        parts?.try_into().ok().map(Self)
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [major, minor, patch] = self.0;
-        write!(f, "{major}.{minor}.{patch}")
-    }
 }
 
 /// A daemon, as the collector lists it.
@@ -71,7 +53,7 @@ impl Tools {
 
     /// How many slots of enrolled nodes this `condor_defrag` may drain, by its own config.
     pub async fn exposed_to(&self, defrag: &Listing) -> Result<usize, PoolError> {
-        let config = self.config(defrag.address.as_deref(), "DEFRAG_").await?;
+        let config = self.config("DEFRAG", defrag.address.as_deref(), "DEFRAG_").await?;
         if config.value("DEFRAG_DRAINING_MACHINES_PER_HOUR").is_none_or(|it| it.parse() == Ok(0.0))
         {
             return Ok(0);
@@ -93,8 +75,8 @@ impl Tools {
     }
 
     /// The settings of a node's startd whose names match a pattern.
-    pub async fn startd_config(&self, node: &Node, names: &str) -> Result<Config, PoolError> {
-        self.config(address_of(node).as_deref(), names).await
+    pub async fn startd_config(&self, node: &Node, names: &str) -> Result<Sourced, PoolError> {
+        self.config("STARTD", address_of(node).as_deref(), names).await
     }
 
     /// Whether the startd would store a value in a knob that has none.
@@ -115,9 +97,14 @@ impl Tools {
     }
 
     /// A daemon's settings whose names match a pattern, as that daemon reads them.
-    async fn config(&self, address: Option<&str>, names: &str) -> Result<Config, PoolError> {
+    async fn config(
+        &self,
+        daemon: &str,
+        address: Option<&str>,
+        names: &str,
+    ) -> Result<Sourced, PoolError> {
         let args = ["-address", usable(address)?, "-dump", "-expand", "-verbose", names];
-        Ok(Config::parse(&String::from_utf8_lossy(&self.run("condor_config_val", &args).await?)))
+        Ok(Sourced::parse(&self.run("condor_config_val", &args).await?, daemon))
     }
 
     async fn listings(&self, which: &[&str]) -> Result<Vec<Listing>, PoolError> {
@@ -143,57 +130,49 @@ fn listing(ad: &Ad) -> Listing {
     Listing {
         name: ad.text("Name").unwrap_or_default().to_string(),
         address: ad.text("MyAddress").map(|address| address.to_string()),
-        version: ad.text("CondorVersion").and_then(|banner| Version::parse(&banner)),
+        version: Version::of(ad),
         ahead: times.map(|(sent, heard)| sent.0 - heard.0),
     }
 }
 
-/// Some of a daemon's settings, by their names in upper case. A name without a prefix has the value
-/// that the daemon uses, even where that comes from a line such as `STARTD.NAME = ...`.
-#[derive(Debug, Default)]
-pub struct Config(BTreeMap<String, Entry>);
-
+/// Some of a daemon's settings, with the line that sets each.
 #[derive(Debug)]
-struct Entry {
-    value: String,
-    /// As in `/etc/condor/condor_config.local, line 3`.
-    source: Option<String>,
+pub struct Sourced {
+    config: Config,
+    /// By name in upper case, as in `/etc/condor/condor_config.local, line 3`.
+    sources: BTreeMap<String, String>,
 }
 
-impl Config {
-    /// From `condor_config_val -dump -verbose`, where comments follow each value.
-    pub fn parse(dump: &str) -> Self {
-        let is_name = |name: &str| {
-            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
-        };
-        let mut entries: Vec<(String, Entry)> = Vec::new();
-        for line in dump.lines() {
-            let assignment = line.split_once(" = ").or_else(|| line.split_once(" @="));
-            if let Some((name, value)) = assignment.filter(|(name, _)| is_name(name)) {
-                entries
-                    .push((name.to_uppercase(), Entry { value: value.to_owned(), source: None }));
-            } else if let Some((_, entry @ Entry { source: None, .. })) = entries.last_mut() {
-                match line.trim_start().strip_prefix("# at: ") {
-                    Some(source) => entry.source = Some(source.to_owned()),
-                    None => entry.value.extend([" ", line]),
+impl Sourced {
+    /// From `condor_config_val -dump -verbose`, where a comment after each value gives its source.
+    pub fn parse(printed: &[u8], daemon: &str) -> Self {
+        let config = Config::parse(printed, daemon);
+        let (mut sources, mut name) = (BTreeMap::new(), None);
+        for line in String::from_utf8_lossy(printed).lines() {
+            let first = line.split(' ').next().unwrap_or_default();
+            match line.strip_prefix(" # at: ") {
+                Some(source) => sources.extend(name.take().zip(Some(source.to_owned()))),
+                None if !first.is_empty() && config.text(first).is_some() => {
+                    name = Some(first.to_uppercase());
                 }
+                None => {}
             }
         }
-        Self(entries.into_iter().collect())
+        Self { config, sources }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.sources.keys().map(String::as_str)
     }
 
     /// `None` if it is unset or empty, which HTCondor takes alike.
     pub fn value(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|entry| entry.value.trim()).filter(|value| !value.is_empty())
+        self.config.text(name).filter(|value| !value.is_empty())
     }
 
     /// Says which line sets it.
     pub fn source(&self, name: &str) -> String {
-        match self.0.get(name).and_then(|entry| entry.source.as_ref()) {
+        match self.sources.get(name) {
             Some(source) => format!("{name} is set in {source}"),
             None => format!("{name} is not set"),
         }
@@ -212,13 +191,12 @@ mod tests {
     }
 
     #[test]
-    fn a_dump_gives_each_value_whole_and_the_line_that_sets_it() {
-        let config = Config::parse(
-            "# Parameters with names that match a = b:\nA = f(x,\n  y == 1)\n # at: /etc/a, line 3\n \
-             # raw: STARTD.A = f($(X),\n  y == 1)\n # default: 1200\nb = \n # at: <Default>\n",
-        );
+    fn a_dump_gives_each_value_and_the_line_that_sets_it() {
+        let printed = "# Parameters with names that match a = b:\nA @=end\nf(x,\n1)\n@end\n \
+                       # at: /etc/a, line 3\n # raw: STARTD.A = f($(X), 1)\nb = \n # at: <Default>\n";
+        let config = Sourced::parse(printed.as_bytes(), "STARTD");
         assert_eq!(config.names().collect::<Vec<_>>(), ["A", "B"]);
-        assert_eq!([config.value("A"), config.value("B")], [Some("f(x,   y == 1)"), None]);
+        assert_eq!([config.value("A"), config.value("B")], [Some("f(x, 1)"), None]);
         assert_eq!(config.source("A"), "A is set in /etc/a, line 3");
     }
 }

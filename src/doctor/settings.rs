@@ -2,7 +2,7 @@
 
 use super::visit::Visit;
 use super::{Check, Finding, RECONFIG, RESTART, Status};
-use crate::condor::probe::Config;
+use crate::condor::probe::Sourced;
 use crate::condor::tools::Tools;
 use crate::pool::{Gate, Mode, Node, PoolError};
 
@@ -16,7 +16,7 @@ const MOVE: &str = "delete that line, or move it to a file that is read before S
 
 /// What one startd said of its config.
 pub struct Settings {
-    config: Config,
+    config: Sourced,
     gate: Gate,
     /// Whether it would store a value. Not asked where its config says no, or it has stored one.
     would_store: Option<bool>,
@@ -159,9 +159,10 @@ mod tests {
 
     fn settings(mode: Mode, lines: &str) -> Settings {
         let dump = format!("{PERSISTENT} = True\n{WORKLIFE} = f(MY.SlotwrightEndsClaim)\n{lines}");
+        let dump: String = dump.lines().flat_map(|line| [line, "\n # at: a file\n"]).collect();
         let (knob, setting) = ("SLOTWRIGHT_1_A".to_owned(), Default::default());
         let gate = Gate { mode, types: Vec::new(), knob, setting };
-        Settings { config: Config::parse(&dump), gate, would_store: None }
+        Settings { config: Sourced::parse(dump.as_bytes(), "STARTD"), gate, would_store: None }
     }
 
     #[test]
@@ -174,7 +175,9 @@ mod tests {
         assert_eq!(with("SETTABLE_ATTRS_ADMINISTRATOR = SLOT*_A"), "");
         assert!(with("SETTABLE_ATTRS_CONFIG = X *").contains("any setting"));
         assert!(with("SETTABLE_ATTRS_CONFIG = SLOTWRIGHT_1_AB *_DEBUG").ends_with("not list it"));
-        assert!(with("ENABLE_PERSISTENT_CONFIG = false").ends_with("is off"));
+        let replaced = "SETTABLE_ATTRS_CONFIG = *\nSTARTD.SETTABLE_ATTRS_CONFIG = X";
+        assert!(with(replaced).ends_with("not list it"));
+        assert!(with("STARTD.ENABLE_PERSISTENT_CONFIG = false").ends_with("is off"));
     }
 
     #[test]

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Check, Examination, Finding, Status};
-use crate::condor::probe::{self, Listing, Version, is_on_path};
+use crate::condor::probe::{self, Listing, is_on_path};
 use crate::condor::tools::Tools;
+use crate::condor::version::Version;
 use crate::pool::{PoolError, Snapshot};
 use crate::text::count;
 use crate::units::NodeName;

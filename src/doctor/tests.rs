@@ -2,7 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::condor::probe::{Listing, Version};
+use crate::condor::probe::Listing;
+use crate::condor::version::Version;
 use crate::policy::Group;
 use crate::pool::{Enrolment, Gate, Mode, Node, Setting};
 use crate::report::doctor::table;

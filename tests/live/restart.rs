@@ -67,6 +67,7 @@ fn nothing_is_evicted(pool: &Pool, change: impl FnOnce()) {
     wait_until("the first checkpoints", || rounds() >= 2);
     let stream = pool.submit(Job::of(1000).times(200).lasting(1));
     stream.wait_for_more(3);
+    let _controller = pool.controller(&[]);
 
     let meanwhile = |waiting: &mut Child| {
         wait_until("the node to close, and the short jobs to end", || {
