@@ -56,12 +56,21 @@ pub fn pool_of(mode: &str, nodes: &[(&str, &str)]) -> Pool {
     let mut pool = Pool::start();
     pool.set_policy(&policy(mode));
     let grant = pool.token_grant();
+    // The newest `condor_userprio` authenticates to the collector, to find the negotiator.
+    pool.install("central", "55-token.conf", &grant);
+    pool.tool("condor_reconfig", &[]);
     for (name, later) in nodes {
         pool.add_node(name, 4, 8192, &grant, &format!("{}\n{later}", pool.node_config(4, 8192)));
     }
     pool.wait_for_nodes();
     let negotiators = || pool.tool("condor_status", &["-negotiator", "-af", "Name"]);
     wait_until("the negotiator", || !negotiators().is_empty());
+    wait_until("the token to be honoured", || {
+        let mut ask = pool.command("condor_userprio");
+        ask.env("_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS", "IDTOKENS");
+        ask.env("_CONDOR_SEC_TOKEN_DIRECTORY", pool.path("tokens"));
+        ask.arg("-negotiator").output().unwrap().status.success()
+    });
     pool
 }
 
