@@ -10,6 +10,43 @@ use flate2::read::MultiGzDecoder;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const BUFFER_BYTES: usize = 64 << 10;
 
+/// The most text in a dump, which is read as a stream: several million whole ads.
+pub const MAX_STREAMED_BYTES: u64 = 32 << 30;
+
+/// The most text in a file or a reply that is held whole. A snapshot of 200,000 slots and a
+/// million jobs has under half of it.
+pub const MAX_HELD_BYTES: u64 = 2 << 30;
+
+/// A reader that fails once it has given more than `limit` bytes, so that an endless stream or a
+/// small archive of a vast file is refused.
+pub fn limited<R: Read>(input: R, limit: u64) -> Limited<R> {
+    Limited { input, limit, given: 0 }
+}
+
+pub struct Limited<R> {
+    input: R,
+    limit: u64,
+    given: u64,
+}
+
+impl<R: Read> Read for Limited<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.input.read(buffer)?;
+        self.given += length as u64;
+        if self.given > self.limit { Err(too_large(self.limit)) } else { Ok(length) }
+    }
+}
+
+pub fn too_large(limit: u64) -> io::Error {
+    let message = format!("it is larger than the limit of {} MB", limit >> 20);
+    io::Error::new(io::ErrorKind::FileTooLarge, message)
+}
+
+/// All that is left of `input`.
+pub fn read_whole(input: impl Read) -> io::Result<String> {
+    io::read_to_string(limited(input, MAX_HELD_BYTES))
+}
+
 /// Opens `path`, or standard input for `-`.
 ///
 /// Gzip and UTF-16 are recognised by their first bytes. A byte that is not UTF-8 becomes U+FFFD.

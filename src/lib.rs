@@ -7,6 +7,10 @@ mod condor;
 mod control;
 mod diagnose;
 mod doctor;
+#[cfg(fuzzing)]
+pub mod fuzz;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzz;
 mod input;
 mod plan;
 mod policy;

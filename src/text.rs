@@ -4,6 +4,12 @@ use comfy_table::{ContentArrangement, Table, presets};
 
 pub const WIDTH: usize = 80;
 
+/// Laying out a cell takes time in the square of its length. The longest host name fits.
+const MAX_CELL_CHARS: usize = 256;
+
+/// A screenful. No message of ours is as long unless it quotes someone's text.
+const MAX_PARAGRAPH_CHARS: usize = 2000;
+
 /// `1 job`, `2 jobs`.
 pub fn count(number: u64, noun: &str) -> String {
     let ending = match number {
@@ -14,9 +20,23 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{ending}")
 }
 
-/// Names come from users, and must not be able to send a terminal its control codes.
+/// Names come from users, and must not be able to send a terminal its control codes, turn the
+/// text around them about, or break a line.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|it| if it.is_control() { '?' } else { it }).collect()
+    let steers = |it: char| {
+        it.is_control()
+            || matches!(it, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
+            || matches!(it, '\u{2066}'..='\u{2069}' | ROW_MARK)
+    };
+    text.chars().map(|it| if steers(it) { '?' } else { it }).collect()
+}
+
+/// As [`printable`], cut to so many characters with `...` for the rest.
+pub fn brief(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => printable(&text[..end]) + "...",
+        None => printable(text),
+    }
 }
 
 /// A paragraph, wrapped and indented, with its last line ended.
@@ -26,7 +46,7 @@ pub fn fit(text: &str, indent: usize) -> String {
         .initial_indent(&margin)
         .subsequent_indent(&margin)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(&printable(text), options) + "\n"
+    textwrap::fill(&brief(text, MAX_PARAGRAPH_CHARS), options) + "\n"
 }
 
 /// Columns under a header, each row followed by its notes. Empty if there is no row.
@@ -38,7 +58,9 @@ pub fn grid(header: &[&str], rows: impl Iterator<Item = (Vec<String>, Vec<String
     let mut notes = Vec::new();
     for (cells, row_notes) in rows {
         // A row may wrap, so a mark in a column of its own shows where each begins.
-        table.add_row(cells.iter().map(|cell| printable(cell)).chain([ROW_MARK.to_string()]));
+        table.add_row(
+            cells.iter().map(|cell| brief(cell, MAX_CELL_CHARS)).chain([ROW_MARK.to_string()]),
+        );
         notes.push(row_notes);
     }
     if notes.is_empty() {
@@ -60,5 +82,27 @@ pub fn grid(header: &[&str], rows: impl Iterator<Item = (Vec<String>, Vec<String
     text + &pending
 }
 
-/// From Unicode's private use area, so that no name has it.
+/// From Unicode's private use area. [`printable`] takes it out of the cells.
 const ROW_MARK: char = '\u{e000}';
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn one_row(cell: &str) -> String {
+        grid(&["USER"], [(vec![cell.to_owned()], vec![cell.to_owned()])].into_iter())
+    }
+
+    #[test]
+    fn a_cell_and_a_note_of_a_megabyte_are_cut() {
+        let text = one_row(&"g".repeat(1 << 20));
+        assert_eq!(text.matches('g').count(), MAX_CELL_CHARS + MAX_PARAGRAPH_CHARS);
+        assert_eq!(text.matches('.').count(), 6);
+    }
+
+    #[test]
+    fn control_and_direction_characters_stay_text() {
+        let name = "a\u{1b}[2J\u{9b}b\u{202e}c\u{2067}d\u{2028}e\u{e000}é";
+        assert_eq!(one_row(name), "USER\na?[2J?b?c?d?e?é\n    a?[2J?b?c?d?e?é\n");
+    }
+}

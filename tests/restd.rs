@@ -301,3 +301,58 @@ fn a_certificate_is_trusted_only_once_it_is_given() {
     let ca = format!("--restd-ca-file={}", folder.path().join("cert.pem").display());
     assert_is_the_samples_plan(plan(&url, &[&ca]));
 }
+
+/// The sample pool and job 99.0, which has these attributes and reads the first.
+fn with_odd_job(attributes: Vec<(String, Value)>) -> (Value, Vec<String>) {
+    let mut odd = starved(1).remove(0);
+    odd["classad"]["clusterid"] = json!(99);
+    odd["classad"]["requirements"] = json!(format!("/Expr(MY.{} =!= 0)/", attributes[0].0));
+    odd["classad"].as_object_mut().unwrap().extend(attributes);
+    let jobs = [recorded("jobs.restd.json"), vec![odd]].concat();
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let log = asked.clone();
+    let url = serve(move |request| {
+        if !is_for_jobs(request) {
+            return sample(request);
+        }
+        log.lock().unwrap().push(request.query.get("projection").cloned().unwrap_or_default());
+        listing(jobs.clone(), request)
+    });
+    let mut plan = success(plan(&url, &[]));
+    let demand = plan["demand"].as_array_mut().unwrap();
+    let odd = demand.remove(demand.iter().position(|it| it["example"] == "99.0").unwrap());
+    let verdicts: Vec<_> = demand.iter().map(|it| &it["verdict"]).collect();
+    assert_eq!(verdicts, ["blocked", "too_large", "unmatched"]);
+    assert_eq!((&plan["pool"]["idle_jobs"], &plan["pool"]["unheard"]), (&json!(4), &json!([])));
+    (odd, std::mem::take(&mut asked.lock().unwrap()))
+}
+
+fn chain(length: usize) -> Vec<(String, Value)> {
+    let link = |n: usize| (format!("a{n}"), json!(format!("/Expr(a{})/", n + 1)));
+    (1..length).map(link).chain([(format!("a{length}"), json!(1))]).collect()
+}
+
+#[test]
+fn a_chain_of_sixteen_attributes_costs_only_its_job() {
+    let (odd, _) = with_odd_job(chain(16));
+    assert_eq!(
+        odd["reason"],
+        "cannot be judged: it reads a chain of more than the limit of 8 attributes"
+    );
+    assert_eq!(with_odd_job(chain(8)).0["verdict"], "runnable");
+}
+
+#[test]
+fn a_job_that_reads_many_names_does_not_make_whole_ads_be_fetched() {
+    let names: Vec<_> = (0..400).map(|n| format!("name{n}")).collect();
+    let (odd, asked) =
+        with_odd_job(vec![("a".into(), json!(format!("/Expr({})/", names.join("+"))))]);
+    assert_eq!(odd["verdict"], "unknown");
+    assert!(asked.iter().all(|list| !list.is_empty() && !list.contains("name1")));
+}
+
+#[test]
+fn a_wrapper_inside_a_job_forges_nothing() {
+    let forged = json!({"jobcount": 1_000_000, "jobstatus": 1, "user": "victim@lab"});
+    assert_eq!(with_odd_job(vec![("classad".into(), forged)]).0["verdict"], "unknown");
+}

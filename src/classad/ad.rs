@@ -3,7 +3,9 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::{Expr, Name};
+use rustc_hash::FxHashSet;
+
+use super::{Expr, Key, Name};
 
 /// An attribute that an ad sets, or (`None`) hides from its base.
 pub(super) type Entry = (Name, Option<Expr>);
@@ -17,8 +19,8 @@ pub struct Ad {
     base: Option<Arc<Ad>>,
 }
 
-fn filter_bit(name: Name) -> u64 {
-    1 << (name.key() % u64::BITS)
+fn filter_bit(key: Key) -> u64 {
+    1 << (key.0 % u64::from(u64::BITS))
 }
 
 impl Ad {
@@ -30,11 +32,11 @@ impl Ad {
     /// `own` must not repeat a name.
     pub(super) fn layered(mut own: Vec<Entry>, base: Option<Arc<Ad>>) -> Ad {
         own.sort_unstable_by_key(|(name, _)| name.key());
-        let filter = own.iter().fold(0, |filter, (name, _)| filter | filter_bit(*name));
+        let filter = own.iter().fold(0, |filter, (name, _)| filter | filter_bit(name.key()));
         Ad { own, filter, base }
     }
 
-    pub fn get(&self, name: impl Into<Name>) -> Option<&Expr> {
+    pub fn get(&self, name: impl Into<Key>) -> Option<&Expr> {
         let name = name.into();
         let mut ad = self;
         loop {
@@ -53,13 +55,49 @@ impl Ad {
 
     pub fn remove(&mut self, name: impl Into<Name>) {
         let name = name.into();
-        if self.get(name).is_some() {
+        if self.get(&name).is_some() {
             self.put(name, None);
         }
     }
 
     /// Every attribute, in an order that is arbitrary but the same for equal ads.
     pub fn iter(&self) -> impl Iterator<Item = (Name, &Expr)> {
+        self.attributes().map(|(name, expr)| (name.clone(), expr))
+    }
+
+    /// Every attribute that any of `ads` has, perhaps with repeats, and perhaps with values that
+    /// they all override. What they share is gone through once, so this is far quicker than `iter`.
+    pub fn survey<'a>(ads: &'a [Ad], mut visit: impl FnMut(&'a Name, &'a Expr)) {
+        let mut seen = FxHashSet::default();
+        for ad in ads {
+            let unseen = |ad: &&'a Ad| {
+                ad.base.as_deref().filter(|base| seen.insert(std::ptr::from_ref::<Ad>(base)))
+            };
+            for layer in std::iter::successors(Some(ad), unseen) {
+                for (name, expr) in &layer.own {
+                    expr.iter().for_each(|expr| visit(name, expr));
+                }
+            }
+        }
+    }
+
+    /// The attributes whose values are not written out.
+    pub fn expressions(&self) -> impl Iterator<Item = (&Name, &Expr)> {
+        self.attributes().filter(|(_, expr)| !expr.is_literal())
+    }
+
+    /// The ad that this one inherits all its expressions from, which many others may share.
+    pub fn beneath_literals(&self) -> &Ad {
+        let is_plain = self.own.iter().all(|(_, expr)| expr.as_ref().is_none_or(Expr::is_literal));
+        self.base.as_deref().filter(|_| is_plain).map_or(self, Ad::beneath_literals)
+    }
+
+    /// The entries that a clone copies.
+    pub(super) fn own_entries(&self) -> usize {
+        self.own.len()
+    }
+
+    pub(super) fn attributes(&self) -> impl Iterator<Item = (&Name, &Expr)> {
         let layers = std::iter::successors(Some(self), |ad| ad.base.as_deref());
         let mut layers: Vec<&[Entry]> = layers.map(|ad| &ad.own[..]).collect();
         std::iter::from_fn(move || {
@@ -73,25 +111,25 @@ impl Ad {
                     }
                 }
                 if let Some(expr) = expr {
-                    return Some((*name, expr));
+                    return Some((name, expr));
                 }
             }
         })
     }
 
-    pub(super) fn sorted(&self) -> Vec<(Name, &Expr)> {
-        let mut all: Vec<_> = self.iter().collect();
+    pub(super) fn sorted(&self) -> Vec<(&Name, &Expr)> {
+        let mut all: Vec<_> = self.attributes().collect();
         all.sort_unstable_by_key(|&(name, _)| name);
         all
     }
 
-    fn position(&self, name: Name) -> Result<usize, usize> {
-        self.own.binary_search_by_key(&name.key(), |(name, _)| name.key())
+    fn position(&self, key: Key) -> Result<usize, usize> {
+        self.own.binary_search_by_key(&key, |(name, _)| name.key())
     }
 
     fn put(&mut self, name: Name, expr: Option<Expr>) {
-        self.filter |= filter_bit(name);
-        match self.position(name) {
+        self.filter |= filter_bit(name.key());
+        match self.position(name.key()) {
             Ok(at) => self.own[at].1 = expr,
             Err(at) => self.own.insert(at, (name, expr)),
         }
@@ -100,7 +138,7 @@ impl Ad {
 
 impl PartialEq for Ad {
     fn eq(&self, other: &Ad) -> bool {
-        self.iter().eq(other.iter())
+        self.attributes().eq(other.attributes())
     }
 }
 
@@ -108,7 +146,7 @@ impl Eq for Ad {}
 
 impl Hash for Ad {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.iter().for_each(|attribute| attribute.hash(state));
+        self.attributes().for_each(|attribute| attribute.hash(state));
     }
 }
 
@@ -119,7 +157,7 @@ impl FromIterator<(Name, Expr)> for Ad {
             attributes.into_iter().map(|(name, expr)| (name, Some(expr))).collect();
         own.reverse();
         own.sort_by_key(|(name, _)| name.key());
-        own.dedup_by_key(|(name, _)| *name);
+        own.dedup_by_key(|(name, _)| name.key());
         Ad::layered(own, None)
     }
 }

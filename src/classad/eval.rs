@@ -4,9 +4,8 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use super::expr::{Kind, Op};
-use super::lexer::excerpt;
 use super::value::{List, Place, Record};
-use super::{Ad, Expr, Name, Value, functions, limits, operators};
+use super::{Ad, Expr, Key, Meter, Name, Value, functions, limits, operators};
 
 /// What an expression can see. An unscoped name is looked up in `my`, then in `target`.
 #[derive(Clone, Copy, Debug)]
@@ -27,10 +26,19 @@ impl Unknown {
         Unknown(reason.to_string().into())
     }
 
+    /// Whether it is for a limit of ours, and not for a function that only HTCondor has.
+    pub fn is_limit(&self) -> bool {
+        *self == Unknown::too_costly() || self.0.contains("than the limit of")
+    }
+
+    fn too_costly() -> Unknown {
+        Unknown::because("its expressions take too many steps to evaluate")
+    }
+
     fn too_deep() -> Unknown {
         Unknown::because(format_args!(
             "evaluation goes deeper than the limit of {} levels",
-            limits::EVAL_DEPTH
+            limits::MAX_EVAL_DEPTH
         ))
     }
 }
@@ -39,24 +47,33 @@ pub(super) type Outcome = Result<Value, Unknown>;
 
 impl Scope<'_> {
     pub fn eval(&self, expr: &Expr) -> Result<Value, Unknown> {
-        self.start(|context| context.eval(expr))
+        self.eval_within(expr, &Meter::new(limits::MAX_EVAL_STEPS))
     }
 
     /// Evaluates an attribute of `my`, which is undefined if `my` lacks it.
-    pub fn attr(&self, name: impl Into<Name>) -> Result<Value, Unknown> {
-        let name = name.into();
-        match self.my.get(name) {
-            Some(expr) => {
-                self.start(|context| context.attribute(context.place, self.my, name, expr))
-            }
-            None => Ok(Value::Undefined),
-        }
+    pub fn attr(&self, name: impl Into<Key>) -> Result<Value, Unknown> {
+        self.attr_within(name, &Meter::new(limits::MAX_EVAL_STEPS))
     }
 
-    fn start(&self, work: impl FnOnce(&Context) -> Outcome) -> Outcome {
-        let budget =
-            Budget { steps: Cell::new(limits::EVAL_STEPS), room: Cell::new(limits::EVAL_DEPTH) };
-        work(&Context { scope: self, budget: &budget, place: &MY, active: None })
+    /// As [`Scope::eval`], at the cost of `meter`.
+    pub fn eval_within(&self, expr: &Expr, meter: &Meter) -> Result<Value, Unknown> {
+        self.start(meter, |context| context.eval(expr))
+    }
+
+    /// As [`Scope::attr`], at the cost of `meter`.
+    pub fn attr_within(&self, name: impl Into<Key>, meter: &Meter) -> Result<Value, Unknown> {
+        let key = name.into();
+        let Some(expr) = self.my.get(key) else { return Ok(Value::Undefined) };
+        self.start(meter, |context| context.attribute(context.place, self.my, key, expr))
+    }
+
+    fn start(&self, meter: &Meter, work: impl FnOnce(&Context) -> Outcome) -> Outcome {
+        let allowed = meter.left().min(limits::MAX_EVAL_STEPS);
+        let (steps, room) = (Cell::new(allowed), Cell::new(limits::MAX_EVAL_DEPTH));
+        let budget = Budget { meter, steps, room };
+        let outcome = work(&Context { scope: self, budget: &budget, place: &MY, active: None });
+        meter.spend(allowed - budget.steps.get());
+        outcome
     }
 }
 
@@ -68,7 +85,8 @@ fn top(in_target: bool) -> &'static Place {
 }
 
 /// What is left of one evaluation's bounds.
-struct Budget {
+struct Budget<'a> {
+    meter: &'a Meter,
     steps: Cell<usize>,
     room: Cell<usize>,
 }
@@ -76,13 +94,15 @@ struct Budget {
 /// The attributes under evaluation, linked through the stack so that finding a cycle allocates nothing.
 struct Active<'a> {
     ad: &'a Ad,
-    name: Name,
+    key: Key,
     outer: Option<&'a Active<'a>>,
+    /// How many lie outside this one.
+    depth: usize,
 }
 
 pub(super) struct Context<'a> {
     scope: &'a Scope<'a>,
-    budget: &'a Budget,
+    budget: &'a Budget<'a>,
     place: &'a Place,
     active: Option<&'a Active<'a>>,
 }
@@ -108,14 +128,17 @@ impl Context<'_> {
     }
 
     pub fn spend(&self, steps: usize) -> Result<(), Unknown> {
-        let Some(left) = self.budget.steps.get().checked_sub(steps) else {
-            return Err(Unknown::because(format_args!(
-                "evaluation takes more than the limit of {} steps",
-                limits::EVAL_STEPS
-            )));
-        };
-        self.budget.steps.set(left);
+        let left = self.budget.steps.get().checked_sub(steps);
+        self.budget.steps.set(left.unwrap_or(0));
+        if left.is_none() {
+            self.budget.meter.run_out();
+            return Err(Unknown::too_costly());
+        }
         Ok(())
+    }
+
+    pub fn meter(&self) -> &Meter {
+        self.budget.meter
     }
 
     pub fn eval(&self, expr: &Expr) -> Outcome {
@@ -124,11 +147,11 @@ impl Context<'_> {
         self.budget.room.set(room.checked_sub(1).ok_or_else(Unknown::too_deep)?);
         let outcome = match expr.kind() {
             Kind::Literal(value) => Ok(value.clone()),
-            Kind::Attr(name) => self.unscoped(*name),
-            Kind::My(name) => self.scoped(self.place, *name),
-            Kind::Target(name) => self.scoped(top(!self.place.in_target), *name),
-            Kind::Absolute(name) => self.scoped(top(self.place.in_target), *name),
-            Kind::Select(base, name) => self.eval(base).and_then(|base| self.select(&base, *name)),
+            Kind::Attr(name) => self.unscoped(name),
+            Kind::My(name) => self.scoped(self.place, name),
+            Kind::Target(name) => self.scoped(top(!self.place.in_target), name),
+            Kind::Absolute(name) => self.scoped(top(self.place.in_target), name),
+            Kind::Select(base, name) => self.eval(base).and_then(|base| self.select(&base, name)),
             Kind::Index(base, index) => self.index(base, index),
             Kind::Paren(inner) => self.eval(inner),
             Kind::Unary(op, operand) => {
@@ -136,10 +159,10 @@ impl Context<'_> {
             }
             Kind::Chain(first, rest) => self.chain(first, rest),
             Kind::Conditional(test, yes, no) => self.choose(test, yes, no),
-            Kind::Call(name, args) => functions::call(self, *name, args),
+            Kind::Call(name, args) => functions::call(self, name, args),
             Kind::List(items) => self.list(items.iter().map(|item| self.eval(item)), Some(expr)),
             Kind::Ad(ad) => Ok(self.nest(ad.clone())),
-            Kind::Unreadable(text) => Err(unreadable(text)),
+            Kind::Unreadable(_) => Err(unreadable(expr)),
         };
         self.budget.room.set(room);
         outcome
@@ -168,7 +191,7 @@ impl Context<'_> {
             values.push(item?);
         }
         let list = Value::List(List::new(values, source.cloned()));
-        if list.nesting() > limits::NESTING {
+        if list.nesting() > limits::MAX_NESTING {
             return Err(Unknown::too_deep());
         }
         self.spend(list.weight()).map(|()| list)
@@ -207,7 +230,7 @@ impl Context<'_> {
     fn find<'p>(
         &'p self,
         mut place: &'p Place,
-        name: Name,
+        name: &Name,
     ) -> Option<(&'p Place, &'p Ad, &'p Expr)> {
         loop {
             let ad = self.ad_at(place)?;
@@ -227,7 +250,7 @@ impl Context<'_> {
         expr: &'p Expr,
         list: &Expr,
     ) -> Result<(&'p Expr, Value), Unknown> {
-        let found = match *expr.kind() {
+        let found = match expr.kind() {
             Kind::Attr(name) => self.find(self.place, name).or_else(|| self.fall_through(name)),
             Kind::My(name) => self.find(self.place, name),
             Kind::Target(name) => self.find(top(!self.place.in_target), name),
@@ -244,7 +267,7 @@ impl Context<'_> {
         }
     }
 
-    fn fall_through(&self, name: Name) -> Option<(&Place, &Ad, &Expr)> {
+    fn fall_through(&self, name: &Name) -> Option<(&Place, &Ad, &Expr)> {
         if !self.place.falls_through || name.is("CurrentTime") {
             None
         } else {
@@ -252,38 +275,42 @@ impl Context<'_> {
         }
     }
 
-    fn unscoped(&self, name: Name) -> Outcome {
+    fn unscoped(&self, name: &Name) -> Outcome {
         match self.find(self.place, name).or_else(|| self.fall_through(name)) {
-            Some((place, ad, expr)) => self.attribute(place, ad, name, expr),
-            None => Ok(self.predefined(self.place, name)),
+            Some((place, ad, expr)) => self.attribute(place, ad, name.key(), expr),
+            None => self.predefined(self.place, name),
         }
     }
 
-    fn scoped(&self, place: &Place, name: Name) -> Outcome {
+    fn scoped(&self, place: &Place, name: &Name) -> Outcome {
         match self.find(place, name) {
-            Some((place, ad, expr)) => self.attribute(place, ad, name, expr),
-            None => Ok(self.predefined(place, name)),
+            Some((place, ad, expr)) => self.attribute(place, ad, name.key(), expr),
+            None => self.predefined(place, name),
         }
     }
 
-    fn attribute(&self, place: &Place, ad: &Ad, name: Name, expr: &Expr) -> Outcome {
+    fn attribute(&self, place: &Place, ad: &Ad, key: Key, expr: &Expr) -> Outcome {
         if let Kind::Literal(value) = expr.kind() {
             return Ok(value.clone());
         }
+        /// Attributes under way that can be compared with this one in the time of a step.
+        const COMPARED_PER_STEP: usize = 8;
+        let depth = self.active.map_or(0, |active| active.depth + 1);
+        self.spend(depth / COMPARED_PER_STEP)?;
         let mut under_way = std::iter::successors(self.active, |active| active.outer);
-        if under_way.any(|active| active.name == name && std::ptr::eq(active.ad, ad)) {
+        if under_way.any(|active| active.key == key && std::ptr::eq(active.ad, ad)) {
             return Ok(Value::Undefined);
         }
-        Context { place, active: Some(&Active { ad, name, outer: self.active }), ..*self }
+        Context { place, active: Some(&Active { ad, key, outer: self.active, depth }), ..*self }
             .eval(expr)
     }
 
     /// The value of a name that no ad in reach defines.
-    fn predefined(&self, place: &Place, name: Name) -> Value {
+    fn predefined(&self, place: &Place, name: &Name) -> Outcome {
         let named = if self.ad_at(place).is_none() {
             None
         } else if name.is("CurrentTime") {
-            return Value::Int(self.now());
+            return Ok(Value::Int(self.now()));
         } else if name.is("my") || name.is("self") {
             Some(place)
         } else if name.is("target") || name.is("other") {
@@ -293,6 +320,7 @@ impl Context<'_> {
         } else {
             (name.is("root") || name.is("toplevel")).then(|| top(place.in_target))
         };
+        self.spend(named.and_then(|place| self.ad_at(place)).map_or(0, Ad::own_entries))?;
         let record = named.and_then(|place| match &place.nested {
             Some(record) => Some(record.clone()),
             None => Some(Arc::new(Record {
@@ -301,10 +329,10 @@ impl Context<'_> {
                 top: true,
             })),
         });
-        record.map_or(Value::Undefined, Value::Ad)
+        Ok(record.map_or(Value::Undefined, Value::Ad))
     }
 
-    pub fn select(&self, base: &Value, name: Name) -> Outcome {
+    pub fn select(&self, base: &Value, name: &Name) -> Outcome {
         match base {
             Value::Undefined => Ok(Value::Undefined),
             Value::Ad(record) => self.scoped(&record.inside(), name),
@@ -313,7 +341,7 @@ impl Context<'_> {
         }
     }
 
-    fn select_each(&self, items: &[Value], name: Name) -> Outcome {
+    fn select_each(&self, items: &[Value], name: &Name) -> Outcome {
         let room = self.room();
         self.budget.room.set(room.checked_sub(2).ok_or_else(Unknown::too_deep)?);
         let outcome = self.list(items.iter().map(|item| self.select(item, name)), None);
@@ -335,15 +363,16 @@ impl Context<'_> {
                     .cloned()
                     .unwrap_or(Value::Error))
             }
-            (Value::Ad(record), Value::Str(text)) => match Name::existing(text) {
-                Some(name) if record.ad.get(name).is_some() => self.select(&base, name),
-                _ => Ok(Value::Undefined),
-            },
+            (Value::Ad(record), Value::Str(text)) => {
+                self.spend(index.weight())?;
+                let name = Name::bounded(text).map_err(Unknown::because)?;
+                record.ad.get(&name).map_or(Ok(Value::Undefined), |_| self.select(&base, &name))
+            }
             _ => Ok(Value::Error),
         }
     }
 }
 
-fn unreadable(text: &str) -> Unknown {
-    Unknown::because(format_args!("the expression `{}` cannot be parsed", excerpt(text)))
+fn unreadable(expr: &Expr) -> Unknown {
+    Unknown::because(expr.why_unreadable().unwrap_or_default())
 }

@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
 
-use super::{Ad, Name, Value};
+use super::lexer::excerpt;
+use super::{Ad, Name, ParseError, Value, limits};
+
+/// Around the cause for which a value was not read. It does not parse, so it prints and reads back.
+const UNREAD: (&str, &str) = ("<not read: ", ">");
 
 /// An immutable expression, one pointer wide.
 #[derive(Clone)]
@@ -39,7 +43,7 @@ pub(super) enum Kind {
     Call(Name, Box<[Expr]>),
     List(Box<[Expr]>),
     Ad(Arc<Ad>),
-    /// The text of an attribute that did not parse.
+    /// The text of an attribute that did not parse, or what [`Expr::unread`] puts in its place.
     Unreadable(Box<str>),
 }
 
@@ -134,7 +138,7 @@ impl Kind {
                 std::iter::once(first).chain(rest.iter().map(|(_, e)| e)).for_each(visit)
             }
             Kind::Call(_, items) | Kind::List(items) => items.iter().for_each(visit),
-            Kind::Ad(ad) => ad.iter().for_each(|(_, e)| visit(e)),
+            Kind::Ad(ad) => ad.attributes().for_each(|(_, e)| visit(e)),
         }
     }
 }
@@ -143,7 +147,7 @@ impl Expr {
     pub(super) fn new(kind: Kind) -> Expr {
         let (mut below, mut weight) = match &kind {
             Kind::Literal(value) => (value.nesting(), value.weight()),
-            Kind::Unreadable(text) => (0, text.len()),
+            Kind::Unreadable(text) => (0, 1 + text.len() / limits::BYTES_PER_STEP),
             _ => (0, 1),
         };
         kind.for_each_child(|child| {
@@ -164,6 +168,29 @@ impl Expr {
         }
     }
 
+    /// Stands for a value that is beyond a limit. Whatever reads it is unknown, for `cause`.
+    pub(super) fn unread(cause: impl std::fmt::Display) -> Expr {
+        Expr::new(Kind::Unreadable(format!("{}{cause}{}", UNREAD.0, UNREAD.1).into()))
+    }
+
+    /// Stands for `text`, which failed to parse.
+    pub(super) fn unparsed(text: &str, error: &ParseError) -> Expr {
+        if error.is_limit() && !text.starts_with(UNREAD.0) {
+            Expr::unread(error)
+        } else {
+            Expr::new(Kind::Unreadable(text.into()))
+        }
+    }
+
+    /// Why the attribute could not be read, if it could not.
+    pub fn why_unreadable(&self) -> Option<String> {
+        let Kind::Unreadable(text) = self.kind() else { return None };
+        Some(match text.strip_prefix(UNREAD.0).and_then(|rest| rest.strip_suffix(UNREAD.1)) {
+            Some(cause) => excerpt(cause),
+            None => format!("the expression `{}` cannot be parsed", excerpt(text)),
+        })
+    }
+
     pub(super) fn kind(&self) -> &Kind {
         &self.0.kind
     }
@@ -172,7 +199,8 @@ impl Expr {
         self.0.height as usize
     }
 
-    pub(super) fn weight(&self) -> usize {
+    /// The steps that it takes to evaluate each of its parts once.
+    pub fn weight(&self) -> usize {
         self.0.weight as usize
     }
 
@@ -182,6 +210,10 @@ impl Expr {
             expr = inner;
         }
         expr
+    }
+
+    pub fn is_literal(&self) -> bool {
+        matches!(self.without_parens().kind(), Kind::Literal(_))
     }
 
     /// The value, if the expression is a constant written out.

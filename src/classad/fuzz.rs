@@ -1,6 +1,6 @@
-//! What must hold for any input. The targets in `fuzz/` call these, and so do the tests.
+//! What must hold for any input. The fuzzer calls these, and so do the tests.
 
-use super::{Ad, Expr, Scope, read_ads};
+use super::{Ad, Expected, Expr, Scope, Wrapping, read_expected};
 
 /// An expression prints as text that parses back equal, and its evaluation ends.
 pub fn expression(data: &[u8]) {
@@ -14,7 +14,9 @@ pub fn expression(data: &[u8]) {
 
 /// A dump is refused, or its ads can be evaluated and printed.
 pub fn dump(data: &[u8]) {
-    for ad in read_ads(data, "input").unwrap_or_default() {
+    let wrapping = [Wrapping::Unknown, Wrapping::Bare, Wrapping::Wrapped][data.len() % 3];
+    let expected = Expected { wrapping, essential: Some(&["Owner"]), owner: &["Owner"] };
+    for ad in read_expected(data, "input", expected).unwrap_or_default() {
         assert_eq!(ad, ad.iter().map(|(name, expr)| (name, expr.clone())).collect());
         std::hint::black_box((ad.to_json(), ad.to_string()));
         evaluate(&ad);

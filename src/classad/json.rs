@@ -10,15 +10,17 @@ use super::{Ad, Expr, Name, Value};
 const OPEN: &str = "/Expr(";
 const CLOSE: &str = ")/";
 
+/// The member in which the REST service puts each ad.
+pub(super) const WRAPPER: &str = "classad";
+
 impl Ad {
     /// The ad as `condor_status -json` prints it, with its attributes sorted.
     pub fn to_json(&self) -> Json {
-        Json::Object(
-            self.sorted()
-                .into_iter()
-                .map(|(name, expr)| (name.to_string(), encode(expr)))
-                .collect(),
-        )
+        let member = |(name, expr): (&Name, &Expr)| match expr.kind() {
+            Kind::Ad(_) if name.as_str() == WRAPPER => (name.to_string(), as_text(expr)),
+            _ => (name.to_string(), encode(expr)),
+        };
+        Json::Object(self.sorted().into_iter().map(member).collect())
     }
 }
 
@@ -27,8 +29,12 @@ fn encode(expr: &Expr) -> Json {
         Kind::Literal(value) => encode_literal(value),
         Kind::List(items) => items.iter().map(encode).collect(),
         Kind::Ad(ad) => ad.to_json(),
-        _ => format!("{OPEN}{expr}{CLOSE}").into(),
+        _ => as_text(expr),
     }
+}
+
+fn as_text(expr: &Expr) -> Json {
+    format!("{OPEN}{expr}{CLOSE}").into()
 }
 
 fn encode_literal(value: &Value) -> Json {
@@ -53,7 +59,7 @@ pub(super) fn decode(json: &Json) -> Result<Expr, String> {
         Json::String(text) => {
             match text.strip_prefix(OPEN).and_then(|text| text.strip_suffix(CLOSE)) {
                 Some(text) => {
-                    Expr::parse(text).unwrap_or_else(|_| Expr::new(Kind::Unreadable(text.into())))
+                    Expr::parse(text).unwrap_or_else(|error| Expr::unparsed(text, &error))
                 }
                 None => text.as_str().into(),
             }

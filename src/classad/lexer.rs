@@ -16,6 +16,11 @@ impl ParseError {
     pub(super) fn is_limit(&self) -> bool {
         self.message.contains("than the limit of")
     }
+
+    /// Whether a whole expression was followed by more text.
+    pub(super) fn is_run_on(&self) -> bool {
+        self.message.starts_with("expected an operator")
+    }
 }
 
 /// What a backslash means in a string.
@@ -257,10 +262,7 @@ fn c_escape(text: &[u8]) -> (u8, usize) {
 /// The start of `text`, safe to show on a terminal.
 pub(super) fn excerpt(text: &str) -> String {
     const SHOWN: usize = 100;
-    let mut shown: String =
-        text.chars().take(SHOWN).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    if text.chars().nth(SHOWN).is_some() {
-        shown += "...";
-    }
-    shown
+    let start = text.chars().take(SHOWN + 1).map(|c| if c.is_control() { ' ' } else { c });
+    let start: String = start.collect();
+    crate::text::brief(&start, SHOWN)
 }

@@ -1,108 +1,91 @@
-//! Interned, case-insensitive attribute names.
+//! Case-insensitive attribute names.
+//!
+//! There is no table of names for a job to fill. A name is freed with the last ad or expression
+//! that has it, and two names are the same if the hashes of their folded texts are.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::cmp::Ordering;
 use std::fmt;
-use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
 use super::limits;
 
 /// An attribute's name. It keeps its spelling, but compares and sorts without regard to case.
-#[derive(Clone, Copy)]
-pub struct Name(&'static Spelling);
+#[derive(Clone)]
+pub struct Name(Arc<Spelling>);
 
 struct Spelling {
-    key: u32,
+    key: Key,
     text: Box<str>,
 }
 
-#[derive(Default)]
-struct Table {
-    spellings: std::collections::HashMap<&'static str, Name>,
-    keys: FxHashMap<u32, Name>,
-}
+/// What finds an attribute in an ad: 64 bits of SipHash, so that no name can be made to pass for
+/// a given other one. Its order is the same in every thread and process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(pub(super) u64);
 
-static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(Mutex::default);
-
-const RECENT_NAMES: usize = 2048;
+/// Many times the names in a pool's ads, so that few of them share a place.
+const RECENT_NAMES: usize = 4096;
+/// Longer names are rare. Leaving them out keeps a thread's cache under 600 KB.
+const MAX_RECENT_BYTES: usize = 64;
 
 thread_local! {
-    /// Spares `ad.get("Memory")` the table's lock.
-    static RECENT: [Cell<Option<Name>>; RECENT_NAMES] = const { [const { Cell::new(None) }; RECENT_NAMES] };
-}
-
-impl Table {
-    /// The key is a hash of the folded text, so that the order of keys does not depend on which
-    /// thread met a name first. A collision takes the next free key.
-    fn key_for(&self, text: &str) -> u32 {
-        let mut key = FxBuildHasher.hash_one(text.to_ascii_lowercase()) as u32;
-        while self.keys.get(&key).is_some_and(|other| !other.as_str().eq_ignore_ascii_case(text)) {
-            key = key.wrapping_add(1);
-        }
-        key
-    }
-
-    fn intern(&mut self, text: &str, capacity: usize) -> Option<Name> {
-        if let Some(&name) = self.spellings.get(text) {
-            return Some(name);
-        }
-        let key = self.key_for(text);
-        if self.spellings.len() >= capacity {
-            return self.keys.get(&key).copied();
-        }
-        let name = Name(Box::leak(Box::new(Spelling { key, text: text.into() })));
-        self.spellings.insert(name.as_str(), name);
-        self.keys.entry(key).or_insert(name);
-        Some(name)
-    }
+    /// Spares `ad.get("Memory")` the hash, and lets equal names share their text.
+    static RECENT: RefCell<Vec<Option<Name>>> = RefCell::new(vec![None; RECENT_NAMES]);
 }
 
 impl Name {
-    /// Interns a name that the program chose.
     pub fn new(text: &str) -> Name {
-        Name::intern(text, usize::MAX).expect("an unbounded table has room")
+        Name::with(text, Name::clone)
     }
 
-    /// Interns a name found in input, or says which limit it breaks.
+    /// A name found in input, or the limit that it breaks.
     pub(super) fn bounded(text: &str) -> Result<Name, String> {
-        if text.len() > limits::NAME_BYTES {
-            return Err(format!("a name is longer than the limit of {} bytes", limits::NAME_BYTES));
+        if text.len() > limits::MAX_NAME_BYTES {
+            let limit = limits::MAX_NAME_BYTES;
+            return Err(format!("a name is longer than the limit of {limit} bytes"));
         }
-        Name::intern(text, limits::NAMES)
-            .ok_or_else(|| format!("more distinct names than the limit of {}", limits::NAMES))
+        Ok(Name::new(text))
     }
 
-    /// The name, if any ad could have it.
-    pub(super) fn existing(text: &str) -> Option<Name> {
-        Name::intern(text, 0)
-    }
-
-    fn intern(text: &str, capacity: usize) -> Option<Name> {
-        RECENT.with(|recent| {
-            let cached = &recent[FxBuildHasher.hash_one(text) as usize % RECENT_NAMES];
-            if cached.get().is_none_or(|name| name.as_str() != text) {
-                cached.set(
-                    TABLE.lock().unwrap_or_else(PoisonError::into_inner).intern(text, capacity),
-                );
+    fn with<T>(text: &str, take: impl FnOnce(&Name) -> T) -> T {
+        if text.len() > MAX_RECENT_BYTES {
+            return take(&Name::spelled(text));
+        }
+        RECENT.with_borrow_mut(|recent| {
+            match &mut recent[FxBuildHasher.hash_one(text) as usize % RECENT_NAMES] {
+                Some(name) if name.as_str() == text => take(name),
+                place => take(place.insert(Name::spelled(text))),
             }
-            cached.get()
         })
     }
 
-    pub fn as_str(&self) -> &'static str {
+    fn spelled(text: &str) -> Name {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(text.to_ascii_lowercase().as_bytes());
+        Name(Arc::new(Spelling { key: Key(hasher.finish()), text: text.into() }))
+    }
+
+    pub fn as_str(&self) -> &str {
         &self.0.text
     }
 
-    /// Equal for equal names only. Cheaper to sort by than the text.
-    pub(super) fn key(self) -> u32 {
+    pub fn key(&self) -> Key {
         self.0.key
     }
 
-    pub(super) fn is(self, text: &str) -> bool {
+    pub fn is(&self, text: &str) -> bool {
         self.as_str().eq_ignore_ascii_case(text)
+    }
+
+    /// Tells whether anything still has this name.
+    #[cfg(test)]
+    pub fn watch(self) -> impl Fn() -> bool {
+        let weak = Arc::downgrade(&self.0);
+        move || weak.strong_count() > 0
     }
 }
 
@@ -123,6 +106,36 @@ impl From<&String> for Name {
     }
 }
 
+impl From<&Name> for Name {
+    fn from(name: &Name) -> Name {
+        name.clone()
+    }
+}
+
+impl From<&str> for Key {
+    fn from(text: &str) -> Key {
+        Name::with(text, Name::key)
+    }
+}
+
+impl From<&String> for Key {
+    fn from(text: &String) -> Key {
+        text.as_str().into()
+    }
+}
+
+impl From<&Name> for Key {
+    fn from(name: &Name) -> Key {
+        name.key()
+    }
+}
+
+impl From<Name> for Key {
+    fn from(name: Name) -> Key {
+        name.key()
+    }
+}
+
 impl PartialEq for Name {
     fn eq(&self, other: &Name) -> bool {
         self.key() == other.key()
@@ -133,7 +146,7 @@ impl Eq for Name {}
 
 impl Hash for Name {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u32(self.key());
+        self.key().hash(state);
     }
 }
 

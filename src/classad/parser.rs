@@ -11,23 +11,23 @@ type Parsed<T = Expr> = Result<T, ParseError>;
 impl Expr {
     /// Parses an expression in the new syntax.
     pub fn parse(text: &str) -> Result<Expr, ParseError> {
-        parse(text, Escapes::New, limits::NESTING)
+        parse(text, Escapes::New, limits::MAX_NESTING)
     }
 
     /// Parses the right-hand side of a long-form line.
     pub(super) fn parse_old(text: &str) -> Parsed {
         // The old syntax is ambiguous about a backslash that ends a string, as in `{ "C:\", "D:\" }`.
-        parse(text, Escapes::Old, limits::NESTING)
-            .or_else(|error| parse(text, Escapes::None, limits::NESTING).map_err(|_| error))
+        parse(text, Escapes::Old, limits::MAX_NESTING)
+            .or_else(|error| parse(text, Escapes::None, limits::MAX_NESTING).map_err(|_| error))
     }
 }
 
 pub(super) fn parse(text: &str, escapes: Escapes, nesting: usize) -> Parsed {
     let mut parser = Parser { lexer: Lexer::new(text, escapes), token: Token::End, room: nesting };
-    if text.len() > limits::ATTRIBUTE_BYTES {
+    if text.len() > limits::MAX_EXPRESSION_BYTES {
         return Err(parser
             .lexer
-            .error(format!("longer than the limit of {} MB", limits::ATTRIBUTE_BYTES >> 20)));
+            .error(format!("longer than the limit of {} MB", limits::MAX_EXPRESSION_BYTES >> 20)));
     }
     parser.advance()?;
     let expr = parser.expression()?;
@@ -35,7 +35,7 @@ pub(super) fn parse(text: &str, escapes: Escapes, nesting: usize) -> Parsed {
 }
 
 pub(super) fn too_deep() -> String {
-    format!("nested deeper than the limit of {} levels", limits::NESTING)
+    format!("nested deeper than the limit of {} levels", limits::MAX_NESTING)
 }
 
 struct Parser<'a> {
@@ -80,7 +80,7 @@ impl Parser<'_> {
     }
 
     fn name(&mut self) -> Parsed<Name> {
-        let Token::Name(name) = self.token else { return Err(self.expected("a name")) };
+        let Token::Name(name) = self.token.clone() else { return Err(self.expected("a name")) };
         self.advance().map(|()| name)
     }
 
@@ -89,7 +89,11 @@ impl Parser<'_> {
     }
 
     fn checked(&self, expr: Expr) -> Parsed {
-        if expr.height() > limits::NESTING { Err(self.lexer.error(too_deep())) } else { Ok(expr) }
+        if expr.height() > limits::MAX_NESTING {
+            Err(self.lexer.error(too_deep()))
+        } else {
+            Ok(expr)
+        }
     }
 
     fn expression(&mut self) -> Parsed {
@@ -203,7 +207,7 @@ impl Parser<'_> {
 
     fn primary(&mut self) -> Parsed {
         match self.token {
-            Token::Name(name) => self.reference_or_call(name),
+            Token::Name(ref name) => self.reference_or_call(name.clone()),
             Token::Mark(b'(') => self.parenthesised(),
             Token::Mark(b'{') => self.items(b'}').and_then(|items| self.checked(Expr::list(items))),
             Token::Mark(b'[') => self.ad(),

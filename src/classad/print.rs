@@ -45,11 +45,11 @@ impl Printer<'_> {
     pub fn expr(&mut self, expr: &Expr) -> fmt::Result {
         match expr.kind() {
             Kind::Literal(value) => self.value(value),
-            Kind::Attr(name) => self.name("", *name),
-            Kind::My(name) => self.name("MY.", *name),
-            Kind::Target(name) => self.name("TARGET.", *name),
-            Kind::Absolute(name) => self.name(".", *name),
-            Kind::Select(base, name) => self.expr(base).and_then(|()| self.name(".", *name)),
+            Kind::Attr(name) => self.name("", name),
+            Kind::My(name) => self.name("MY.", name),
+            Kind::Target(name) => self.name("TARGET.", name),
+            Kind::Absolute(name) => self.name(".", name),
+            Kind::Select(base, name) => self.expr(base).and_then(|()| self.name(".", name)),
             Kind::Index(base, index) => {
                 self.expr(base).and_then(|()| self.then("[", index)).and_then(|()| self.text("]"))
             }
@@ -65,7 +65,7 @@ impl Printer<'_> {
                 .and_then(|()| self.then(" ? ", yes))
                 .and_then(|()| self.then(" : ", no)),
             Kind::Call(name, args) => {
-                self.name("", *name).and_then(|()| self.items("(", args, Self::expr, ")"))
+                self.name("", name).and_then(|()| self.items("(", args, Self::expr, ")"))
             }
             Kind::List(items) => self.items("{ ", items, Self::expr, " }"),
             Kind::Ad(ad) => self.ad(ad),
@@ -133,7 +133,7 @@ impl Printer<'_> {
         self.text(" ]")
     }
 
-    fn name(&mut self, prefix: &str, name: Name) -> fmt::Result {
+    fn name(&mut self, prefix: &str, name: &Name) -> fmt::Result {
         let name = name.as_str();
         let plain =
             name.starts_with(|c: char| !c.is_ascii_digit()) && name.bytes().all(is_name_byte);

@@ -21,8 +21,19 @@ impl Expr {
     pub fn references(&self) -> Vec<(Side, Name)> {
         let mut seen = FxHashSet::default();
         let mut all = Vec::new();
-        walk(self, 0, &mut |kind| all.extend(reference(kind).filter(|&found| seen.insert(found))));
+        self.for_each_reference(|side, name| {
+            all.extend(seen.insert((side, name.key())).then_some((side, name)));
+        });
         all
+    }
+
+    /// As [`Expr::references`], but as often as each is named.
+    pub fn for_each_reference(&self, mut visit: impl FnMut(Side, Name)) {
+        walk(self, 0, &mut |kind| {
+            if let Some((side, name)) = reference(kind) {
+                visit(side, name);
+            }
+        });
     }
 
     /// The attribute and the text, if the whole expression is `name == "text"` or `name =?= "text"`.
@@ -54,7 +65,7 @@ impl Expr {
     }
 }
 
-fn scope_named(name: Name) -> Option<Side> {
+fn scope_named(name: &Name) -> Option<Side> {
     if name.is("target") || name.is("other") {
         Some(Side::Target)
     } else {
@@ -67,15 +78,15 @@ fn scope_named(name: Name) -> Option<Side> {
 
 fn reference(kind: &Kind) -> Option<(Side, Name)> {
     let side = |base: &Expr| match base.without_parens().kind() {
-        Kind::Attr(name) => scope_named(*name),
+        Kind::Attr(name) => scope_named(name),
         _ => None,
     };
     match kind {
-        Kind::Attr(name) => scope_named(*name).is_none().then_some((Side::Unscoped, *name)),
-        Kind::My(name) | Kind::Absolute(name) => Some((Side::My, *name)),
-        Kind::Target(name) => Some((Side::Target, *name)),
+        Kind::Attr(name) => scope_named(name).is_none().then_some((Side::Unscoped, name.clone())),
+        Kind::My(name) | Kind::Absolute(name) => Some((Side::My, name.clone())),
+        Kind::Target(name) => Some((Side::Target, name.clone())),
         // What a nested ad lacks is looked for in the ad around it.
-        Kind::Select(base, name) => Some((side(base).unwrap_or(Side::Unscoped), *name)),
+        Kind::Select(base, name) => Some((side(base).unwrap_or(Side::Unscoped), name.clone())),
         Kind::Index(base, index) => {
             Some((side(base)?, Name::bounded(index.as_literal()?.as_str()?).ok()?))
         }
@@ -96,5 +107,5 @@ fn evaluated_text(kind: &Kind, depth: usize) -> Option<Expr> {
     let Value::Str(text) = args.first().filter(|_| name.is("eval"))?.as_literal()? else {
         return None;
     };
-    parser::parse(&text, Escapes::New, limits::NESTING.saturating_sub(depth)).ok()
+    parser::parse(&text, Escapes::New, limits::MAX_NESTING.saturating_sub(depth)).ok()
 }

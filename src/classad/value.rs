@@ -105,7 +105,7 @@ impl Value {
             Value::Str(s) => 1 + s.len() / super::limits::BYTES_PER_STEP,
             Value::List(list) => list.0.weight,
             Value::Ad(record) => {
-                record.ad.iter().map(|(_, expr)| expr.weight()).fold(1, usize::saturating_add)
+                record.ad.attributes().map(|(_, expr)| expr.weight()).fold(1, usize::saturating_add)
             }
             _ => 1,
         }

@@ -1,11 +1,10 @@
 //! Where a command finds the pool: through the tools, the REST service, or in files.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Error;
-use crate::classad::{Ad, Expr, read_ads};
+use crate::classad::{Ad, Expr, Wrapping, read_expected};
 use crate::condor::poll::{Poller, Queries, Restd};
 use crate::condor::read::{self, Dump, DumpError};
 use crate::condor::saved;
@@ -111,9 +110,8 @@ impl SourceArgs {
 
     fn files(&self, extra: &[Expr]) -> Result<Option<Dump>, Error> {
         if let Some(path) = &self.snapshot {
-            let mut text = String::new();
-            let read = input::open(path).and_then(|mut file| file.read_to_string(&mut text));
-            read.map_err(|error| bad_file(path, error))?;
+            let text = input::open(path).and_then(input::read_whole);
+            let text = text.map_err(|error| bad_file(path, error))?;
             return saved::load(&text, extra).map(Some).map_err(|error| bad_file(path, error));
         }
         let Some(slot_file) = &self.slots else { return Ok(None) };
@@ -151,7 +149,8 @@ fn slot_ads(path: &Path) -> Result<Vec<Ad>, Error> {
 
 fn ads_in(path: &Path) -> Result<Vec<Ad>, Error> {
     let file = input::open(path).map_err(|error| bad_file(path, error))?;
-    read_ads(file, &input::label(path)).map_err(Error::input)
+    read_expected(file, &input::label(path), read::expect_jobs(Wrapping::Unknown))
+        .map_err(Error::input)
 }
 
 fn bad_file(path: &Path, cause: impl std::fmt::Display) -> Error {

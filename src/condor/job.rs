@@ -1,8 +1,8 @@
 //! Finds one job by its id, and says what part it has in the queue.
 
-use super::read::{self, Dump, DumpError, Fields, OVER_MEMORY};
+use super::read::{self, Dump, DumpError, Fields, JobId, OVER_MEMORY, why_set_aside};
 use super::tools::Tools;
-use crate::classad::{Ad, read_ads};
+use crate::classad::{Ad, Wrapping, read_expected};
 use crate::pool::{ClassKey, PoolError};
 
 /// `cluster.proc`, or a cluster alone for its first job.
@@ -35,14 +35,20 @@ impl JobRef {
             ad.integer("ClusterId") == Some(self.cluster)
                 && self.process.is_none_or(|process| ad.integer("ProcId") == Some(process))
         };
+        // A group that was set aside is all that there is to know of its jobs.
+        let id = JobId(self.cluster, self.process.unwrap_or(0));
+        let covers = |(first, last): (JobId, JobId)| first <= id && id <= last && first.0 == last.0;
+        let is_it = |ad: &&Ad| {
+            is_it(ad) || (why_set_aside(ad).is_some() && JobId::range(ad).is_some_and(covers))
+        };
         ads.iter().filter(is_it).min_by_key(|ad| ad.integer("JobStatus")).cloned()
     }
 
     pub async fn fetch(self, tools: &Tools) -> Result<Option<Ad>, PoolError> {
         let id = format!("{}.{}", self.cluster, self.process.unwrap_or(0));
         let reply = tools.ask("condor_q", &["-global", "-allusers", "-json", &id]).await?;
-        let ads = read_ads(&reply[..], "condor_q").map_err(|error| PoolError(error.to_string()))?;
-        Ok(self.among(&ads))
+        let ads = read_expected(&reply[..], "condor_q", read::expect_jobs(Wrapping::Bare));
+        Ok(self.among(&ads.map_err(|error| PoolError(error.to_string()))?))
     }
 }
 
@@ -61,6 +67,7 @@ pub fn standing(job: Ad, pool: &Dump) -> Result<Standing, DumpError> {
         _ => "is in a universe that takes no slot",
     };
     let (slots, now) = (pool.slots.clone(), Some(pool.now()));
-    let alone = read::snapshot(Dump { slots, jobs: vec![job], now, ..Dump::default() })?;
+    let alone =
+        read::snapshot(Dump { slots, jobs: vec![job], now, live: true, ..Dump::default() })?;
     Ok(alone.classes.first().map_or(Standing::Other(other), |class| Standing::Idle(class.key)))
 }

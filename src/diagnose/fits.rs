@@ -2,7 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::matching::{Need, Reach};
+use super::Need;
+use super::matching::Reach;
+use crate::classad::Meter;
 use crate::pool::{Node, ProfileId, Snapshot};
 use crate::units::{Kilobytes, Size};
 
@@ -14,6 +16,7 @@ pub struct Family(pub usize);
 pub struct Fits<'a> {
     snapshot: &'a Snapshot,
     reaches: Vec<&'a Reach>,
+    slot_meter: &'a Meter,
     /// A kin is a family but for its `DedicatedScheduler`. This is each profile's.
     kin_of: Vec<usize>,
     /// One profile of each kin.
@@ -27,7 +30,10 @@ pub struct Fits<'a> {
 }
 
 impl<'a> Fits<'a> {
-    pub(super) fn new(snapshot: &'a Snapshot, reaches: Vec<&'a Reach>) -> Self {
+    pub(super) fn new(
+        snapshot: &'a Snapshot,
+        (reaches, slot_meter): (Vec<&'a Reach>, &'a Meter),
+    ) -> Self {
         let views = &snapshot.profiles.views;
         let mut kins = FxHashMap::<_, Vec<usize>>::default();
         let mut disk_steps = vec![Kilobytes(0)];
@@ -61,7 +67,7 @@ impl<'a> Fits<'a> {
                 schedulers.push(node.dedicated.as_deref());
             }
         }
-        Self { snapshot, reaches, kin_of, sample, kins, schedulers, disk_steps }
+        Self { snapshot, reaches, slot_meter, kin_of, sample, kins, schedulers, disk_steps }
     }
 
     pub(super) fn reach(&self, class: usize) -> &Reach {
@@ -103,7 +109,8 @@ impl<'a> Fits<'a> {
     /// class matches.
     pub fn matches(&self, class: usize, family: Family, size: Size) -> bool {
         let job = &self.snapshot.classes[class];
-        self.reaches[class].matches(job, self.snapshot, self.seen_as(class, family), size)
+        let profile = self.seen_as(class, family);
+        self.reaches[class].matches(job, self.snapshot, profile, size, self.slot_meter)
     }
 
     /// Whether a slot made to this size would serve the class. It is never less than was asked.

@@ -7,6 +7,12 @@ use rustc_hash::FxHashMap;
 use crate::classad::{Ad, Expr, Name, Side};
 use crate::pool::ProfileId;
 
+/// Each takes memory for every profile. A pool's jobs test a dozen in this way.
+const MAX_INDEXED_NAMES: usize = 64;
+
+/// Clauses of one job that are looked up. Each may need an index of its own.
+const MAX_PINS: usize = 8;
+
 #[derive(Default)]
 pub(super) struct Index(FxHashMap<Name, Values>);
 
@@ -34,12 +40,16 @@ impl Index {
     ) -> Option<Narrowed<'a>> {
         let pins = clauses.iter().filter_map(|clause| Some((clause, clause.pins()?)));
         let pins =
-            pins.filter(|(_, (side, name, _))| *side == Side::Target || job.get(*name).is_none());
+            pins.filter(|(_, (side, name, _))| *side == Side::Target || job.get(name).is_none());
         let pins: Vec<_> = pins
             .map(|(clause, (_, name, text))| (clause, name, text.to_ascii_lowercase()))
+            .take(MAX_PINS)
             .collect();
+        if self.0.len() > MAX_INDEXED_NAMES {
+            self.0.clear();
+        }
         for (_, name, _) in &pins {
-            self.0.entry(*name).or_insert_with(|| Values::of(*name, profiles));
+            self.0.entry(name.clone()).or_insert_with(|| Values::of(name, profiles));
         }
         let left = pins.iter().map(|(clause, name, text)| {
             let values = &self.0[name];
@@ -53,7 +63,7 @@ impl Index {
 }
 
 impl Values {
-    fn of(name: Name, profiles: &[Arc<Ad>]) -> Self {
+    fn of(name: &Name, profiles: &[Arc<Ad>]) -> Self {
         let mut values = Self::default();
         for (profile, ad) in profiles.iter().enumerate() {
             let value = ad.get(name).and_then(Expr::as_literal);

@@ -4,11 +4,14 @@ mod finding;
 mod fits;
 mod index;
 mod matching;
+mod pair;
 mod stock;
+mod work;
 
 pub use finding::{Finding, Resource, Verdict, Why};
 pub use fits::{Family, Fits};
-pub use matching::{Matcher, Need};
+pub use matching::Matcher;
+pub use pair::Need;
 pub use stock::partitionable_slot;
 
 use crate::policy::Policy;

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::finding::{Finding, Nearest, Resource, Shortfall, Why};
+use super::matching::TOO_COSTLY;
 use super::{Family, Fits, Need};
 use crate::policy::{Group, Policy};
 use crate::pool::{Mode, Node, Slot, SlotKind, Snapshot, Terms};
@@ -173,6 +174,9 @@ impl<'a> Stock<'a> {
             Some(unoffered) => Why::NotOffered(unoffered.why.clone()),
             None => why,
         };
+        if self.fits.reach(class).gave_up() {
+            return Finding { why: Why::Unknown(TOO_COSTLY.into()), need: None, free: 0 };
+        }
         Finding { why, need: Some(need), free }
     }
 

@@ -62,7 +62,7 @@ fn why_empty(group: &Group, snapshot: &Snapshot) -> String {
     let read = group.matches.iter().flat_map(|expr| expr.references());
     let absent = read
         .map(|(_, name)| name)
-        .find(|name| snapshot.nodes.iter().all(|node| node.ad.get(*name).is_none()));
+        .find(|name| snapshot.nodes.iter().all(|node| node.ad.get(name).is_none()));
     match (failure, absent) {
         (Some(unknown), _) => format!("matches no node: {unknown}"),
         (_, Some(name)) => format!("matches no node, and none has the attribute {}", name.as_str()),

@@ -27,6 +27,9 @@ pub struct JobClass {
     /// An index into [`super::Profiles::views`].
     pub view: usize,
     pub user: UserName,
+    /// Who submitted its oldest job, and so pays for the work of matching it. A job can name any
+    /// accounting group, but not another owner.
+    pub owner: Arc<str>,
     /// Zero for what it does not ask for, but at least one core.
     pub request: Size,
     pub disk: Kilobytes,
@@ -38,7 +41,8 @@ pub struct JobClass {
     pub parallel: Option<Parallel>,
     /// What each job takes of the caps that it is charged to, by index into the snapshot's.
     pub charges: Vec<(usize, f64)>,
-    /// The attributes that its side of a match reads and that the dump left out, if that is known.
+    /// Why it cannot be judged, if reading showed that: it was set aside, or the dump left out
+    /// attributes that its side of a match reads.
     pub unreadable: Option<String>,
     pub unoffered: Option<Unoffered>,
     /// Some of them checkpoint themselves.

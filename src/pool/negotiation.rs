@@ -55,6 +55,7 @@ pub enum Figure {
     Limits,
     Preemption,
     ScheddLimits,
+    Slots,
 }
 
 impl Figure {
@@ -76,6 +77,7 @@ impl Figure {
                 "a schedd's limits cannot be read, so room may be made for a job that it does not \
                  offer to the negotiator"
             }
+            Self::Slots => "some slot ads cannot be read, so their nodes are left alone",
         }
     }
 }

@@ -21,6 +21,8 @@ pub use demo::{Demo, Landing, demo};
 pub use inputs::Timings;
 pub use replay::Sample;
 pub use study::{Options, Study};
+#[cfg(any(test, fuzzing))]
+pub use trace::fuzz as fuzz_trace;
 pub use trace::{Skip, read_jobs, read_nodes};
 #[cfg(test)]
 pub use {

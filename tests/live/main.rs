@@ -12,6 +12,7 @@ mod init;
 mod mends;
 mod node_file;
 mod observe;
+mod odd_jobs;
 mod offers;
 mod preemption;
 mod record;

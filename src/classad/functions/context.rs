@@ -23,7 +23,7 @@ fn parse(context: &Context, source: &Value) -> Result<Expr, Unknown> {
     let Ok(source) = text(source) else { return Ok(Value::Error.into()) };
     context.spend(source.len())?;
     // The parser shares the stack with the evaluation that is under way.
-    let nesting = limits::NESTING * context.room() / limits::EVAL_DEPTH;
+    let nesting = limits::MAX_NESTING * context.room() / limits::MAX_EVAL_DEPTH;
     match parser::parse(&source, Escapes::New, nesting) {
         Ok(expr) => Ok(expr),
         Err(error) if error.is_limit() => Err(Unknown::because(format_args!("in eval(): {error}"))),
@@ -35,7 +35,7 @@ pub fn unparse(context: &Context, args: &[Expr]) -> Outcome {
     let [reference] = args else { return Ok(Value::Error) };
     let source = match reference.kind() {
         Kind::Attr(name) => {
-            context.here().and_then(|ad| ad.get(*name)).map(|expr| unparsed(|out| out.expr(expr)))
+            context.here().and_then(|ad| ad.get(name)).map(|expr| unparsed(|out| out.expr(expr)))
         }
         Kind::My(_) | Kind::Target(_) | Kind::Absolute(_) | Kind::Select(..) => None,
         _ => return Ok(Value::Error),

@@ -9,7 +9,7 @@ pub fn size(args: &[Value]) -> Value {
         [Undefined] => Undefined,
         [Str(text)] => Int(text.len() as i64),
         [List(items)] => Int(items.len() as i64),
-        [Value::Ad(record)] => Int(record.ad.iter().count() as i64),
+        [Value::Ad(record)] => Int(record.ad.attributes().count() as i64),
         _ => Error,
     }
 }

@@ -1,5 +1,6 @@
 //! The table of built-in functions, and how each is called.
 
+mod compile;
 mod context;
 mod lists;
 mod numbers;
@@ -17,6 +18,7 @@ use super::eval::{Context, Outcome};
 use super::expr::Op;
 use super::{Expr, Name, Unknown, Value};
 use Function::{Elsewhere, Lazy, Pure, Strict};
+pub use compile::forget_unused_patterns;
 
 /// A function gives an error for the wrong number of arguments, as for the wrong types.
 #[derive(Clone, Copy)]
@@ -170,8 +172,8 @@ static BY_NAME: LazyLock<FxHashMap<Name, Function>> = LazyLock::new(|| {
     FUNCTIONS.iter().map(|&(name, function)| (Name::new(name), function)).collect()
 });
 
-pub(super) fn call(context: &Context, name: Name, args: &[Expr]) -> Outcome {
-    match BY_NAME.get(&name) {
+pub(super) fn call(context: &Context, name: &Name, args: &[Expr]) -> Outcome {
+    match BY_NAME.get(name) {
         Some(Lazy(function)) => function(context, args),
         Some(Pure(function)) => with_values(context, args, &|values| Ok(function(values))),
         Some(Strict(function)) => with_values(context, args, &|values| function(context, values)),
@@ -180,7 +182,7 @@ pub(super) fn call(context: &Context, name: Name, args: &[Expr]) -> Outcome {
     }
 }
 
-fn refusal(name: Name, why: &str) -> Unknown {
+fn refusal(name: &Name, why: &str) -> Unknown {
     Unknown::because(format_args!("the function {}() {why}", super::lexer::excerpt(name.as_str())))
 }
 

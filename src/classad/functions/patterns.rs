@@ -1,148 +1,58 @@
 //! Functions that take a regular expression in PCRE's dialect.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use fancy_regex::{BytesMode, ParseError, Regex, RegexBuilder};
+use fancy_regex::{Error as RegexError, Regex, RuntimeError};
 
+use super::compile::Pattern;
 use super::{exceptional, string_lists};
 use crate::classad::Value::{self, Bool, Error, List, Str, Undefined};
 use crate::classad::eval::{Context, Outcome};
-use crate::classad::lexer::excerpt;
 use crate::classad::{Unknown, limits};
 
-/// Patterns kept compiled by each thread. A full cache starts again, which bounds a daemon's memory.
-const CACHED_PATTERNS: usize = 2048;
-/// Bounds on one compiled pattern and one search, since any user can submit a pattern.
-const COMPILED_BYTES: usize = 2 << 20;
-const BACKTRACKS: usize = 100_000;
-/// What a search costs at the least, so that one evaluation cannot run very many of them.
-const SEARCH_STEPS: usize = 100;
+/// The engine does not say how often it backtracked. So a search is tried with each of these
+/// limits in turn, and pays a step for each backtrack that it was allowed.
+const BACKTRACKS: [usize; 4] = [100, 500, 5000, limits::MAX_BACKTRACKS];
 
-/// `None` is a pattern that PCRE refuses too.
-type Compiled = Result<Option<Rc<Regex>>, Unknown>;
+/// A backtrack may go over the text again, this many bytes in a step.
+const RESCANNED_PER_STEP: usize = 128;
 
-/// The options `i`, `m`, `s` and `x`, and whether `$` must also match before a last line break.
-type Flags = [bool; 5];
+/// At worst a search takes each state over each byte, this many in a step.
+const VISITS_PER_STEP: usize = 64;
 
-thread_local! {
-    static CACHE: RefCell<HashMap<(Arc<str>, Flags), Compiled>> = RefCell::default();
-}
-
-fn unknown(pattern: &str, error: fancy_regex::Error) -> Unknown {
-    Unknown::because(format_args!(
-        "the pattern `{}` cannot be run here: {}",
-        excerpt(pattern),
-        excerpt(&error.to_string())
-    ))
-}
-
-fn compiled(pattern: &Arc<str>, options: &str, text: &str) -> Compiled {
+fn pattern(pattern: &Arc<str>, options: &str, text: &str) -> Pattern {
     let [i, m, s, x] = ['i', 'm', 's', 'x'].map(|flag| options.contains(flag));
     // Looking ahead needs the slower engine, so only a text that has such a line break gets it.
     let flags = [i, m, s, x, !m && text.ends_with('\n')];
-    CACHE.with_borrow_mut(|cache| {
-        if cache.len() >= CACHED_PATTERNS {
-            cache.clear();
+    Pattern { text: pattern.clone(), flags, backtracks: BACKTRACKS[0] }
+}
+
+/// Runs `search` over so many bytes. `None` if PCRE refuses the pattern.
+fn run<T>(
+    context: &Context,
+    pattern: &Pattern,
+    bytes: usize,
+    search: impl Fn(&Regex) -> Result<T, RegexError>,
+) -> Result<Option<T>, Unknown> {
+    for backtracks in BACKTRACKS {
+        context.spend(pattern.text.len() / limits::BYTES_PER_STEP)?;
+        let compiled = Pattern { backtracks, ..pattern.clone() }.compiled(context)?;
+        let Some(regex) = compiled.regex? else { return Ok(None) };
+        context.spend(backtracks.saturating_mul(1 + bytes / RESCANNED_PER_STEP))?;
+        context.spend(compiled.states.saturating_mul(bytes) / VISITS_PER_STEP)?;
+        match search(&regex) {
+            Err(RegexError::RuntimeError(RuntimeError::BacktrackLimitExceeded)) => {}
+            result => return result.map(Some).map_err(|error| pattern.unknown(error)),
         }
-        cache.entry((pattern.clone(), flags)).or_insert_with(|| compile(pattern, flags)).clone()
-    })
+    }
+    let limit = limits::MAX_BACKTRACKS;
+    Err(pattern.unknown(format_args!("it takes more than the limit of {limit} backtracks")))
 }
 
-fn compile(
-    pattern: &str,
-    [caseless, multi_line, dot_all, extended, last_break]: Flags,
-) -> Compiled {
-    use ParseError::{GeneralParseError, InvalidClass, TrailingBackslash, UnclosedOpenParen};
-    // A shell's wildcard, written by mistake, is the usual pattern that PCRE refuses.
-    if pattern.starts_with(['*', '+', '?']) {
-        return Ok(None);
-    }
-    let translated = translate(pattern, last_break);
-    let built = RegexBuilder::new(&translated)
-        .bytes_mode(BytesMode::Ascii)
-        .case_insensitive(caseless)
-        .multi_line(multi_line)
-        .dot_matches_new_line(dot_all)
-        .ignore_whitespace(extended)
-        .backtrack_limit(BACKTRACKS)
-        .delegate_size_limit(COMPILED_BYTES)
-        .build();
-    match built {
-        Ok(regex) => Ok(Some(Rc::new(regex))),
-        Err(fancy_regex::Error::ParseError(
-            _,
-            UnclosedOpenParen | TrailingBackslash | InvalidClass,
-        )) => Ok(None),
-        Err(fancy_regex::Error::ParseError(at, GeneralParseError(_)))
-            if translated.as_bytes().get(at) == Some(&b')') =>
-        {
-            Ok(None)
-        }
-        Err(error) => Err(unknown(pattern, error)),
-    }
-}
-
-/// Rewrites what means one thing to PCRE and another to `fancy_regex`.
-fn translate(pattern: &str, last_break: bool) -> String {
-    let mut out = String::new();
-    let mut in_class = false;
-    let mut rest = pattern;
-    while let Some(first) = rest.chars().next() {
-        let mut length = first.len_utf8();
-        let replacement = match (rest.as_bytes(), in_class) {
-            ([b'\\', b'Q', ..], _) => {
-                let (quoted, after) = rest[2..].split_once("\\E").unwrap_or((&rest[2..], ""));
-                out += &fancy_regex::escape(quoted);
-                rest = after;
-                continue;
-            }
-            ([b'\\', escaped, ..], _) if escaped.is_ascii() => {
-                length = 2;
-                match escaped {
-                    b'<' | b'>' => &rest[1..2],
-                    b'h' => "[\\x20\\t]",
-                    b'H' => "[^\\x20\\t]",
-                    b'v' => "[\\n-\\r]",
-                    _ => &rest[..2],
-                }
-            }
-            ([b'[', ..], false) => {
-                in_class = true;
-                length = ["[^]", "[]", "["]
-                    .iter()
-                    .find(|start| rest.starts_with(**start))
-                    .map_or(1, |s| s.len());
-                &rest[..length]
-            }
-            ([b'[', b':', name @ ..], true)
-                if name.iter().find(|b| !b.is_ascii_alphabetic()) == Some(&b':') =>
-            {
-                length = rest.find(']').map_or(rest.len(), |end| end + 1);
-                &rest[..length]
-            }
-            ([b'$', ..], false) if last_break => "(?=\\n?$)",
-            ([b'[', ..], true) => "\\[",
-            ([b'&', ..], true) => "\\x26",
-            ([b'~', ..], true) => "\\x7e",
-            ([b' ', ..], true) => "\\x20",
-            _ => {
-                in_class &= first != ']';
-                &rest[..length]
-            }
-        };
-        out += replacement;
-        rest = &rest[length..];
-    }
-    out
-}
-
-fn search(context: &Context, pattern: &Arc<str>, options: &str, text: &str) -> Outcome {
-    let Some(regex) = compiled(pattern, options, text)? else { return Ok(Error) };
-    context.spend(SEARCH_STEPS)?;
-    regex.is_match(text.as_bytes()).map(Bool).map_err(|error| unknown(pattern, error))
+fn search(context: &Context, source: &Arc<str>, options: &str, text: &str) -> Outcome {
+    context.spend(options.len() / limits::BYTES_PER_STEP)?;
+    let is_match = |regex: &Regex| regex.is_match(text.as_bytes());
+    Ok(run(context, &pattern(source, options, text), text.len(), is_match)?.map_or(Error, Bool))
 }
 
 /// The first `N` arguments and the options after them, or the result if they settle it.
@@ -187,7 +97,8 @@ pub fn string_list_member(context: &Context, args: &[Value]) -> Outcome {
         }
         _ => return Ok(Error),
     };
-    let mut result = if compiled(pattern, &options, "")?.is_some() { Undefined } else { Error };
+    let mut result =
+        if search(context, pattern, &options, "")? == Error { Error } else { Undefined };
     for item in string_lists::items(list, delimiters) {
         result = search(context, pattern, &options, item)?;
         if result != Bool(false) {
@@ -199,23 +110,23 @@ pub fn string_list_member(context: &Context, args: &[Value]) -> Outcome {
 
 /// The option `f` keeps the text around a match, and `g` goes on to every match.
 pub fn substitute(context: &Context, args: &[Value], implied: &str) -> Outcome {
-    let (pattern, text, template, options) = match with_options(args) {
+    let (source, text, template, options) = match with_options(args) {
         Ok(([Str(pattern), Str(text), Str(template)], options)) => {
             (pattern, text, template, options)
         }
         other => return Ok(other.err().unwrap_or(Error)),
     };
-    let Some(regex) = compiled(pattern, options, text)? else { return Ok(Error) };
+    let pattern = pattern(source, options, text);
     let text = text.as_bytes();
     let [keep, every] = ['f', 'g'].map(|flag| options.contains(flag) || implied.contains(flag));
     let (mut out, mut from) = (Vec::new(), 0);
     loop {
-        context.spend(SEARCH_STEPS + template.len())?;
-        let Some(groups) =
-            regex.captures_from_pos(text, from).map_err(|error| unknown(pattern, error))?
-        else {
-            break;
+        context.spend(template.len())?;
+        let next = |regex: &Regex| regex.captures_from_pos(text, from);
+        let Some(found) = run(context, &pattern, text.len() - from, next)? else {
+            return Ok(Error);
         };
+        let Some(groups) = found else { break };
         let groups: Vec<_> =
             groups.iter().map(|group| group.map(|group| group.start()..group.end())).collect();
         let whole = groups[0].clone().unwrap_or_default();

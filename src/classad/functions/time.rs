@@ -208,7 +208,7 @@ pub fn format(context: &Context, args: &[Value]) -> Outcome {
     let time = if let Value::Ad(_) = time {
         let mut text = String::new();
         for name in DATE_FIELDS {
-            text += &format!("{} ", context.select(time, Name::new(name))?.as_i64().unwrap_or(0));
+            text += &format!("{} ", context.select(time, &Name::new(name))?.as_i64().unwrap_or(0));
         }
         let time = DateTime::strptime("%Y %m %d %H %M %S ", text);
         Some(time.map_err(|_| Unknown::because("formatTime() was given an ad that is not a date"))?)

@@ -33,6 +33,11 @@ pub fn ad(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
         builder.take_repeats(source);
         let length = source.line_length()?;
         let line = &source.rest()[..length];
+        if source.is_clipped(length) && !line.trim_ascii().is_empty() {
+            split(line).into_iter().for_each(|(name, _)| builder.push_too_long(name));
+            source.consume_line(length)?;
+            continue;
+        }
         let whole = line.ends_with(b"\n");
         let Some((name, text)) = split(line) else {
             match line.trim_ascii() {
@@ -47,13 +52,19 @@ pub fn ad(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
                 _ => break,
             }
         };
-        let name = builder.name(name)?;
+        let Some(name) = builder.name(name) else {
+            if !whole {
+                return Err(Fault::cut_off());
+            }
+            source.consume(length);
+            continue;
+        };
         let value = builder.value(text, |text| {
-            Ok(Expr::parse_old(text).unwrap_or_else(|_| Expr::new(Kind::Unreadable(text.into()))))
+            Ok(Expr::parse_old(text).unwrap_or_else(|error| Expr::unparsed(text, &error)))
         })?;
         // Old versions print some attributes twice, but never with two identities.
         if IDENTITIES.iter().any(|identity| name.is(identity))
-            && builder.get(name).is_some_and(|old| *old != value)
+            && builder.get(&name).is_some_and(|old| *old != value)
         {
             return Err(Fault(format!(
                 "one ad has two values for {name}: put a blank line between ads"
@@ -69,7 +80,10 @@ pub fn ad(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
         builder.push(name, value, if sound && whole { line } else { b"" });
         source.consume(length);
     }
-    if 2 * unreadable > builder.attributes() {
+    // A job's user may add any number of lines, but a file of settings has no identity.
+    let has_identity =
+        || IDENTITIES.iter().any(|name| builder.get(*name).is_some_and(Expr::is_literal));
+    if 2 * unreadable > builder.attributes() && !has_identity() {
         return Err(Fault(format!(
             "expected an ad, but most lines before this cannot be parsed, such as `{example}`"
         )));

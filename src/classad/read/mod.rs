@@ -1,6 +1,7 @@
 //! Reads a dump of ads as a stream, telling its form by its content.
 
 mod builder;
+mod cache;
 mod json;
 mod long;
 mod new;
@@ -10,8 +11,9 @@ mod xml;
 use std::io::Read;
 
 use super::expr::Kind;
-use super::lexer::excerpt;
-use super::{Ad, Expr, ParseError};
+use super::lexer::{excerpt, is_name_byte};
+use super::{Ad, Expr, ParseError, limits};
+use crate::input;
 use builder::Builder;
 use source::{Fault, Source};
 
@@ -23,10 +25,50 @@ pub struct ReadError {
     cause: String,
 }
 
+/// In an ad that was not read whole: why not. Such an ad has only its essential attributes.
+pub const SET_ASIDE: &str = "SlotwrightSetAside";
+
+/// What the caller knows of a dump before it is read.
+#[derive(Clone, Copy, Default)]
+pub struct Expected {
+    pub wrapping: Wrapping,
+    /// What is kept of an ad that is beyond a limit: enough to name it. With `None` no ad is set
+    /// aside, and an attribute may be as long as any expression.
+    pub essential: Option<&'static [&'static str]>,
+    /// The first of these that an ad has says whose it is. Without one, only each ad is limited.
+    pub owner: &'static [&'static str],
+}
+
+impl Expected {
+    fn attribute_bytes(&self) -> usize {
+        self.essential.map_or(limits::MAX_EXPRESSION_BYTES, |_| limits::MAX_ATTRIBUTE_BYTES)
+    }
+}
+
+/// Whether each ad in the JSON form is inside the REST service's `{"classad": ...}`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Wrapping {
+    Bare,
+    Wrapped,
+    /// For a file, which may be either.
+    #[default]
+    Unknown,
+}
+
 /// Reads every ad in `input`. `source` is what an error calls it.
-pub fn read_ads(mut input: impl Read, source: &str) -> Result<Vec<Ad>, ReadError> {
-    let mut text = Source::new(&mut input);
-    let mut builder = Builder::default();
+pub fn read_ads(input: impl Read, source: &str) -> Result<Vec<Ad>, ReadError> {
+    read_expected(input, source, Expected::default())
+}
+
+/// As [`read_ads`]. An error is about the dump as a whole: nothing within an ad's values is one.
+pub fn read_expected(
+    input: impl Read,
+    source: &str,
+    expected: Expected,
+) -> Result<Vec<Ad>, ReadError> {
+    let mut input = input::limited(input, input::MAX_STREAMED_BYTES);
+    let mut text = Source::new(&mut input, expected.attribute_bytes());
+    let mut builder = Builder::new(expected);
     match read_documents(&mut text, &mut builder) {
         Ok(()) => Ok(builder.into_ads()),
         Err(Fault(cause)) => Err(ReadError { label: source.to_owned(), line: text.line(), cause }),
@@ -34,6 +76,14 @@ pub fn read_ads(mut input: impl Read, source: &str) -> Result<Vec<Ad>, ReadError
 }
 
 impl Ad {
+    /// Why the ad, or one of its attributes, was too large to be read.
+    pub fn why_too_large(&self) -> Option<String> {
+        let whole = self.get(SET_ASIDE).and_then(Expr::as_literal);
+        let mut parts = self.expressions().filter_map(|(_, expr)| expr.why_unreadable());
+        (whole.as_ref().and_then(|cause| cause.as_str()).map(str::to_owned))
+            .or_else(|| parts.find(|cause| cause.contains(builder::TOO_LONG)))
+    }
+
     /// Parses one ad, as `[a = 1; b = 2]` or in the long form.
     pub fn parse(text: &str) -> Result<Ad, ParseError> {
         if !text.trim_start().starts_with('[') {
@@ -51,17 +101,19 @@ fn read_documents(source: &mut Source, builder: &mut Builder) -> Result<(), Faul
     while let Some(first) = source.skip_blanks()? {
         match (first, if matches!(first, b'[' | b'{') { source.second_mark()? } else { None }) {
             (b'[', Some(b'{' | b']')) => json::array(source, builder)?,
-            (b'{', Some(b'"')) => json::object(source, builder)?,
+            (b'{', Some(b'"')) => json::lone_object(source, builder)?,
             (b'[', _) => new::ad(source, builder)?,
             (b'{', _) => new::list(source, builder)?,
             (b'<', _) => xml::document(source, builder)?,
             _ => {
                 let length = source.line_length()?;
                 let line = source.rest()[..length].trim_ascii();
-                if long::split(line).is_some() {
+                let endless_name =
+                    || source.is_clipped(length) && line.iter().all(|b| is_name_byte(*b));
+                if long::split(line).is_some() || endless_name() {
                     long::ad(source, builder)?;
                 } else if is_notice(line) {
-                    source.consume(length);
+                    source.consume_line(length)?;
                 } else {
                     return Err(not_an_ad(line));
                 }

@@ -2,7 +2,7 @@
 
 use super::builder::{Builder, Form};
 use super::long;
-use super::source::{Fault, Source, comment_length, value_end};
+use super::source::{Fault, Source, comment_length, value_end, value_skipper};
 use crate::classad::Expr;
 
 pub fn list(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
@@ -31,17 +31,26 @@ pub fn ad(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
     Ok(())
 }
 
+/// Returns how much of it is left to consume.
 fn attribute(source: &mut Source, builder: &mut Builder) -> Result<usize, Fault> {
-    let end = source.require(|rest| value_end(rest, 0, b';'))?;
+    let Some(end) = source.measure(|rest| value_end(rest, 0, b';'))? else {
+        long::split(source.head()).into_iter().for_each(|(name, _)| builder.push_too_long(name));
+        return source.skip(value_skipper(b';')).map(|()| 0);
+    };
     let rest = source.rest();
     let (name, text) =
         long::split(&rest[..end]).ok_or_else(|| source.expected("`Name = value`"))?;
-    let name = builder.name(name)?;
-    let value = builder.value(text, |text| {
-        Expr::parse(text).map_err(|error| Fault(format!("in {name}: {error}")))
-    })?;
     let closed = rest[end] == b';';
     let length = if closed { rest.len() - rest[end + 1..].trim_ascii_start().len() } else { end };
-    builder.push(name, value, if closed { &rest[..length] } else { b"" });
+    if let Some(name) = builder.name(name) {
+        let value = builder.value(text, |text| match Expr::parse(text) {
+            // A semicolon is missing, so the next attribute would be lost.
+            Err(error) if error.is_run_on() && text.contains('=') => {
+                Err(Fault(format!("in {name}: {error}")))
+            }
+            parsed => Ok(parsed.unwrap_or_else(|error| Expr::unparsed(text, &error))),
+        })?;
+        builder.push(name, value, if closed { &rest[..length] } else { b"" });
+    }
     Ok(length)
 }

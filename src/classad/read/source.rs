@@ -3,7 +3,6 @@
 use std::io::{ErrorKind, Read};
 
 use crate::classad::lexer::excerpt;
-use crate::classad::limits;
 
 /// Why reading stopped. The source knows where.
 pub struct Fault(pub String);
@@ -25,6 +24,8 @@ const WINDOW_BYTES: usize = 128 << 10;
 
 pub struct Source<'a> {
     input: &'a mut dyn Read,
+    /// The most that is held of one attribute.
+    attribute_bytes: usize,
     buffer: Vec<u8>,
     start: usize,
     end: usize,
@@ -32,14 +33,21 @@ pub struct Source<'a> {
     ended: bool,
 }
 
+enum Search<T> {
+    Found(T),
+    TooLong,
+    Ended,
+}
+
 fn count_lines(bytes: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', bytes).count()
 }
 
 impl<'a> Source<'a> {
-    pub fn new(input: &'a mut dyn Read) -> Source<'a> {
+    pub fn new(input: &'a mut dyn Read, attribute_bytes: usize) -> Source<'a> {
         Source {
             input,
+            attribute_bytes,
             buffer: vec![0; WINDOW_BYTES],
             start: 0,
             end: 0,
@@ -68,12 +76,6 @@ impl<'a> Source<'a> {
         self.buffer.copy_within(self.start..self.end, 0);
         let kept = self.end - self.start;
         (self.start, self.end) = (0, kept);
-        if kept >= limits::ATTRIBUTE_BYTES {
-            return Err(Fault(format!(
-                "an attribute is longer than the limit of {} MB",
-                limits::ATTRIBUTE_BYTES >> 20
-            )));
-        }
         if kept == self.buffer.len() {
             self.buffer.resize(kept * 2, 0);
         }
@@ -92,25 +94,76 @@ impl<'a> Source<'a> {
         Ok(self.end > kept)
     }
 
-    /// Reads until `find` succeeds on what is unconsumed. `None` means that the input ended first.
-    pub fn measure<T>(&mut self, find: impl Fn(&[u8]) -> Option<T>) -> Result<Option<T>, Fault> {
+    /// Reads until `find` succeeds on what is unconsumed, of which it sees no more than an
+    /// attribute may have.
+    fn search<T>(&mut self, find: impl Fn(&[u8]) -> Option<T>) -> Result<Search<T>, Fault> {
         loop {
-            let found = find(self.rest());
-            if found.is_some() || !self.extend()? {
-                return Ok(found);
+            if let Some(found) = find(self.head()) {
+                return Ok(Search::Found(found));
+            }
+            if self.rest().len() >= self.attribute_bytes {
+                return Ok(Search::TooLong);
+            }
+            if !self.extend()? {
+                return Ok(Search::Ended);
             }
         }
     }
 
-    /// As `measure`, for something that must be there.
-    pub fn require<T>(&mut self, find: impl Fn(&[u8]) -> Option<T>) -> Result<T, Fault> {
-        self.measure(find)?.ok_or_else(Fault::cut_off)
+    /// As much of what is unconsumed as one attribute may have.
+    pub fn head(&self) -> &[u8] {
+        &self.buffer[self.start..self.end.min(self.start + self.attribute_bytes)]
     }
 
-    /// The length of the rest of the line, with its line break if it has one.
+    /// Finds the end of something that must end. `None` means that it is too long to hold.
+    pub fn measure<T>(&mut self, find: impl Fn(&[u8]) -> Option<T>) -> Result<Option<T>, Fault> {
+        match self.search(find)? {
+            Search::Found(found) => Ok(Some(found)),
+            Search::TooLong => Ok(None),
+            Search::Ended => Err(Fault::cut_off()),
+        }
+    }
+
+    /// As `measure`, for something that no user can make long.
+    pub fn require<T>(&mut self, find: impl Fn(&[u8]) -> Option<T>) -> Result<T, Fault> {
+        self.measure(find)?.ok_or_else(|| self.expected("something shorter"))
+    }
+
+    /// Consumes, without holding it, all before the place that `scan` finds. It sees each byte once.
+    pub fn skip(&mut self, mut scan: impl FnMut(&[u8]) -> Option<usize>) -> Result<(), Fault> {
+        loop {
+            if let Some(length) = scan(self.rest()) {
+                self.consume(length);
+                return Ok(());
+            }
+            self.start = self.end;
+            if !self.extend()? {
+                return Err(Fault::cut_off());
+            }
+        }
+    }
+
+    /// The length of the rest of the line, with its line break if it has one. Of a line that is
+    /// too long to hold, it is that of [`Source::head`].
     pub fn line_length(&mut self) -> Result<usize, Fault> {
-        let end = self.measure(|rest| memchr::memchr(b'\n', rest))?;
-        Ok(end.map_or(self.rest().len(), |end| end + 1))
+        Ok(match self.search(|rest| memchr::memchr(b'\n', rest))? {
+            Search::Found(end) => end + 1,
+            Search::TooLong | Search::Ended => self.head().len(),
+        })
+    }
+
+    /// Whether `length`, from [`Source::line_length`], is only the start of the line.
+    pub fn is_clipped(&self, length: usize) -> bool {
+        length == self.attribute_bytes && !self.head().ends_with(b"\n")
+    }
+
+    /// Consumes a line of this `length`, and whatever was clipped from it.
+    pub fn consume_line(&mut self, length: usize) -> Result<(), Fault> {
+        if self.is_clipped(length) {
+            return self.skip(|rest| memchr::memchr(b'\n', rest).map(|end| end + 1));
+        }
+        self.consume(length);
+        Ok(())
     }
 
     /// Consumes white space, and returns the byte after it.
@@ -136,7 +189,8 @@ impl<'a> Source<'a> {
 
     /// The first byte after the next one that is not white space.
     pub fn second_mark(&mut self) -> Result<Option<u8>, Fault> {
-        self.measure(|rest| rest.get(1..)?.trim_ascii_start().first().copied())
+        let mark = self.search(|rest| rest.get(1..)?.trim_ascii_start().first().copied())?;
+        Ok(if let Search::Found(mark) = mark { Some(mark) } else { None })
     }
 
     pub fn expected(&self, what: &str) -> Fault {
@@ -192,6 +246,31 @@ pub fn value_end(text: &[u8], mut at: usize, separator: u8) -> Option<usize> {
             _ => {}
         }
         at += 1;
+    }
+}
+
+/// As [`value_end`], for [`Source::skip`]. The tools print no comments, so it knows none.
+pub fn value_skipper(separator: u8) -> impl FnMut(&[u8]) -> Option<usize> {
+    let (mut depth, mut quote, mut escaped) = (0usize, None, false);
+    move |text| {
+        let mut at = 0;
+        loop {
+            if let Some(quote) = quote.filter(|_| !escaped) {
+                at += memchr::memchr2(quote, b'\\', &text[at..])?;
+            }
+            match (*text.get(at)?, quote) {
+                _ if escaped => escaped = false,
+                (b'\\', Some(_)) => escaped = true,
+                (_, Some(_)) => quote = None,
+                (byte @ (b'"' | b'\''), _) => quote = Some(byte),
+                (b'[' | b'{' | b'(', _) => depth += 1,
+                (b']' | b'}', _) if depth == 0 => return Some(at),
+                (b']' | b'}' | b')', _) => depth = depth.saturating_sub(1),
+                (byte, _) if byte == separator && depth == 0 => return Some(at),
+                _ => {}
+            }
+            at += 1;
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! This finds where each attribute ends, so that repeats need no parsing.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use quick_xml::escape::unescape;
@@ -21,20 +22,24 @@ pub fn document(source: &mut Source, builder: &mut Builder) -> Result<(), Fault>
         if in_ad {
             builder.take_repeats(source);
         }
+        // This leaves the window at least three bytes, unless the input ends.
         if source.next_mark()? != b'<' {
             let length = source.line_length()?;
             let line = source.rest()[..length].trim_ascii();
             if in_ad || !super::is_notice(line) {
                 return Err(super::not_an_ad(line));
             }
-            source.consume(length);
+            source.consume_line(length)?;
             continue;
         }
-        let mut length = source.require(tag_end)?;
+        if in_ad && source.rest().starts_with(b"<a ") {
+            attribute(source, builder)?;
+            continue;
+        }
+        let length = source.require(tag_end)?;
         let mut done = false;
         match (&source.rest()[1..length - 1], in_ad) {
             ([b'?' | b'!', ..], _) => {}
-            ([b'a', b' ', ..], true) => length = attribute(source, builder)?,
             (b"c", false) => in_ad = true,
             (b"/c", true) => {
                 builder.finish();
@@ -69,22 +74,45 @@ fn attribute_end(text: &[u8]) -> Option<usize> {
     })
 }
 
-fn attribute(source: &mut Source, builder: &mut Builder) -> Result<usize, Fault> {
-    let end = source.require(attribute_end)?;
+/// As [`attribute_end`], for [`Source::skip`].
+fn attribute_skipper() -> impl FnMut(&[u8]) -> Option<usize> {
+    let (mut depth, mut last) = (0usize, [0; 4]);
+    move |text| {
+        let closes = text.iter().position(|&byte| {
+            last = [last[1], last[2], last[3], byte];
+            depth += usize::from(last.ends_with(b"<a "));
+            depth -= usize::from(&last == b"</a>");
+            depth == 0 && &last == b"</a>"
+        });
+        closes.map(|at| at + 1)
+    }
+}
+
+fn attribute(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
+    let Some(end) = source.measure(attribute_end)? else {
+        let tag = tag_end(source.head()).map(|end| String::from_utf8_lossy(&source.head()[..end]));
+        if let Some(tag) = tag {
+            builder.push_too_long(name_in(&tag)?.as_bytes());
+        }
+        return source.skip(attribute_skipper());
+    };
     let rest = source.rest();
     let start =
         tag_end(&rest[..end - "</a>".len()]).ok_or_else(|| source.expected("an attribute"))?;
-    let name = name(&String::from_utf8_lossy(&rest[..start]))?;
-    let value = builder.value(&rest[start..end - "</a>".len()], |text| {
-        let mut elements = Elements(text);
-        let value = elements.value(0).and_then(|value| {
-            if elements.0.trim().is_empty() { Ok(value) } else { Err(elements.malformed()) }
-        });
-        value.map_err(|cause| Fault(format!("in {name}: {cause}")))
-    })?;
     let length = rest.len() - rest[end..].trim_ascii_start().len();
-    builder.push(name, value, &rest[..length]);
-    Ok(length)
+    if let Some(name) = builder.name(name_in(&String::from_utf8_lossy(&rest[..start]))?.as_bytes())
+    {
+        let value = builder.value(&rest[start..end - "</a>".len()], |text| {
+            let mut elements = Elements(text);
+            let value = elements.value(0).and_then(|value| {
+                if elements.0.trim().is_empty() { Ok(value) } else { Err(elements.malformed()) }
+            });
+            Ok(value.unwrap_or_else(Expr::unread))
+        })?;
+        builder.push(name, value, &rest[..length]);
+    }
+    source.consume(length);
+    Ok(())
 }
 
 /// The value of a tag's only XML attribute.
@@ -93,9 +121,8 @@ fn property(tag: &str) -> Option<&str> {
     tag[open + 1..].split_once(&tag[open..=open]).map(|(value, _)| value)
 }
 
-fn name(tag: &str) -> Result<Name, String> {
-    let name = property(tag).ok_or("an attribute has no name")?;
-    Name::bounded(&unescape(name).map_err(|error| error.to_string())?)
+fn name_in(tag: &str) -> Result<Cow<'_, str>, String> {
+    unescape(property(tag).ok_or("an attribute has no name")?).map_err(|error| error.to_string())
 }
 
 /// What is left of one attribute's content.
@@ -118,7 +145,7 @@ impl<'a> Elements<'a> {
     }
 
     fn value(&mut self, depth: usize) -> Result<Expr, String> {
-        if depth >= limits::NESTING {
+        if depth >= limits::MAX_NESTING {
             return Err(parser::too_deep());
         }
         match self.tag()? {
@@ -139,7 +166,7 @@ impl<'a> Elements<'a> {
     fn ad(&mut self, depth: usize) -> Result<Expr, String> {
         let mut attributes = Vec::new();
         while !self.eat("</c>") {
-            attributes.push((name(self.tag()?)?, self.value(depth + 1)?));
+            attributes.push((Name::bounded(&name_in(self.tag()?)?)?, self.value(depth + 1)?));
             if !self.eat("</a>") {
                 return Err(self.malformed());
             }
@@ -168,10 +195,7 @@ impl<'a> Elements<'a> {
             "er" => Some(Value::Error.into()),
             "at" => Expr::parse(&format!("absTime({})", quote(&text))).ok(),
             "rt" => Expr::parse(&format!("relTime({})", quote(&text))).ok(),
-            "e" => Some(
-                Expr::parse(&text)
-                    .unwrap_or_else(|_| Expr::new(Kind::Unreadable(text.as_ref().into()))),
-            ),
+            "e" => Some(Expr::parse(&text).unwrap_or_else(|error| Expr::unparsed(&text, &error))),
             "l" if text.is_empty() => Some(Expr::list(Vec::new())),
             "c" if text.is_empty() => Some(Expr::new(Kind::Ad(Arc::default()))),
             _ => None,

@@ -161,7 +161,7 @@ fn an_ad_overrides_and_hides_what_it_inherits() {
 fn names_keep_their_spelling_and_sort_without_case() {
     let mut names = ["zz", "Ab", "aa", "AB"].map(Name::new);
     names.sort();
-    assert_eq!(names.map(|name| name.as_str()), ["aa", "Ab", "AB", "zz"]);
+    assert_eq!(names.each_ref().map(Name::as_str), ["aa", "Ab", "AB", "zz"]);
 }
 
 #[test]

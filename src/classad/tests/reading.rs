@@ -37,7 +37,7 @@ fn every_form_gives_the_same_ads() {
                 for (name, expr) in ad.iter() {
                     // The tools round reals differently for each form.
                     let number = |expr: &Expr| expr.as_literal()?.as_f64();
-                    let other = twin.get(name).unwrap();
+                    let other = twin.get(&name).unwrap();
                     let close =
                         number(expr).zip(number(other)).is_some_and(|(a, b)| (a - b).abs() < 1e-9);
                     assert!(close || expr == other, "{name} in {kind}.{form}: {expr} and {other}");

@@ -62,7 +62,7 @@ static CLAUSES: LazyLock<Vec<Expr>> = LazyLock::new(|| {
 /// `slots` is all of one startd's ads.
 pub fn enrolment(slots: &[Ad]) -> Enrolment {
     // The collector's ads may be of different ages.
-    let ours = slots.iter().filter(|ad| ad.get(*FORMAT_NAME).is_some());
+    let ours = slots.iter().filter(|ad| ad.get(&*FORMAT_NAME).is_some());
     match ours.max_by_key(|ad| value(ad, "MyCurrentTime").as_i64()) {
         Some(newest) => match gate(newest, slots) {
             Ok(gate) => Enrolment::Enrolled(Arc::new(gate)),
@@ -79,13 +79,13 @@ pub fn enrolment(slots: &[Ad]) -> Enrolment {
 
 /// An overlay's true size, where `TotalCpus` and `TotalMemory` count its closed slots too.
 pub fn hardware(slots: &[Ad]) -> Option<Size> {
-    let ad = slots.iter().find(|ad| ad.get(*FORMAT_NAME).is_some())?;
+    let ad = slots.iter().find(|ad| ad.get(&*FORMAT_NAME).is_some())?;
     parse_size(value(ad, "SlotwrightHardware").as_str()?).filter(|size| *size != Size::ZERO)
 }
 
 /// Whether the slot has our file, on an HTCondor for which that file's leases are not safe.
 pub fn evicts_checkpoints(slot: &Ad) -> bool {
-    slot.get(*FORMAT_NAME).is_some()
+    slot.get(&*FORMAT_NAME).is_some()
         && !value(slot, "SlotwrightSparesCheckpoints").is_true()
         && Version::of(slot) >= Some(Version::CHECKPOINT_EVICTS)
 }
@@ -98,10 +98,10 @@ pub fn assignment(ad: &Ad, setting: &Setting) -> Option<String> {
 
 /// Makes our gate read as open, and drops its attributes.
 pub fn set_aside(ad: &mut Ad) {
-    if ad.get(*FORMAT_NAME).is_some() {
-        ADVERTISED.iter().for_each(|name| ad.remove(*name));
+    if ad.get(&*FORMAT_NAME).is_some() {
+        ADVERTISED.iter().for_each(|name| ad.remove(name));
         for name in (0..).map(|index| Name::new(&format!("{TAKEN}{index}"))) {
-            if ad.get(name).is_none() {
+            if ad.get(&name).is_none() {
                 break;
             }
             ad.remove(name);

@@ -9,7 +9,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 
 use crate::classad::{Ad, Expr, Name, Value};
-use crate::condor::read::{ARRIVALS, COHORT_IDS, Fields, JobId, jobs_in};
+use crate::condor::read::{ARRIVALS, COHORT_IDS, JobId, jobs_in};
 use crate::units::Time;
 
 pub const SINCE: &str = "EnteredCurrentStatus";
@@ -35,7 +35,8 @@ struct Cohort {
 pub struct Ages {
     /// Oldest first, and never empty.
     groups: FxHashMap<Ad, Vec<Cohort>>,
-    /// Ads whose expressions read the time, so that no two times can share one.
+    /// Ads whose expressions read the time, so that no two times can share one, or that have no
+    /// usable time.
     apart: Vec<Ad>,
 }
 
@@ -83,7 +84,13 @@ impl Ages {
             |(_, expr): (Name, &Expr)| expr.references().iter().any(|it| it.1 == since);
         for ad in timed {
             let (first, last) = JobId::range(ad)?;
-            let cohort = Cohort { since: ad.time(SINCE)?, count: jobs_in(ad), first, last };
+            // Its user may have written anything there. The schedd sends such a job anew each time.
+            let written = ad.get(SINCE).map_or(Some(Value::Int(1)), Expr::as_literal);
+            let Some(Value::Int(time @ 1..)) = written else {
+                self.apart.push(ad.clone());
+                continue;
+            };
+            let cohort = Cohort { since: Time(time), count: jobs_in(ad), first, last };
             match self.groups.entry(group_of(ad)) {
                 Entry::Vacant(new) if new.key().iter().any(reads_time) => {
                     self.apart.push(ad.clone())

@@ -2,7 +2,10 @@
 //! that wait.
 
 mod ages;
+#[cfg(test)]
+mod containment;
 mod negotiator;
+mod oversize;
 mod queries;
 mod restd;
 mod schedds;
@@ -21,8 +24,8 @@ pub use queries::Queries;
 pub use restd::Restd;
 
 use super::gate;
-use super::read::{self, Accounting, Dump, Fields, Names, Needs, SCHEDD, Schedd};
-use crate::classad::{Ad, Expr, Name, read_ads};
+use super::read::{self, Accounting, Dump, Fields, Limits, Names, Needs, SCHEDD, Schedd};
+use crate::classad::{Ad, Expected, Expr, Name, Wrapping, read_expected};
 use crate::pool::{Figure, Observe, PoolError, Snapshot, Unread};
 use crate::units::Time;
 
@@ -30,7 +33,8 @@ use crate::units::Time;
 const SCHEDDS_AT_ONCE: usize = 8;
 
 /// Each round of queries uncovers one more level of references, and real policies have a few.
-const ROUNDS: usize = 32;
+/// After so many, whole ads are fetched, so that no ad can keep a poll from ending.
+const MAX_ROUNDS: usize = 32;
 
 /// An attribute stays in the projection for this many polls after its last use, so that a kind of
 /// job that comes and goes does not cause a second query each time.
@@ -45,13 +49,19 @@ pub trait Daemons: Send + Sync {
     /// Whether `jobs` groups by its attributes, and adds what they refer to.
     const GROUPS: bool;
 
+    /// The most that a list of attributes may take in a query. Beyond it, whole ads are fetched.
+    const MAX_LIST_BYTES: usize;
+
+    /// What one owner's jobs may refer to. It leaves the lists room for what everyone needs.
+    const JOB_LIMITS: Limits;
+
     /// `None` asks for every attribute.
     fn slots(&self, attributes: Option<&Names>) -> impl Future<Output = Ads> + Send;
 
     fn schedds(&self) -> impl Future<Output = Ads> + Send;
 
-    /// All the jobs that [`read::wanted`] selects, or an error.
-    fn jobs(&self, schedd: &str, attributes: &Names) -> impl Future<Output = Ads> + Send;
+    /// All the jobs that [`read::wanted`] selects, or an error. `None` asks for every attribute.
+    fn jobs(&self, schedd: &str, attributes: Option<&Names>) -> impl Future<Output = Ads> + Send;
 
     /// The jobs that [`read::checkpointing`] selects, each with its `RemoteHost`.
     fn checkpointing(&self, schedd: &str) -> impl Future<Output = Ads> + Send;
@@ -101,7 +111,7 @@ impl Projection {
     /// Returns whether any of `needed` is new.
     fn learn(&mut self, needed: &Names, poll: u64) -> bool {
         let before = self.0.len();
-        self.0.extend(needed.iter().map(|name| (*name, poll)));
+        self.0.extend(needed.iter().map(|name| (name.clone(), poll)));
         self.0.len() > before
     }
 
@@ -109,8 +119,14 @@ impl Projection {
         self.0.retain(|_, used| *used + REMEMBERED_POLLS > poll);
     }
 
-    fn names(&self) -> Names {
-        self.0.keys().copied().collect()
+    /// The list to ask for, unless it is longer than `limit` even without the names that neither
+    /// this poll nor the last has needed. Those are then forgotten.
+    fn within(&mut self, limit: usize, poll: u64) -> Option<Names> {
+        let fits = |names: &Self| names.0.keys().map(read::bytes_of).sum::<usize>() <= limit;
+        if !fits(self) {
+            self.0.retain(|_, used| *used + 1 >= poll);
+        }
+        fits(self).then(|| self.0.keys().cloned().collect())
     }
 }
 
@@ -119,57 +135,80 @@ impl<D: Daemons> Poller<D> {
         Self { daemons, extra: extra.into(), memory: Mutex::default() }
     }
 
-    /// Asks again for as long as the answers refer to attributes that were not asked for.
     pub async fn dump(&self) -> Result<Dump, PoolError> {
         let memory = &mut *self.memory.lock().await;
-        let poll = memory.polls;
         let listed = self.daemons.schedds().await?;
         let (schedds, missed) = Self::schedds(&listed, memory);
+        let mut dump = self.slots_and_jobs(&schedds, memory).await?;
+        memory.slots.forget_unused(memory.polls);
+        memory.jobs.forget_unused(memory.polls);
+        memory.polls += 1;
+        let (accounting, (limits, unread)) = tokio::join!(
+            self.daemons.accounting(&dump.jobs, &schedds),
+            self.limits(&listed, &schedds, &dump.jobs),
+        );
+        (dump.accounting, dump.schedds) = (accounting, limits);
+        dump.accounting.unread.extend(unread);
+        // After the idle jobs, so that one that starts meanwhile is in one list or the other.
+        if dump.slots.iter().any(gate::evicts_checkpoints) {
+            self.add_checkpointing(&schedds, &mut dump).await;
+        }
+        dump.unheard.extend(missed);
+        Ok(Dump { now: Some(Time::now()), ..dump })
+    }
+
+    /// Asks again for as long as the answers refer to attributes that were not asked for.
+    async fn slots_and_jobs(
+        &self,
+        schedds: &[String],
+        memory: &mut Memory,
+    ) -> Result<Dump, PoolError> {
+        let poll = memory.polls;
         let mut dump = Dump { live: true, ..Dump::default() };
         let (mut ask_slots, mut ask_jobs, mut jobs_due) = (true, poll > 0, poll == 0);
+        let (mut whole_slots, mut whole_jobs) = (false, false);
         if poll == 0 {
-            let needs = Needs::of(&[], &[], &self.extra);
-            memory.slots.learn(&needs.slots, poll);
+            memory.slots.learn(&Needs::of(&[], &[], &self.extra).slots, poll);
         }
-        for _ in 0..ROUNDS {
+        // Whole ads are never asked for twice, so this ends within three rounds of the limit.
+        for round in 0.. {
+            let limit = if round < MAX_ROUNDS { D::MAX_LIST_BYTES } else { 0 };
             if ask_slots {
-                let names = (!memory.whole_slots).then(|| memory.slots.names());
+                let names = memory.slots.within(limit, poll).filter(|_| !memory.whole_slots);
+                whole_slots = names.is_none();
                 dump.slots = self.daemons.slots(names.as_ref()).await?;
             }
             if ask_jobs {
-                (dump.jobs, dump.unheard) = self.jobs(&schedds, &memory.jobs.names()).await;
+                let names = memory.jobs.within(limit, poll);
+                whole_jobs = names.is_none();
+                (dump.jobs, dump.unheard) = self.jobs(schedds, names.as_ref()).await;
             }
             let extra = self.extra.clone();
             let needs;
-            (needs, dump) =
-                aside(move || (Needs::of(&dump.slots, &dump.jobs, &extra), dump)).await?;
+            (needs, dump) = aside(move || {
+                dump.screen(D::JOB_LIMITS);
+                (Needs::of(&dump.slots, &dump.jobs, &extra), dump)
+            })
+            .await?;
+            let in_jobs = if D::GROUPS { &needs.job_groups } else { &needs.jobs };
+            // Until a job's own attributes are all here, its names may pass for those of a slot.
+            let jobs_first = !D::GROUPS && !jobs_due && !whole_jobs;
+            if jobs_first && memory.jobs.learn(in_jobs, poll) {
+                (ask_slots, ask_jobs) = (false, true);
+                continue;
+            }
             ask_slots =
-                (memory.slots.learn(&needs.slots, poll) | needs.whole_slots) && !memory.whole_slots;
+                (memory.slots.learn(&needs.slots, poll) | needs.whole_slots) && !whole_slots;
             memory.whole_slots = needs.whole_slots;
             // The schedds are the dearer to ask, so they wait until the slots are settled.
-            ask_jobs = !ask_slots && {
-                let needed = if D::GROUPS { &needs.job_groups } else { &needs.jobs };
-                memory.jobs.learn(needed, poll) | std::mem::take(&mut jobs_due)
-            };
+            ask_jobs = !ask_slots
+                && (memory.jobs.learn(in_jobs, poll) | std::mem::take(&mut jobs_due))
+                && !whole_jobs;
             if !ask_slots && !ask_jobs {
-                memory.slots.forget_unused(poll);
-                memory.jobs.forget_unused(poll);
-                memory.polls += 1;
-                let (accounting, (limits, unread)) = tokio::join!(
-                    self.daemons.accounting(&dump.jobs, &schedds),
-                    self.limits(&listed, &schedds, &dump.jobs),
-                );
-                (dump.accounting, dump.schedds) = (accounting, limits);
-                dump.accounting.unread.extend(unread);
-                // After the idle jobs, so that one that starts meanwhile is in one list or the other.
-                if dump.slots.iter().any(gate::evicts_checkpoints) {
-                    self.add_checkpointing(&schedds, &mut dump).await;
-                }
-                dump.unheard.extend(missed);
-                return Ok(Dump { now: Some(Time::now()), ..dump });
+                break;
             }
         }
-        Err(PoolError(format!("the ads still refer to new attributes after {ROUNDS} queries")))
+        Ok(dump)
     }
 
     /// The schedds to ask, and a word on each that should have been listed and is not.
@@ -190,7 +229,7 @@ impl<D: Daemons> Poller<D> {
         (listed, missed)
     }
 
-    async fn jobs(&self, schedds: &[String], attributes: &Names) -> (Vec<Ad>, Vec<String>) {
+    async fn jobs(&self, schedds: &[String], attributes: Option<&Names>) -> (Vec<Ad>, Vec<String>) {
         let asks = schedds.iter().map(|schedd| self.daemons.jobs(schedd, attributes));
         let (mut jobs, mut unheard) = (Vec::new(), Vec::new());
         for ((place, schedd), answer) in (0_i64..).zip(schedds).zip(bounded(asks.collect()).await) {
@@ -273,9 +312,19 @@ async fn aside<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(|error| PoolError(error.to_string()))
 }
 
+/// Reads a reply that is not about jobs or slots.
 async fn parse(reply: impl AsRef<[u8]> + Send + 'static, from: &str) -> Ads {
+    parse_expected(reply, from, Expected { wrapping: Wrapping::Bare, ..Expected::default() }).await
+}
+
+async fn parse_expected(
+    reply: impl AsRef<[u8]> + Send + 'static,
+    from: &str,
+    expected: Expected,
+) -> Ads {
     let label = format!("the reply of {from}");
-    aside(move || read_ads(reply.as_ref(), &label)).await?.map_err(|e| PoolError(e.to_string()))
+    let ads = aside(move || read_expected(reply.as_ref(), &label, expected)).await?;
+    ads.map_err(|error| PoolError(error.to_string()))
 }
 
 fn joined(names: &Names) -> String {

@@ -4,28 +4,31 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::future::try_join;
+use tokio::time::Instant;
 
 use super::ages::{Ages, SINCE};
 use super::negotiator::Negotiator;
+use super::oversize::{Ask, Oversize};
 use super::schedds::{self, IN_SCHEDDS, IN_SUBMITTERS};
-use super::{Ads, Daemons, aside, bounded, joined, parse};
-use crate::classad::Ad;
+use super::{Ads, Daemons, aside, bounded, joined, parse, parse_expected};
+use crate::classad::{Ad, Wrapping};
 use crate::condor::read::{
-    self, ARRIVALS, Accounting, CHECKPOINTS, COHORT_IDS, Fields, Names, REFUSAL_LIFE_S, Schedd,
-    limits_in,
+    self, ARRIVALS, Accounting, CHECKPOINTS, COHORT_IDS, Fields, Limits, Names, REFUSAL_LIFE_S,
+    Schedd, limits_in,
 };
 use crate::condor::tools::Tools;
 use crate::pool::PoolError;
 use crate::units::Time;
 
 /// Linux takes no longer argument than 128 KiB.
-const ARGUMENT_BYTES: usize = 120_000;
+const MAX_ARGUMENT_BYTES: usize = 120_000;
 
 pub struct Queries {
     tools: Tools,
     negotiator: Negotiator,
     /// For each schedd, with the attributes that its jobs were grouped by.
     ages: Mutex<HashMap<String, (String, Arc<Ages>)>>,
+    oversize: Mutex<HashMap<String, Oversize>>,
     /// Where the schedds listen whose names have no domain and no `@`. `condor_q -name` calls such
     /// a name an unknown host, unless DNS gives it a domain.
     addresses: Mutex<HashMap<String, String>>,
@@ -34,11 +37,16 @@ pub struct Queries {
 impl Queries {
     pub fn new(tools: Tools) -> Self {
         let negotiator = Negotiator::new(&tools);
-        Self { negotiator, tools, ages: Mutex::default(), addresses: Mutex::default() }
+        let (ages, oversize, addresses) = Default::default();
+        Self { negotiator, tools, ages, oversize, addresses }
     }
 
     fn addresses(&self) -> MutexGuard<'_, HashMap<String, String>> {
         self.addresses.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn oversize(&self) -> MutexGuard<'_, HashMap<String, Oversize>> {
+        self.oversize.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn status(&self, args: &[&str]) -> Ads {
@@ -49,14 +57,19 @@ impl Queries {
     /// One ad for each distinct set of values. The schedd tests `constraint` on each job and then
     /// again on each ad that it makes, so it must hold for an ad that has only `attributes`.
     async fn grouped(&self, schedd: &str, constraint: &str, attributes: &str) -> Ads {
+        self.queue(schedd, &["-group-by", "-constraint", constraint, "-attributes", attributes])
+            .await
+    }
+
+    async fn queue(&self, schedd: &str, query: &[&str]) -> Ads {
         if schedd.starts_with('-') {
             return Err(PoolError("its name would be taken for an option".to_owned()));
         }
-        let query = ["-group-by", "-constraint", constraint, "-attributes", attributes];
         let address = self.addresses().get(schedd).cloned();
         let target = address.as_deref().map_or(["-name", schedd], |it| ["-address", it]);
-        let args = [&target[..], &["-allusers", "-json"], &query[..]].concat();
-        let mut ads = parse(self.tools.ask("condor_q", &args).await?, "condor_q").await?;
+        let args = [&target[..], &["-allusers", "-json"], query].concat();
+        let reply = self.tools.ask("condor_q", &args).await?;
+        let mut ads = parse_expected(reply, "condor_q", read::expect_jobs(Wrapping::Bare)).await?;
         // Only we may say that an ad stands for more jobs than the schedd counted.
         for name in [ARRIVALS, COHORT_IDS] {
             ads.iter_mut().for_each(|ad| ad.remove(name));
@@ -64,11 +77,43 @@ impl Queries {
         Ok(ads)
     }
 
+    /// The wanted jobs that are not too large, and a stand-in for those that are.
+    async fn contained(&self, schedd: &str, attributes: &str, oversize: &mut Oversize) -> Ads {
+        let asked = (self, schedd);
+        oversize.retry(&asked, attributes).await;
+        let start = Instant::now();
+        let mut jobs = match self.classified(schedd, &oversize.others(), attributes).await {
+            // A schedd that hangs would hold up each query of a search as long.
+            Err(_)
+                if start.elapsed() < self.tools.timeout
+                    && oversize.search(&asked, attributes).await =>
+            {
+                self.classified(schedd, &oversize.others(), attributes).await?
+            }
+            answer => answer?,
+        };
+        oversize.take_from(&mut jobs);
+        jobs.extend(oversize.stand_ins(&asked).await?);
+        Ok(jobs)
+    }
+
+    async fn classified(&self, schedd: &str, wanted: &str, attributes: &str) -> Ads {
+        let mut jobs = self.timed(schedd, wanted, attributes).await?;
+        // Each parallel job is a class of its own, so these few are asked for one by one.
+        if let Some(universe) = jobs.iter().find(|ad| read::is_parallel(ad)) {
+            let universe = universe.integer("JobUniverse").unwrap_or_default();
+            let constraint = format!("{wanted} && JobUniverse == {universe}");
+            let attributes = format!("{attributes},{SINCE},GlobalJobId");
+            jobs.retain(|ad| ad.integer("JobUniverse") != Some(universe));
+            jobs.extend(self.grouped(schedd, &constraint, &attributes).await?);
+        }
+        Ok(jobs)
+    }
+
     /// The jobs grouped by `attributes`, with the times at which they became idle.
-    async fn timed(&self, schedd: &str, attributes: &str) -> Ads {
-        let wanted = read::wanted();
+    async fn timed(&self, schedd: &str, wanted: &str, attributes: &str) -> Ads {
         if attributes.split(',').any(|name| name.eq_ignore_ascii_case(SINCE)) {
-            return self.grouped(schedd, &wanted, attributes).await;
+            return self.grouped(schedd, wanted, attributes).await;
         }
         let memory = || self.ages.lock().unwrap_or_else(PoisonError::into_inner);
         let with_time = format!("{attributes},{SINCE}");
@@ -76,15 +121,16 @@ impl Queries {
         let mut ages = None;
         if let Some((_, known)) = known {
             let settled = known.settled();
-            let old = format!("{wanted} && ({SINCE} ?: 0) < {}", settled.0);
-            let new = format!("{wanted} && {SINCE} >= {}", settled.0);
+            // A user can write anything for the time, and such a job must be in one of the two.
+            let is_old = format!("({SINCE} ?: 1) >= 1 && ({SINCE} ?: 1) < {}", settled.0);
+            let [old, new] = ["=?=", "=!="].map(|is| format!("{wanted} && ({is_old}) {is} true"));
             let old = self.grouped(schedd, &old, attributes);
             let (old, new) = try_join(old, self.grouped(schedd, &new, &with_time)).await?;
             ages = aside(move || known.update(settled, old, new)).await?;
         }
         let mut timed = Vec::new();
         if ages.is_none() {
-            let all = self.grouped(schedd, &wanted, &with_time).await?;
+            let all = self.grouped(schedd, wanted, &with_time).await?;
             (ages, timed) = aside(move || (Ages::of(&all), all)).await?;
         }
         let Some(ages) = ages else {
@@ -106,14 +152,23 @@ impl Queries {
     }
 }
 
+impl Ask for (&Queries, &str) {
+    async fn ask(&self, constraint: &str, attributes: &str) -> Ads {
+        self.0.grouped(self.1, constraint, attributes).await
+    }
+}
+
 impl Daemons for Queries {
     const GROUPS: bool = true;
+    const MAX_LIST_BYTES: usize = MAX_ARGUMENT_BYTES;
+    const JOB_LIMITS: Limits = read::JOB_LIMITS;
 
     async fn slots(&self, attributes: Option<&Names>) -> Ads {
-        match attributes.map(joined).filter(|list| list.len() < ARGUMENT_BYTES) {
-            Some(list) => self.status(&["-attributes", &list]).await,
-            None => self.status(&[]).await,
-        }
+        let list = attributes.map(joined);
+        let args: Vec<_> =
+            list.iter().flat_map(|list| ["-attributes", list]).chain(["-json"]).collect();
+        let reply = self.tools.ask("condor_status", &args).await?;
+        parse_expected(reply, "condor_status", read::expect_slots(Wrapping::Bare)).await
     }
 
     async fn schedds(&self) -> Ads {
@@ -126,18 +181,14 @@ impl Daemons for Queries {
         Ok(ads)
     }
 
-    async fn jobs(&self, schedd: &str, attributes: &Names) -> Ads {
-        let attributes = joined(attributes);
-        let mut jobs = self.timed(schedd, &attributes).await?;
-        // Each parallel job is a class of its own, so these few are asked for one by one.
-        if let Some(universe) = jobs.iter().find(|ad| read::is_parallel(ad)) {
-            let universe = universe.integer("JobUniverse").unwrap_or_default();
-            let constraint = format!("{} && JobUniverse == {universe}", read::wanted());
-            let attributes = format!("{attributes},{SINCE},GlobalJobId");
-            jobs.retain(|ad| ad.integer("JobUniverse") != Some(universe));
-            jobs.extend(self.grouped(schedd, &constraint, &attributes).await?);
-        }
-        Ok(jobs)
+    async fn jobs(&self, schedd: &str, attributes: Option<&Names>) -> Ads {
+        let Some(attributes) = attributes.map(joined) else {
+            return self.queue(schedd, &["-constraint", &read::wanted()]).await;
+        };
+        let mut oversize = self.oversize().get(schedd).cloned().unwrap_or_default();
+        let jobs = self.contained(schedd, &attributes, &mut oversize).await;
+        self.oversize().insert(schedd.to_owned(), oversize);
+        jobs
     }
 
     async fn checkpointing(&self, schedd: &str) -> Ads {

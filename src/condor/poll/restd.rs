@@ -8,18 +8,28 @@ use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Certificate, Client, StatusCode, Url};
 
 use super::schedds::{IN_SCHEDDS, IN_SUBMITTERS};
-use super::{Ads, Daemons, joined, parse};
-use crate::classad::Ad;
-use crate::condor::read::{self, Accounting, CHECKPOINTS, Fields, IDLE, JobId, Names, Schedd};
+use super::{Ads, Daemons, joined, parse_expected};
+use crate::classad::{Ad, Expected, Wrapping};
+use crate::condor::read::{
+    self, Accounting, CHECKPOINTS, Fields, IDLE, JobId, Limits, Names, Schedd,
+};
 use crate::condor::tools::brief;
 use crate::condor::version::Version;
+use crate::input;
 use crate::pool::{Figure, PoolError, Unread};
 
 /// The pause before each further try. The next poll is the retry after these.
 const BACK_OFF: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
 /// Gunicorn, which usually serves it, refuses a request line of over 4,094 bytes.
-const PROJECTION_BYTES: usize = 3000;
+const MAX_PROJECTION_BYTES: usize = 3000;
+
+/// Of those, what one owner's jobs may add: about 80 names.
+const MAX_OWNER_NAME_BYTES: usize = 1500;
+
+/// The service does not follow references, so each link of a chain costs another reading of every
+/// queue. HTCondor's own longest has three.
+const MAX_CHAIN: usize = 8;
 
 /// The most requests for one schedd's jobs. Each makes the schedd go through its whole queue.
 const PAGES: usize = 64;
@@ -77,7 +87,7 @@ impl Restd {
         Ok(Self { client, base, token_file: token_file.map(Path::to_owned), timeout })
     }
 
-    async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Ads {
+    async fn get(&self, path: &[&str], query: &[(&str, &str)], expected: Expected) -> Ads {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(path);
@@ -87,7 +97,7 @@ impl Restd {
         let mut pauses = BACK_OFF.iter();
         loop {
             match self.try_get(url.clone()).await {
-                Ok(body) => return parse(body, &place).await,
+                Ok(body) => return parse_expected(body, &place, expected).await,
                 Err(failure) => match pauses.next().filter(|_| failure.transient) {
                     Some(pause) => tokio::time::sleep(*pause).await,
                     None => return Err(PoolError(format!("{place}: {}", failure.cause))),
@@ -110,9 +120,14 @@ impl Restd {
         if let Some((_, header)) = &token {
             request = request.header(AUTHORIZATION, header);
         }
-        let response = request.send().await.map_err(broken)?;
-        let status = response.status();
-        let body = Vec::from(response.bytes().await.map_err(broken)?);
+        let mut response = request.send().await.map_err(broken)?;
+        let (status, mut body) = (response.status(), Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+            if (body.len() + chunk.len()) as u64 > input::MAX_HELD_BYTES {
+                return Err(lasting(input::too_large(input::MAX_HELD_BYTES).to_string()));
+            }
+            body.extend_from_slice(&chunk);
+        }
         match status {
             // An empty reply must not pass for an empty list.
             StatusCode::OK if body.trim_ascii_start().starts_with(b"[") => Ok(body),
@@ -135,7 +150,8 @@ impl Restd {
     }
 
     async fn status(&self, kind: &str, projection: &str) -> Ads {
-        self.get(&["status"], &[("query", kind), ("projection", projection)]).await
+        let query = [("query", kind), ("projection", projection)];
+        self.get(&["status"], &query, read::expect_slots(Wrapping::Wrapped)).await
     }
 
     /// The last resort where constraints are ignored, as by a cache. The schedd's own count can be
@@ -155,7 +171,7 @@ impl Restd {
 
     /// `RESTD_MAX_JOBS` cuts a list short without saying so. A reply is known to be whole only if
     /// another was longer, so the ids come first, and a range that is as long is halved.
-    async fn all(&self, schedd: &str, wanted: &str, attributes: &Names) -> Ads {
+    async fn all(&self, schedd: &str, wanted: &str, attributes: Option<&Names>) -> Ads {
         let id = |ad: &Ad| JobId::range(ad).unwrap_or_default().0;
         let mut ids: Vec<_> = self
             .page(schedd, wanted, (None, None), "ClusterId,ProcId")
@@ -168,7 +184,7 @@ impl Restd {
         let mut longest = ids.len();
         let before_middle = JobId(middle.0, middle.1.saturating_sub(1));
         let mut spans = vec![(Some(before_middle), None), (None, Some(middle))];
-        let (projection, mut jobs) = (projection(Some(attributes)), Vec::new());
+        let (projection, mut jobs) = (projection(attributes), Vec::new());
         let mut heeds_ranges = true;
         for _ in 0..PAGES {
             let Some(span @ (above, below)) = spans.pop() else { break };
@@ -211,8 +227,8 @@ impl Restd {
             let within = format!("ClusterId == {cluster} && ProcId {sign} {proc}");
             constraint += &format!(" && (ClusterId {sign} {cluster} || {within})");
         }
-        self.get(&["jobs", schedd], &[("constraint", &constraint), ("projection", projection)])
-            .await
+        let query = [("constraint", &*constraint), ("projection", projection)];
+        self.get(&["jobs", schedd], &query, read::expect_jobs(Wrapping::Wrapped)).await
     }
 }
 
@@ -220,6 +236,8 @@ type Span = (Option<JobId>, Option<JobId>);
 
 impl Daemons for Restd {
     const GROUPS: bool = false;
+    const MAX_LIST_BYTES: usize = MAX_PROJECTION_BYTES;
+    const JOB_LIMITS: Limits = Limits { name_bytes: MAX_OWNER_NAME_BYTES, chain: MAX_CHAIN };
 
     async fn slots(&self, attributes: Option<&Names>) -> Ads {
         self.status("startd", &projection(attributes)).await
@@ -229,13 +247,14 @@ impl Daemons for Restd {
         self.status("schedd", IN_SCHEDDS).await
     }
 
-    async fn jobs(&self, schedd: &str, attributes: &Names) -> Ads {
+    async fn jobs(&self, schedd: &str, attributes: Option<&Names>) -> Ads {
         self.all(schedd, &read::wanted(), attributes).await
     }
 
     async fn checkpointing(&self, schedd: &str) -> Ads {
         let names = CHECKPOINTS.iter().chain(&["ClusterId", "ProcId", "JobStatus", "RemoteHost"]);
-        self.all(schedd, &read::checkpointing(), &names.map(|it| (*it).into()).collect()).await
+        self.all(schedd, &read::checkpointing(), Some(&names.map(|it| (*it).into()).collect()))
+            .await
     }
 
     async fn submitters(&self) -> Ads {
@@ -268,10 +287,9 @@ impl Daemons for Restd {
     }
 }
 
-/// Empty for every attribute. Each comma takes three bytes in a URL.
+/// Empty for every attribute.
 fn projection(attributes: Option<&Names>) -> String {
-    let list = attributes.map(|names| (joined(names), 2 * names.len()));
-    list.filter(|(list, more)| list.len() + more < PROJECTION_BYTES).unwrap_or_default().0
+    attributes.map(joined).unwrap_or_default()
 }
 
 /// The token in the file, and the header that carries it.

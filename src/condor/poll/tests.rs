@@ -6,12 +6,12 @@ use crate::condor::read::tests::{dump, essence, job, sample, slot, without};
 
 /// Answers with just the attributes asked for, and counts the queries.
 #[derive(Default)]
-struct Fake {
-    slots: Vec<Ad>,
+pub struct Fake {
+    pub slots: Vec<Ad>,
     /// `None` for a schedd that is down.
-    schedds: BTreeMap<&'static str, Option<Vec<Ad>>>,
-    collector_down: bool,
-    queries: usize,
+    pub schedds: BTreeMap<&'static str, Option<Vec<Ad>>>,
+    pub collector_down: bool,
+    pub queries: usize,
 }
 
 fn project(ads: &[Ad], names: Option<&Names>) -> Vec<Ad> {
@@ -21,6 +21,8 @@ fn project(ads: &[Ad], names: Option<&Names>) -> Vec<Ad> {
 
 impl Daemons for Mutex<Fake> {
     const GROUPS: bool = false;
+    const MAX_LIST_BYTES: usize = Restd::MAX_LIST_BYTES;
+    const JOB_LIMITS: Limits = Restd::JOB_LIMITS;
 
     async fn slots(&self, attributes: Option<&Names>) -> Ads {
         let mut fake = self.lock().unwrap();
@@ -35,15 +37,15 @@ impl Daemons for Mutex<Fake> {
         Ok(self.lock().unwrap().schedds.keys().map(|name| slot(name, "")).collect())
     }
 
-    async fn jobs(&self, schedd: &str, attributes: &Names) -> Ads {
+    async fn jobs(&self, schedd: &str, attributes: Option<&Names>) -> Ads {
         let mut fake = self.lock().unwrap();
         fake.queries += 1;
         let jobs = fake.schedds[schedd].as_ref().ok_or(PoolError("down".to_owned()))?;
-        Ok(project(jobs, Some(attributes)))
+        Ok(project(jobs, attributes))
     }
 
     async fn checkpointing(&self, schedd: &str) -> Ads {
-        self.jobs(schedd, &Names::new()).await.map(|_| Vec::new())
+        self.jobs(schedd, None).await.map(|_| Vec::new())
     }
 
     async fn submitters(&self) -> Ads {
@@ -107,8 +109,7 @@ async fn a_groups_match_is_in_the_projection_and_private_attributes_never_are() 
     let ad = poller.observe().await.unwrap().nodes[0].ad.clone();
     assert_eq!((ad.integer("Rack"), ad.get("Other")), (Some(4), None));
     let memory = poller.memory.lock().await;
-    let asked = [memory.slots.names(), memory.jobs.names()];
-    assert!(!asked.iter().flatten().any(|name| read::is_private(*name)));
+    assert!(!memory.slots.0.keys().chain(memory.jobs.0.keys()).any(read::is_private));
 }
 
 #[tokio::test(start_paused = true)]
@@ -160,6 +161,16 @@ fn remembered_ages_are_exact_when_jobs_leave_from_either_end() {
     assert_eq!(ages().settled(), Time(1940));
     assert_eq!(dated(group(1, 1939, 1939)), Some(("1.0".into(), (1..=1939).collect())));
     assert_eq!(dated(group(700, 900, 201)), Some(("700.0".into(), (700..=900).collect())));
+}
+
+#[test]
+fn a_job_with_no_usable_time_does_not_keep_the_others_times_from_being_remembered() {
+    for time in ["-1", "\"x\"", "QDate + 1"] {
+        let mut odd = timed(3000);
+        odd.set(SINCE, Expr::parse(time).unwrap());
+        let all: Vec<_> = (1..=2000).map(timed).chain([odd]).collect();
+        assert_eq!(Ages::of(&all).unwrap().ads().len(), 2, "{time}");
+    }
 }
 
 #[test]

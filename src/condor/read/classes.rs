@@ -5,17 +5,33 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::closure::{Closures, Digest, Names, stable_hash};
-use super::fields::{Fields, is_private};
-use super::queue::{Idle, JobId};
+use super::closure::{Closures, Digest, MAX_DIGEST_STEPS, Names, stable_hash};
+use super::fields::{Fields, is_private, narrow};
+use super::queue::{Idle, JobId, owner};
 use super::request::{self, REQUESTS};
-use crate::classad::{Ad, Expr, Name};
+use super::screen;
+use crate::classad::{Ad, Expr, Meter, Name, SET_ASIDE};
 use crate::pool::{ClassKey, JobClass, Parallel};
-use crate::units::{Time, UserName};
+use crate::units::{Size, Time, UserName};
 
 /// These divide classes, though a match need not read them.
 pub const LABELS: [&str; 5] =
     ["User", "Owner", "AccountingGroup", "ConcurrencyLimits", "Scheduler"];
+
+/// Classes of one owner. Their younger jobs are one class more, which is not judged. A pool of
+/// 10,000 nodes has some 2,000 in all.
+const MAX_OWNER_CLASSES: usize = 5000;
+
+/// Steps for the requests and digests of one owner's jobs, beyond the free ones of each class.
+const MAX_OWNER_STEPS: usize = 2_000_000;
+const FREE_STEPS: usize = 500;
+
+/// What one owner's jobs have taken.
+#[derive(Default)]
+struct Account {
+    classes: usize,
+    steps: usize,
+}
 
 /// A class whose view and charges are not yet set.
 pub struct Draft {
@@ -57,15 +73,19 @@ impl Members {
 /// `read` is what slots read in a job. The classes come sorted.
 pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> Vec<Draft> {
     let own = REQUESTS.iter().chain(&["Requirements"]).map(|name| Name::new(name));
-    let roots: Vec<Name> = read.iter().copied().chain(own).collect();
-    let labelled: Vec<Name> = roots.iter().copied().chain(LABELS.map(Name::new)).collect();
+    let roots: Vec<Name> = read.iter().cloned().chain(own).collect();
+    let labelled: Vec<Name> =
+        roots.iter().cloned().chain(LABELS.map(Name::new)).chain([SET_ASIDE.into()]).collect();
 
     // First by what is written, which is quick; then each such group by what that comes to.
     let mut by_text = FxHashMap::<_, Members>::default();
-    let mut text = (Vec::new(), None);
+    let mut text = (Vec::new(), None, None);
+    let set_aside = Name::new(SET_ASIDE);
     for (place, job) in idle.iter().enumerate() {
-        closures.gather(|name| job.ad.get(name).cloned(), labelled.iter().copied(), &mut text.0);
+        closures.gather(|name| job.ad.get(name).cloned(), labelled.iter().cloned(), &mut text.0);
         text.1 = job.gang.as_deref();
+        // Each cluster that is set aside is named.
+        text.2 = job.ad.get(&set_aside).map(|_| job.id.0);
         let members = match by_text.get_mut(&text) {
             Some(members) => members,
             None => by_text.entry(text.clone()).or_default(),
@@ -77,8 +97,22 @@ pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> 
     groups.sort_by_key(|(_, members)| members.oldest);
 
     let mut by_key = FxHashMap::<ClassKey, (Draft, Members)>::default();
-    for ((attributes, gang), more) in groups {
-        let draft = draft(attributes.into_iter().collect(), gang, &roots, closures, now);
+    let mut accounts = FxHashMap::<Arc<str>, Account>::default();
+    for ((attributes, gang, cluster), more) in groups {
+        let job: Ad = attributes.into_iter().collect();
+        let account = accounts.entry(owner(&job)).or_default();
+        let draft = match screen::cause(&job) {
+            _ if account.classes >= MAX_OWNER_CLASSES => too_many(&job),
+            Some(cause) => unjudged(&job, cluster, cause),
+            None => {
+                let left = MAX_OWNER_STEPS.saturating_sub(account.steps).min(MAX_DIGEST_STEPS);
+                let meter = Meter::new(FREE_STEPS + left);
+                let draft = draft(job, gang, &roots, closures, now, &meter);
+                account.steps += meter.spent().saturating_sub(FREE_STEPS);
+                draft
+            }
+        };
+        account.classes += usize::from(!by_key.contains_key(&draft.class.key));
         let (_, members) = by_key.entry(draft.class.key).or_insert((draft, Members::default()));
         members.join(more.oldest, more.limit, &more.arrivals);
         members.places.extend(more.places);
@@ -106,13 +140,14 @@ fn draft(
     roots: &[Name],
     closures: &mut Closures,
     now: Time,
+    meter: &Meter,
 ) -> Draft {
-    let request = request::settle(&mut job, closures, now);
+    let request = request::settle(&mut job, closures, now, meter);
     let mut found: Vec<(Name, Expr)> = Vec::new();
     let complete = closures.gather(|name| job.get(name).cloned(), roots.to_vec(), &mut found);
-    found.retain(|(name, _)| !is_private(*name));
+    found.retain(|(name, _)| !is_private(name));
     let ad: Ad = found.into_iter().collect();
-    let digest = closures.digest(&ad, roots, &[], now);
+    let digest = closures.digest(&ad, roots, &[], now, meter);
     let unreadable = request
         .unreadable
         .or_else(|| super::gaps::withheld(&ad, roots, closures))
@@ -126,6 +161,7 @@ fn draft(
         key: ClassKey(stable_hash(parts)),
         ad: Arc::new(ad),
         user,
+        owner: owner(&job),
         request: request.size,
         disk: request.disk,
         parallel: gang.map(|_| Parallel { scheduler }),
@@ -133,6 +169,31 @@ fn draft(
         ..JobClass::default()
     };
     Draft { class, digest, limits, assumed: request.assumed, members: Vec::new() }
+}
+
+/// A class that is only named. It reads nothing of a slot, and is charged to no limit.
+fn unjudged(job: &Ad, cluster: Option<i64>, cause: String) -> Draft {
+    let (user, owner) = (user(job), owner(job));
+    let amount = |name| job.get(name)?.as_literal()?.as_i64()?.try_into().ok();
+    let [cpus, memory, gpus, _] = REQUESTS.map(|name| amount(name).unwrap_or(0));
+    let class = JobClass {
+        key: ClassKey(stable_hash((&user, &owner, cluster, &cause))),
+        user,
+        owner,
+        request: Size::new(narrow(cpus).max(1), memory, narrow(gpus)),
+        unreadable: Some(cause),
+        ..JobClass::default()
+    };
+    let (digest, limits, assumed, members) = Default::default();
+    Draft { class, digest, limits, assumed, members }
+}
+
+fn too_many(job: &Ad) -> Draft {
+    let cause =
+        format!("its owner has older jobs of {MAX_OWNER_CLASSES} kinds, which is the limit");
+    let mut name = Ad::default();
+    name.set("Owner", &*owner(job));
+    unjudged(&name, None, cause)
 }
 
 /// As the negotiator names it: an accounting group takes its user's domain.

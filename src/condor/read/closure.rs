@@ -6,10 +6,13 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::classad::{Ad, Expr, Name, Scope, Side, Value};
+use crate::classad::{Ad, Expr, Key, Meter, Name, Scope, Side, Value};
 use crate::units::Time;
 
 pub type Names = BTreeSet<Name>;
+
+/// Steps for the clauses of one ad that read nothing of the other. A long policy takes a thousand.
+pub const MAX_DIGEST_STEPS: usize = 20_000;
 
 /// The same in every process, unlike the hashes of the maps.
 pub fn stable_hash(value: impl Hash) -> u64 {
@@ -21,6 +24,8 @@ pub fn stable_hash(value: impl Hash) -> u64 {
 /// What is known of an expression without evaluating it.
 pub struct Facts {
     pub references: Vec<(Side, Name)>,
+    /// How often each of those is named.
+    pub times: Vec<usize>,
     /// It builds an attribute's name as it runs, so `references` is not all that it reads.
     pub computes_names: bool,
     clock: bool,
@@ -42,7 +47,7 @@ pub struct Digest {
 #[derive(Default)]
 pub struct Closures {
     facts: FxHashMap<Expr, Rc<Facts>>,
-    seen: FxHashSet<Name>,
+    seen: FxHashSet<Key>,
     pending: Vec<Name>,
 }
 
@@ -52,11 +57,22 @@ impl Closures {
             return facts.clone();
         }
         let text = expr.to_string();
-        let mut references = expr.references();
-        references.retain(|(_, name)| *name != Name::new("CurrentTime"));
+        let (mut references, mut times, mut places) =
+            (Vec::new(), Vec::new(), FxHashMap::default());
+        expr.for_each_reference(|side, name| {
+            if !name.is("CurrentTime") {
+                let place = *places.entry((side, name.key())).or_insert(references.len());
+                if place == references.len() {
+                    references.push((side, name));
+                    times.push(0);
+                }
+                times[place] += 1;
+            }
+        });
         let facts = Rc::new(Facts {
             references,
-            computes_names: expr.as_literal().is_none() && computes_names(&text),
+            times,
+            computes_names: !expr.is_literal() && computes_names(&text),
             clock: expr.depends_on_time(),
             hash: stable_hash(text),
         });
@@ -68,7 +84,7 @@ impl Closures {
     /// them. Returns false if an expression computes a name, so that some may be missing.
     pub fn gather(
         &mut self,
-        get: impl Fn(Name) -> Option<Expr>,
+        get: impl Fn(&Name) -> Option<Expr>,
         roots: impl IntoIterator<Item = Name>,
         found: &mut Vec<(Name, Expr)>,
     ) -> bool {
@@ -77,12 +93,14 @@ impl Closures {
         self.seen.clear();
         self.pending.extend(roots);
         while let Some(name) = self.pending.pop() {
-            let Some(expr) = self.seen.insert(name).then(|| get(name)).flatten() else { continue };
-            if expr.as_literal().is_none() {
+            let Some(expr) = self.seen.insert(name.key()).then(|| get(&name)).flatten() else {
+                continue;
+            };
+            if !expr.is_literal() {
                 let facts = self.facts(&expr);
                 complete &= !facts.computes_names;
                 let own = facts.references.iter().filter(|(side, _)| *side != Side::Target);
-                self.pending.extend(own.map(|(_, name)| *name));
+                self.pending.extend(own.map(|(_, name)| name.clone()));
             }
             found.push((name, expr));
         }
@@ -91,26 +109,34 @@ impl Closures {
 
     /// Digests `roots` and what they refer to. A clause that reads neither the other ad nor a
     /// `supplied` name counts by its value alone, so two desktops that have both been idle for
-    /// long enough are alike, whatever their `KeyboardIdle`.
-    pub fn digest(&mut self, ad: &Ad, roots: &[Name], supplied: &[Name], now: Time) -> Digest {
+    /// long enough are alike, whatever their `KeyboardIdle`. When `meter` runs out, the other
+    /// clauses count by their text.
+    pub fn digest(
+        &mut self,
+        ad: &Ad,
+        roots: &[Name],
+        supplied: &[Name],
+        now: Time,
+        meter: &Meter,
+    ) -> Digest {
         let mut digest = Digest::default();
         let mut parts = Vec::new();
         let mut seen = FxHashSet::default();
         let mut pending = roots.to_vec();
         while let Some(name) = pending.pop() {
-            let Some(expr) = ad.get(name).filter(|_| seen.insert(name)) else { continue };
+            let Some(expr) = ad.get(&name).filter(|_| seen.insert(name.key())) else { continue };
             let mut clauses = Vec::new();
             for clause in expr.conjuncts() {
-                let clause = self.settled(&clause, ad, supplied, now).unwrap_or(clause);
+                let clause = self.settled(&clause, ad, supplied, now, meter).unwrap_or(clause);
                 let facts = self.facts(&clause);
                 clauses.push(facts.hash);
                 digest.clock |= facts.clock;
-                for &(side, name) in &facts.references {
-                    if side != Side::Target && (ad.get(name).is_some() || supplied.contains(&name))
+                for (side, name) in &facts.references {
+                    if *side != Side::Target && (ad.get(name).is_some() || supplied.contains(name))
                     {
-                        pending.push(name);
-                    } else if side != Side::My {
-                        digest.asks.insert(name);
+                        pending.push(name.clone());
+                    } else if *side != Side::My {
+                        digest.asks.insert(name.clone());
                     }
                 }
             }
@@ -121,8 +147,15 @@ impl Closures {
     }
 
     /// The value of `clause`, if that is the same in every match.
-    fn settled(&mut self, clause: &Expr, ad: &Ad, supplied: &[Name], now: Time) -> Option<Expr> {
-        if clause.as_literal().is_some() {
+    fn settled(
+        &mut self,
+        clause: &Expr,
+        ad: &Ad,
+        supplied: &[Name],
+        now: Time,
+        meter: &Meter,
+    ) -> Option<Expr> {
+        if clause.is_literal() {
             return None;
         }
         let mut clock = false;
@@ -131,18 +164,18 @@ impl Closures {
         while let Some(expr) = pending.pop() {
             let facts = self.facts(expr);
             clock |= facts.clock;
-            if facts.computes_names {
+            if facts.computes_names || !meter.spend(facts.references.len()) {
                 return None;
             }
-            for &(side, name) in &facts.references {
+            for (side, name) in &facts.references {
                 match (side, ad.get(name)) {
                     (Side::Target, _) | (Side::Unscoped, None) => return None,
-                    (Side::My, None) if supplied.contains(&name) => return None,
-                    (_, own) => pending.extend(own.filter(|_| seen.insert(name))),
+                    (Side::My, None) if supplied.contains(name) => return None,
+                    (_, own) => pending.extend(own.filter(|_| seen.insert(name.key()))),
                 }
             }
         }
-        let value = Scope { my: ad, target: None, now: now.0 }.eval(clause).ok()?;
+        let value = Scope { my: ad, target: None, now: now.0 }.eval_within(clause, meter).ok()?;
         match value {
             Value::Bool(_) => Some(value.into()),
             // A nested ad reads its surroundings later, and an age would change the hash each second.

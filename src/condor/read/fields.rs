@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::classad::{Ad, Name, Scope, Value};
+use crate::classad::{Ad, Meter, Name, Scope, Value};
 use crate::units::Time;
 
 /// The ways in which a job says how long it will run. Each is a bound, so the least holds.
@@ -13,8 +13,11 @@ pub const RUN_LIMITS: [&str; 4] =
 /// A job's own business: these often hold passwords.
 pub const JOB_PRIVATE: [&str; 4] = ["Environment", "Env", "Arguments", "Args"];
 
+/// Steps for an attribute that is read as a plain value. Nearly all are written out, and take none.
+pub const MAX_FIELD_STEPS: usize = 20_000;
+
 /// Whether an attribute holds, or may hold, a secret.
-pub fn is_private(name: Name) -> bool {
+pub fn is_private(name: &Name) -> bool {
     let name = name.as_str().to_ascii_lowercase();
     JOB_PRIVATE.iter().any(|private| private.eq_ignore_ascii_case(&name))
         || ["capability", "transferkey"].contains(&name.as_str())
@@ -61,7 +64,8 @@ impl Fields for Ad {
     fn value(&self, name: &str) -> Value {
         let Some(expr) = self.get(name) else { return Value::Undefined };
         let scope = Scope { my: self, target: None, now: 0 };
-        expr.as_literal().unwrap_or_else(|| scope.attr(name).unwrap_or(Value::Error))
+        let computed = || scope.attr_within(name, &Meter::new(MAX_FIELD_STEPS));
+        expr.as_literal().unwrap_or_else(|| computed().unwrap_or(Value::Error))
     }
 }
 
@@ -79,19 +83,25 @@ pub enum Subject {
 
 impl Subject {
     /// A projected ad has no `MyType`, so it is told by what it does have. `None` if nothing tells.
+    ///
+    /// A user can give a job any attribute, but cannot take away its status. So that is looked for
+    /// before anything that marks a slot.
     pub fn of(ad: &Ad) -> Option<Self> {
         if let Some(kind) = ad.text("MyType").filter(|kind| !kind.is_empty()) {
             let is = |name: &str| kind.eq_ignore_ascii_case(name);
+            let queued = || ["JobStatus", "ProcId", "QDate"].iter().all(|it| ad.get(*it).is_some());
             return Some(match () {
+                () if is("Job") || queued() => Self::Job,
                 () if is("Machine") || is("Slot") => Self::Slot,
-                () if is("Job") => Self::Job,
                 () => Self::Other,
             });
         }
         let has = |names: &[&str]| names.iter().any(|name| ad.get(*name).is_some());
-        if has(&["State", "SlotID", "SlotType", "VirtualMachineID"]) {
+        if has(&["JobStatus"]) {
+            Some(Self::Job)
+        } else if has(&["State", "SlotID", "SlotType", "VirtualMachineID"]) {
             Some(Self::Slot)
-        } else if has(&["JobStatus", "ClusterId", "JobCount", "QDate", "RequestMemory"]) {
+        } else if has(&["ClusterId", "JobCount", "QDate", "RequestMemory"]) {
             Some(Self::Job)
         } else {
             has(&["Memory", "Cpus"]).then_some(Self::Slot)

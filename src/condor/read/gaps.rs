@@ -3,7 +3,7 @@
 use super::closure::{Closures, Names};
 use super::fields::JOB_PRIVATE;
 use super::profiles::Kinds;
-use crate::classad::{Ad, Name, Scope, Side};
+use crate::classad::{Ad, Meter, Name, Scope, Side};
 use crate::units::Time;
 
 /// Every real slot ad has these, so a dump in which none has one was projected.
@@ -37,7 +37,9 @@ pub fn withheld(job: &Ad, roots: &[Name], closures: &mut Closures) -> Option<Str
         match expr.as_literal() {
             Some(value) if value.as_str() == Some(REDACTED) => return Some(name.to_string()),
             Some(_) => {}
-            None => read.extend(closures.facts(expr).references.iter().map(|(_, name)| *name)),
+            None => {
+                read.extend(closures.facts(expr).references.iter().map(|(_, name)| name.clone()))
+            }
         }
     }
     let private = JOB_PRIVATE.iter().find(|name| read.contains(&Name::new(name)))?;
@@ -53,7 +55,7 @@ pub struct Gaps<'a> {
 
 impl<'a> Gaps<'a> {
     pub fn new(kinds: &'a Kinds, slots: &[Ad], now: Time) -> Self {
-        let absent = |name: &Name| slots.iter().all(|ad| ad.get(*name).is_none());
+        let absent = |name: &Name| slots.iter().all(|ad| ad.get(name).is_none());
         let names = IN_EVERY_SLOT.map(Name::new).into_iter();
         Self {
             kinds,
@@ -63,15 +65,15 @@ impl<'a> Gaps<'a> {
     }
 
     /// What is missing for a verdict on `job`, which reads `asks` in a slot.
-    pub fn of(&self, job: &Ad, asks: &Names) -> Option<String> {
+    pub fn of(&self, job: &Ad, asks: &Names, meter: &Meter) -> Option<String> {
         let read_by_slots = &self.kinds.digest.asks;
         let own = IN_EVERY_JOB.map(Name::new);
-        let own = own.iter().find(|n| read_by_slots.contains(n) && job.get(**n).is_none());
+        let own = own.iter().find(|n| read_by_slots.contains(n) && job.get(*n).is_none());
         if let Some(name) = own {
             return Some(format!("{name}, which a slot's START reads"));
         }
-        let mut lacks: Names = (self.absent.intersection(read_by_slots).copied())
-            .filter(|name| job.get(*name).is_none())
+        let mut lacks: Names = (self.absent.intersection(read_by_slots).cloned())
+            .filter(|name| job.get(name).is_none())
             .collect();
         if !self.absent.is_disjoint(asks) {
             for clause in job.get("Requirements")?.conjuncts() {
@@ -81,9 +83,10 @@ impl<'a> Gaps<'a> {
                 // A clause such as `a || b` may hold without one of the two.
                 let holds = |slot: &Ad| {
                     let scope = Scope { my: job, target: Some(slot), now: self.now.0 };
-                    scope.eval(&clause).is_ok_and(|value| value.is_true())
+                    scope.eval_within(&clause, meter).is_ok_and(|value| value.is_true())
                 };
-                if !read.is_empty() && !self.kinds.ads.iter().any(|slot| holds(slot)) {
+                let mut slots = self.kinds.ads.iter().take_while(|_| !meter.ran_out());
+                if !read.is_empty() && !slots.any(|slot| holds(slot)) {
                     lacks.extend(read);
                 }
             }

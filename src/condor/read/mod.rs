@@ -3,6 +3,7 @@
 mod accounting;
 mod classes;
 mod closure;
+mod extent;
 mod fields;
 mod gaps;
 mod needs;
@@ -11,6 +12,7 @@ mod profiles;
 mod queue;
 mod rank;
 mod request;
+mod screen;
 mod slot;
 mod startd;
 #[cfg(test)]
@@ -19,6 +21,8 @@ pub(super) mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 pub use accounting::Accounting;
 #[cfg(test)]
 pub(super) use accounting::Quota;
@@ -26,6 +30,7 @@ pub(super) use accounting::{REFUSAL_LIFE_S, limits_in};
 use classes::Draft;
 pub(super) use closure::Names;
 use closure::{Closures, stable_hash};
+pub(super) use extent::{Limits, bytes_of};
 pub use fields::Fields;
 use fields::Subject;
 pub(super) use fields::is_private;
@@ -39,18 +44,31 @@ pub(super) use queue::{
     ARRIVALS, CHECKPOINTS, COHORT_IDS, IDLE, JobId, OVER_MEMORY, checkpointing, is_parallel,
     jobs_in, wanted,
 };
+pub(super) use screen::{JOB_LIMITS, cause as why_set_aside, job_stand_in};
+pub use screen::{expect_jobs, expect_slots};
 pub(super) use slot::Address;
 use startd::Startd;
 
-use crate::classad::Ad;
-use crate::pool::{Node, PoolError, Profiles, Snapshot};
+use crate::classad::{Ad, Meter, Name};
+use crate::pool::{Figure, Node, PoolError, Profiles, Snapshot, Unread};
 use crate::units::Time;
 
+/// The first of each is set by the daemon that sends the ad, and the others by whoever made it.
 const SLOT_TIMES: [&str; 3] = ["LastHeardFrom", "MyCurrentTime", "EnteredCurrentState"];
 const JOB_TIMES: [&str; 3] = ["ServerTime", "EnteredCurrentStatus", "QDate"];
 
 /// Three thousand years from now in seconds, and long past in the milliseconds of some exporters.
 const LATEST: Time = Time(100_000_000_000);
+
+/// Ways of telling slots apart among one owner's jobs. Each takes time and memory for every kind
+/// of slot, and a user seldom has five.
+const MAX_OWNER_VIEWS: usize = 64;
+
+/// Steps for one owner's jobs in the search for what a projected dump lacks.
+const MAX_OWNER_GAP_STEPS: usize = 10_000_000;
+
+/// Slot ads that a warning names. Each node is also named as left alone.
+const MAX_NAMED_FAULTS: usize = 3;
 
 /// A pool as its daemons describe it.
 #[derive(Clone, Debug, Default)]
@@ -65,8 +83,8 @@ pub struct Dump {
     pub schedds: Vec<Schedd>,
     /// As in [`Snapshot::unheard`].
     pub unheard: Vec<String>,
-    /// In a live pool, a slot ad that cannot be read puts its node off limits, since one bad node
-    /// must not stop the controller. In a file it is an error, since the file is probably cut off.
+    /// The queries say what kind a live pool's ads are, and nothing in them is an error. A file is
+    /// refused if it is of the wrong kind, or if none of its slots or of its jobs can be read.
     pub live: bool,
 }
 
@@ -89,17 +107,50 @@ impl Dump {
     /// Drops ads of other kinds. Fails if that leaves none, as when slots and jobs are swapped.
     pub fn sift(&mut self) -> Result<(), DumpError> {
         keep_only(&mut self.slots, Subject::Slot).map_err(DumpError::Slots)?;
-        keep_only(&mut self.jobs, Subject::Job).map_err(DumpError::Jobs)
+        if self.live {
+            return Ok(());
+        }
+        keep_only(&mut self.jobs, Subject::Job).map_err(DumpError::Jobs)?;
+        let has_status = |ad: &Ad| ad.integer("JobStatus").is_some() || why_set_aside(ad).is_some();
+        match self.jobs.first().filter(|_| !self.jobs.iter().any(has_status)) {
+            Some(ad) => Err(DumpError::Jobs(queue::no_status(ad))),
+            None => Ok(()),
+        }
+    }
+
+    /// Sets aside the ads that are beyond a limit. Doing so again changes nothing.
+    pub(super) fn screen(&mut self, limits: Limits) {
+        self.screen_with(limits, &mut Closures::default());
+    }
+
+    fn screen_with(&mut self, limits: Limits, closures: &mut Closures) -> screen::Slots {
+        let slots = screen::slots(&mut self.slots, closures);
+        screen::jobs(&mut self.jobs, &slots, limits, closures);
+        slots
+    }
+
+    /// Refuses a file in which all of the slots' times, or all of the jobs', are out of range.
+    fn check_times(&self) -> Result<(), DumpError> {
+        let wrong = |ads: &[Ad], names| {
+            let first = times(ads, names).next().filter(|_| !self.live)?;
+            (times(ads, names).all(|time| time > LATEST)).then(|| {
+                format!("an ad has the time {}, which is not in seconds since 1970", first.0)
+            })
+        };
+        wrong(&self.slots, SLOT_TIMES).map_or(Ok(()), |cause| Err(DumpError::Slots(cause)))?;
+        wrong(&self.jobs, JOB_TIMES).map_or(Ok(()), |cause| Err(DumpError::Jobs(cause)))
     }
 
     pub fn now(&self) -> Time {
-        let in_ads = || newest(&self.slots, SLOT_TIMES).max(newest(&self.jobs, JOB_TIMES));
+        let all = || times(&self.slots, SLOT_TIMES).chain(times(&self.jobs, JOB_TIMES));
+        let in_ads = || all().filter(|time| *time <= LATEST).max();
         self.now.or_else(in_ads).unwrap_or_default()
     }
 }
 
-fn newest(ads: &[Ad], names: [&str; 3]) -> Option<Time> {
-    ads.iter().flat_map(|ad| names.map(|name| ad.time(name))).max().flatten()
+/// When each ad was sent, or else the latest that it tells of.
+fn times(ads: &[Ad], [sent, made, changed]: [&str; 3]) -> impl Iterator<Item = Time> {
+    ads.iter().filter_map(move |ad| ad.time(sent).or_else(|| ad.time(made).max(ad.time(changed))))
 }
 
 fn keep_only(ads: &mut Vec<Ad>, wanted: Subject) -> Result<(), String> {
@@ -125,7 +176,8 @@ fn keep_only(ads: &mut Vec<Ad>, wanted: Subject) -> Result<(), String> {
 pub fn node(ads: Vec<Ad>) -> Result<Node, DumpError> {
     let mut dump = Dump { slots: ads, ..Dump::default() };
     dump.sift()?;
-    match <[Startd; 1]>::try_from(startds(dump.slots, false)?) {
+    match <[Startd; 1]>::try_from(startds(dump.slots, false)?.0) {
+        Ok([Startd { fault: Some(fault), .. }]) => Err(DumpError::Slots(unusable(&fault))),
         Ok([startd]) => Ok(startd.node),
         Err(all) => {
             Err(DumpError::Slots(format!("expected the ads of one startd, not of {}", all.len())))
@@ -135,15 +187,14 @@ pub fn node(ads: Vec<Ad>) -> Result<Node, DumpError> {
 
 pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
     dump.sift()?;
+    let mut closures = Closures::default();
+    let slots = dump.screen_with(JOB_LIMITS, &mut closures);
+    dump.check_times()?;
     let now = dump.now();
-    if now > LATEST && !dump.live {
-        let cause = format!("an ad has the time {}, which is not in seconds since 1970", now.0);
-        let in_slots = newest(&dump.slots, SLOT_TIMES) == Some(now);
-        return Err(if in_slots { DumpError::Slots(cause) } else { DumpError::Jobs(cause) });
-    }
     dump.accounting.learn_refusals(&dump.jobs, now);
-    let queue = queue::read(&dump.jobs, now).map_err(DumpError::Jobs)?;
-    let mut startds = startds(dump.slots, dump.live)?;
+    let queue = queue::read(&dump.jobs, now);
+    let (mut startds, unread) = startds(dump.slots, dump.live)?;
+    dump.accounting.unread.extend(unread);
     let mut vacate = Vacate::default();
     let mut vacant = Vec::new();
     for ad in startds.iter_mut().flat_map(|startd| &mut startd.ads).flatten() {
@@ -151,17 +202,34 @@ pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
         vacant.push(std::mem::take(ad));
     }
 
-    let mut closures = Closures::default();
-    let (kinds, mut drafts) = sort_both(&vacant, &queue.idle, &mut closures, now);
+    let (kinds, mut drafts) = sort_both(&vacant, &slots, &queue.idle, &mut closures, now);
     warn_of_defaults(&drafts, &vacant);
     let (gaps, mut views) = (Gaps::new(&kinds, &vacant, now), Views::new(&kinds, now));
+    let mut accounts = FxHashMap::<_, (FxHashSet<Vec<Name>>, usize)>::default();
     for Draft { class, digest, .. } in &mut drafts {
-        class.view = views.of(&digest.asks, &mut closures);
-        class.unreadable = class.unreadable.take().or_else(|| gaps.of(&class.ad, &digest.asks));
+        let (seen, steps) = accounts.entry(class.owner.clone()).or_default();
+        let read = digest.asks.iter().filter(|name| is_in_slots(name, &slots)).cloned().collect();
+        let mut names = views.dividing(&read, &mut closures);
+        if seen.len() < MAX_OWNER_VIEWS {
+            seen.insert(names.clone());
+        } else if !seen.contains(&names) {
+            names.clear();
+            class.unreadable = Some(format!(
+                "its owner's older jobs tell slots apart in {MAX_OWNER_VIEWS} ways, which is the limit"
+            ));
+        }
+        class.view = views.of(names);
+        let meter = Meter::new(MAX_OWNER_GAP_STEPS - *steps);
+        class.unreadable =
+            class.unreadable.take().or_else(|| gaps.of(&class.ad, &digest.asks, &meter));
+        *steps += meter.spent();
     }
     offers::mark(&mut drafts, &queue.idle, &dump.schedds, now);
     let ranked = startds.iter().any(|startd| startd.node.ranking.preempts);
-    let by_rank = ranked.then(|| views.of(&["Rank".into()].into(), &mut closures));
+    let by_rank = ranked.then(|| {
+        let names = views.dividing(&["Rank".into()].into(), &mut closures);
+        views.of(names)
+    });
     let clock = kinds.digest.clock || drafts.iter().any(|draft| draft.digest.clock);
     let fingerprint = stable_hash((kinds.digest.hash, clock.then_some(now)));
     Ok(Snapshot {
@@ -179,33 +247,43 @@ pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
     })
 }
 
-/// Sorted by name.
-fn startds(slots: Vec<Ad>, live: bool) -> Result<Vec<Startd>, DumpError> {
+/// Sorted by name, with a word on the ads that could not be read.
+fn startds(slots: Vec<Ad>, live: bool) -> Result<(Vec<Startd>, Option<Unread>), DumpError> {
     let mut by_node = BTreeMap::<String, Vec<_>>::new();
+    let mut faults = Vec::new();
     for ad in slots {
         match Address::of(&ad) {
             Some(address) => match by_node.get_mut(address.node()) {
                 Some(ads) => ads.push((address, ad)),
                 None => drop(by_node.insert(address.node().to_owned(), vec![(address, ad)])),
             },
-            None if live => {}
-            None => return Err(DumpError::Slots(unusable("a slot ad has no Name or Machine"))),
+            None => faults.push("a slot ad has no Name or Machine".to_owned()),
         }
     }
-    let read = |(name, ads): (String, _)| match startd::assemble(&name, ads) {
-        Startd { fault: Some(fault), .. } if !live => Err(DumpError::Slots(unusable(&fault))),
-        startd => Ok(startd),
-    };
-    by_node.into_iter().map(read).collect()
+    let all: Vec<_> = by_node.into_iter().map(|(name, ads)| startd::assemble(&name, ads)).collect();
+    faults.extend(all.iter().filter_map(|startd| startd.fault.clone()));
+    let Some(first) = faults.first() else { return Ok((all, None)) };
+    if !live && all.iter().all(|startd| startd.node.slots.is_empty()) {
+        return Err(DumpError::Slots(unusable(first)));
+    }
+    let mut cause = faults[..faults.len().min(MAX_NAMED_FAULTS)].join("; ");
+    if faults.len() > MAX_NAMED_FAULTS {
+        cause += &format!("; and {} more", faults.len() - MAX_NAMED_FAULTS);
+    }
+    Ok((all, Some(Unread { what: Figure::Slots, cause })))
 }
 
 fn unusable(fault: &str) -> String {
+    if fault.contains(slot::SET_ASIDE_BECAUSE) {
+        return fault.to_owned();
+    }
     format!("{fault}: it is missing, as from a cut-off or projected dump, or of the wrong type")
 }
 
 /// What one side reads in the other may read back in turn, so both are sorted until nothing is new.
 fn sort_both(
     slots: &[Ad],
+    present: &screen::Slots,
     idle: &[Idle],
     closures: &mut Closures,
     now: Time,
@@ -214,7 +292,8 @@ fn sort_both(
     let mut in_jobs = Names::new();
     loop {
         let drafts = classes::sort(idle, &in_jobs, closures, now);
-        in_slots.extend(drafts.iter().flat_map(|draft| &draft.digest.asks));
+        let asks = drafts.iter().flat_map(|draft| &draft.digest.asks);
+        in_slots.extend(asks.filter(|name| is_in_slots(name, present)).cloned());
         let kinds = profiles::sort(slots, &in_slots, closures, now);
         // Requests are in every class, and are all that most slots read.
         let known =
@@ -222,8 +301,13 @@ fn sort_both(
         if kinds.digest.asks.iter().all(known) {
             return (kinds, drafts);
         }
-        in_jobs.extend(&kinds.digest.asks);
+        in_jobs.extend(kinds.digest.asks);
     }
+}
+
+/// Whether a profile can have the attribute. One that none has divides nothing, and costs nothing.
+fn is_in_slots(name: &Name, slots: &screen::Slots) -> bool {
+    slots.has(name) || profiles::ADDED.iter().any(|added| name.is(added))
 }
 
 fn with_profiles(startds: Vec<Startd>, kinds: &Kinds, now: Time) -> Vec<Arc<Node>> {

@@ -10,7 +10,7 @@ use super::profiles::all_gpus;
 use super::queue::{ARRIVALS, CHECKPOINTS, COHORT_IDS};
 use super::request::REQUESTS;
 use super::startd::OPT_OUT;
-use crate::classad::{Ad, Expr, Name, Side};
+use crate::classad::{Ad, Expr, Name, SET_ASIDE, Side};
 use crate::condor::gate;
 
 /// Read in a slot's ad as plain values. The last lines spare the first poll a second query.
@@ -50,30 +50,46 @@ impl Needs {
         let mut slot_roots =
             names(["Requirements", "Start", "Rank", "WithinResourceLimits", OPT_OUT]);
         slot_roots.extend(extra.iter().flat_map(Expr::references).map(|(_, name)| name));
-        let fixed =
-            [&REQUESTS[..], &LABELS, &RUN_LIMITS, &IN_JOBS, &CHECKPOINTS, &["Requirements"]];
-        let mut job_roots = names(fixed.concat().into_iter().chain(offers::attributes()));
-        let mut closures = Closures::default();
+        let mut job_roots = names(shared_fields().chain(REQUESTS).chain(["Requirements"]));
+        let closures = &mut Closures::default();
         let (in_slots, in_jobs) = loop {
-            let in_jobs = Survey::of(jobs, &job_roots, &mut closures);
-            slot_roots.extend(&in_jobs.other);
-            let in_slots = Survey::of(slots, &slot_roots, &mut closures);
+            let in_jobs = Survey::of(jobs, &job_roots, closures);
+            slot_roots.extend(in_jobs.other.iter().cloned());
+            let in_slots = Survey::of(slots, &slot_roots, closures);
             if in_slots.other.iter().all(|name| job_roots.contains(name)) {
                 break (in_slots, in_jobs);
             }
-            job_roots.extend(&in_slots.other);
+            job_roots.extend(in_slots.other.iter().cloned());
         };
 
         let fixed = [gate::ATTRIBUTES, &REQUESTS, &RUN_LIMITS].concat();
         let fixed = names(IN_SLOTS.split_whitespace().chain(fixed));
-        let each = names(IN_EACH_JOB.split_whitespace().chain([ARRIVALS, COHORT_IDS, SCHEDD]));
+        let each = per_job().into_iter().chain(names([ARRIVALS, COHORT_IDS, SCHEDD]));
         Self {
             slots: askable(fixed.into_iter().chain(slot_roots).chain(in_slots.own)),
             whole_slots: in_slots.computes_names,
-            jobs: askable(each.into_iter().chain(job_roots.clone()).chain(in_jobs.own)),
+            jobs: askable(each.chain(job_roots.clone()).chain(in_jobs.own)),
             job_groups: askable(job_roots),
         }
     }
+}
+
+fn shared_fields() -> impl Iterator<Item = &'static str> {
+    [&LABELS[..], &RUN_LIMITS, &IN_JOBS, &CHECKPOINTS]
+        .concat()
+        .into_iter()
+        .chain(offers::attributes())
+}
+
+/// What is different for nearly every job.
+pub fn per_job() -> Names {
+    names(IN_EACH_JOB.split_whitespace())
+}
+
+/// All that is read in a job's ad as a plain value.
+pub fn job_fields() -> Names {
+    let ours = ["MyType", "ServerTime", ARRIVALS, COHORT_IDS, SCHEDD, SET_ASIDE];
+    &per_job() | &names(shared_fields().chain(ours))
 }
 
 fn names<'a>(texts: impl IntoIterator<Item = &'a str>) -> Names {
@@ -86,7 +102,7 @@ fn askable(names: impl IntoIterator<Item = Name>) -> Names {
         text.starts_with(|c: char| !c.is_ascii_digit())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
-    names.into_iter().filter(|name| is_word(name.as_str()) && !is_private(*name)).collect()
+    names.into_iter().filter(|name| is_word(name.as_str()) && !is_private(name)).collect()
 }
 
 /// What some roots refer to, over all of one side's ads.
@@ -103,22 +119,23 @@ impl Survey {
         let mut survey = Self::default();
         let (mut found, mut before) = (Vec::new(), Vec::new());
         for ad in ads {
-            let get = |name| match name {
-                _ if name == our_gate => None,
-                _ if name == gpus => all_gpus(ad).or_else(|| ad.get(name).cloned()),
+            let get = |name: &Name| match name {
+                _ if *name == our_gate => None,
+                _ if *name == gpus => all_gpus(ad).or_else(|| ad.get(name).cloned()),
                 _ => ad.get(name).cloned(),
             };
-            survey.computes_names |= !closures.gather(get, roots.iter().copied(), &mut found);
+            survey.computes_names |= !closures.gather(get, roots.iter().cloned(), &mut found);
             if found == before {
                 continue;
             }
-            for (_, expr) in found.iter().filter(|(_, expr)| expr.as_literal().is_none()) {
-                for &(side, name) in &closures.facts(expr).references {
+            for (_, expr) in found.iter().filter(|(_, expr)| !expr.is_literal()) {
+                for (side, name) in &closures.facts(expr).references {
+                    let side = *side;
                     if side != Side::Target {
-                        survey.own.insert(name);
+                        survey.own.insert(name.clone());
                     }
                     if side == Side::Target || (side == Side::Unscoped && ad.get(name).is_none()) {
-                        survey.other.insert(name);
+                        survey.other.insert(name.clone());
                     }
                 }
             }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::closure::{Closures, Digest, Names, stable_hash};
+use super::closure::{Closures, Digest, MAX_DIGEST_STEPS, Names, stable_hash};
 use super::fields::{Fields, is_private};
-use crate::classad::{Ad, Expr, Name, Value};
+use crate::classad::{Ad, Expr, Meter, Name, Value};
 use crate::condor::gate;
 use crate::pool::ProfileId;
 use crate::units::Time;
@@ -22,6 +22,10 @@ const SUPPLIED: [&str; 8] = [
     "TotalSlotGPUs",
     "TotalSlotDisk",
 ];
+
+/// A profile has these even where no slot's ad does.
+pub const ADDED: [&str; 6] =
+    ["Start", "Requirements", "State", "Activity", "CurrentRank", "SlotwrightGate"];
 
 /// What a slot's ad has only because of a claim or a drain.
 const TRANSIENT: [&str; 28] = [
@@ -145,7 +149,7 @@ pub fn sort(slots: &[Ad], read: &Names, closures: &mut Closures, now: Time) -> K
     let vacant = [("State", "Unclaimed".into()), ("Activity", "Idle".into())];
     let vacant = vacant.into_iter().chain([("CurrentRank", Expr::from(0.0))]);
     fixed.extend(vacant.map(|(name, value)| (Name::new(name), Some(value))));
-    let mut roots: Vec<Name> = read.iter().copied().collect();
+    let mut roots: Vec<Name> = read.iter().cloned().collect();
     roots.extend(["Requirements", "Rank"].map(Name::new));
 
     let mut kinds = Kinds::default();
@@ -154,8 +158,8 @@ pub fn sort(slots: &[Ad], read: &Names, closures: &mut Closures, now: Time) -> K
     let mut by_hash = FxHashMap::default();
     let mut found = Vec::new();
     for ad in slots {
-        let get = |name| fixed.get(&name).cloned().unwrap_or_else(|| ad.get(name).cloned());
-        let complete = closures.gather(get, roots.iter().copied(), &mut found);
+        let get = |name: &Name| fixed.get(name).cloned().unwrap_or_else(|| ad.get(name).cloned());
+        let complete = closures.gather(get, roots.iter().cloned(), &mut found);
         if !complete {
             closures.gather(get, ad.iter().map(|(name, _)| name), &mut found);
         }
@@ -163,9 +167,10 @@ pub fn sort(slots: &[Ad], read: &Names, closures: &mut Closures, now: Time) -> K
             kinds.of_slot.push(profile);
             continue;
         }
-        let ad: Ad = found.iter().filter(|(name, _)| !is_private(*name)).cloned().collect();
-        let all: Vec<Name> = found.iter().map(|(name, _)| *name).collect();
-        let digest = closures.digest(&ad, if complete { &roots } else { &all }, &supplied, now);
+        let ad: Ad = found.iter().filter(|(name, _)| !is_private(name)).cloned().collect();
+        let all: Vec<Name> = found.iter().map(|(name, _)| name.clone()).collect();
+        let (read, meter) = (if complete { &roots } else { &all }, Meter::new(MAX_DIGEST_STEPS));
+        let digest = closures.digest(&ad, read, &supplied, now, &meter);
         let profile = *by_hash.entry(digest.hash).or_insert_with(|| {
             hashes.push(digest.hash);
             kinds.digest.asks.extend(digest.asks);
@@ -197,23 +202,30 @@ impl<'a> Views<'a> {
         Self { kinds, now, columns, by_names, views }
     }
 
-    /// The view for a class that reads these attributes of a slot.
-    pub fn of(&mut self, read: &Names, closures: &mut Closures) -> usize {
+    /// Those of `read` by which profiles differ. Classes that agree on them share a view.
+    pub fn dividing(&mut self, read: &Names, closures: &mut Closures) -> Vec<Name> {
         let (ads, now) = (&self.kinds.ads, self.now);
-        let mut names: Vec<Name> = read.iter().copied().chain(["Requirements".into()]).collect();
-        names.retain(|&name| {
-            let column = self.columns.entry(name).or_insert_with(|| {
-                let supplied = SUPPLIED.map(Name::new);
-                let hash = |ad: &Arc<Ad>| closures.digest(ad, &[name], &supplied, now).hash;
+        let mut names: Vec<Name> = read.iter().cloned().chain(["Requirements".into()]).collect();
+        names.retain(|name| {
+            let column = self.columns.entry(name.clone()).or_insert_with(|| {
+                let (supplied, root) = (SUPPLIED.map(Name::new), [name.clone()]);
+                let hash = |ad: &Arc<Ad>| {
+                    closures.digest(ad, &root, &supplied, now, &Meter::new(MAX_DIGEST_STEPS)).hash
+                };
                 let column: Vec<u64> = ads.iter().map(hash).collect();
                 column.iter().any(|hash| *hash != column[0]).then_some(column)
             });
             column.is_some()
         });
+        names
+    }
+
+    /// The view for what [`Views::dividing`] gave.
+    pub fn of(&mut self, names: Vec<Name>) -> usize {
         *self.by_names.entry(names).or_insert_with_key(|names| {
             let columns: Vec<_> = names.iter().filter_map(|n| self.columns[n].as_ref()).collect();
             let mut first = FxHashMap::default();
-            let view = (0..ads.len()).map(|profile| {
+            let view = (0..self.kinds.ads.len()).map(|profile| {
                 let row: Vec<u64> = columns.iter().map(|column| column[profile]).collect();
                 if self.kinds.whole { profile } else { *first.entry(row).or_insert(profile) }
             });

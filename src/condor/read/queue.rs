@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
 use super::fields::Fields;
-use crate::classad::{Ad, Value};
+use crate::classad::{Ad, Expr, Value};
 use crate::units::{NodeName, Time};
 
 pub const IDLE: i64 = 1;
-const HELD: i64 = 5;
+pub const HELD: i64 = 5;
 /// Running, sending its output, and suspended.
 const ON_A_NODE: [i64; 3] = [2, 6, 7];
 /// The `HoldReasonCode` of a job that used more memory than it asked for.
@@ -114,6 +115,15 @@ pub fn cohorts(ad: &Ad) -> Vec<(JobId, JobId, u32)> {
     JobId::range(ad).map(|(first, last)| (first, last, jobs_in(ad))).into_iter().collect()
 }
 
+/// Who pays for the work that a job causes. A schedd lets no one claim another's `Owner`.
+pub fn owner(ad: &Ad) -> Arc<str> {
+    let written = |name| ad.get(name).and_then(Expr::as_literal);
+    match written("Owner").or_else(|| written("User")) {
+        Some(Value::Str(owner)) => owner,
+        _ => Arc::default(),
+    }
+}
+
 pub fn is_parallel(ad: &Ad) -> bool {
     ad.integer("JobUniverse").is_some_and(|universe| PARALLEL_UNIVERSES.contains(&universe))
 }
@@ -138,12 +148,13 @@ pub struct Queue<'a> {
     pub checkpointing: BTreeSet<NodeName>,
 }
 
-pub fn read(jobs: &[Ad], now: Time) -> Result<Queue<'_>, String> {
+/// `jobs` have been screened, so one without a status has been set aside.
+pub fn read(jobs: &[Ad], now: Time) -> Queue<'_> {
     let mut queue = Queue::default();
     let mut seen = FxHashSet::default();
     for ad in jobs {
         let id = JobId::range(ad).unwrap_or_default().0;
-        let status = ad.integer("JobStatus").ok_or_else(|| no_status(ad, id))?;
+        let status = ad.integer("JobStatus").unwrap_or(IDLE);
         if ON_A_NODE.contains(&status)
             && checkpoints(ad)
             && let Some(slot) = ad.text("RemoteHost")
@@ -179,10 +190,12 @@ pub fn read(jobs: &[Ad], now: Time) -> Result<Queue<'_>, String> {
             queue.idle.push(Idle { ad, id, arrivals, limit, gang, checkpoints });
         }
     }
-    Ok(queue)
+    queue
 }
 
-fn no_status(ad: &Ad, id: JobId) -> String {
+/// Why a file in which no job has a status is refused.
+pub fn no_status(ad: &Ad) -> String {
+    let id = JobId::range(ad).unwrap_or_default().0;
     if ad.get("AutoClusterId").is_some() && ad.get("JobCount").is_some() {
         "these ads lack JobStatus: `condor_q -autocluster` counts running and held jobs with the \
          idle ones. Use `condor_q -global -allusers -json`"

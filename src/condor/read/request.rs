@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::closure::Closures;
 use super::fields::narrow;
-use crate::classad::{Ad, Expr, Name, Scope, Side, Value};
+use crate::classad::{Ad, Expr, Meter, Name, Scope, Side, Value};
 use crate::units::{Kilobytes, Size, Time};
 
 pub const REQUESTS: [&str; 4] = ["RequestCpus", "RequestMemory", "RequestGPUs", "RequestDisk"];
@@ -29,7 +29,7 @@ pub struct Request {
 }
 
 /// Reads the request, and writes the defaults into `job` so that both sides' expressions see them.
-pub fn settle(job: &mut Ad, closures: &mut Closures, now: Time) -> Request {
+pub fn settle(job: &mut Ad, closures: &mut Closures, now: Time, meter: &Meter) -> Request {
     let mut request = Request::default();
     let requirements = job.get("Requirements").map(|expr| closures.facts(expr));
     let tested = |name: &str| match &requirements {
@@ -38,7 +38,9 @@ pub fn settle(job: &mut Ad, closures: &mut Closures, now: Time) -> Request {
     };
     let mut lacks = Vec::new();
     let [cpus, memory, gpus, disk] = REQUESTS.map(|name| {
-        let value = Scope { my: job, target: None, now: now.0 }.attr(name).unwrap_or(Value::Error);
+        let value = Scope { my: job, target: None, now: now.0 }
+            .attr_within(name, meter)
+            .unwrap_or(Value::Error);
         if let Some(amount) = value.as_f64().filter(|amount| *amount >= 0.0) {
             return amount.ceil() as u64;
         }
@@ -74,8 +76,11 @@ pub fn settle(job: &mut Ad, closures: &mut Closures, now: Time) -> Request {
 
 /// Names what keeps the request `name` from being a number.
 fn why_not(name: &str, expr: &Expr, job: &Ad, closures: &mut Closures) -> String {
+    if let Some(cause) = expr.why_unreadable() {
+        return format!("{name}: {cause}");
+    }
     let facts = closures.facts(expr);
-    let absent = facts.references.iter().filter_map(|&(side, read)| match side {
+    let absent = facts.references.iter().filter_map(|(side, read)| match side {
         Side::Target => Some(format!("TARGET.{read}")),
         _ => job.get(read).is_none().then(|| read.to_string()),
     });

@@ -5,10 +5,16 @@ use std::sync::Arc;
 use super::fields::{Fields, narrow};
 use crate::classad::{Ad, Value};
 use crate::pool::{Slot, SlotId, SlotKind, SlotState, Tenant};
+use crate::text::brief;
 use crate::units::{Kilobytes, Size, Time};
 
 /// Stands for the disk of a slot whose ad leaves it out: a petabyte, so that disk blocks no job.
 pub const UNKNOWN_DISK: Kilobytes = Kilobytes(1 << 40);
+
+pub const SET_ASIDE_BECAUSE: &str = "is set aside:";
+
+/// Of a slot's name in a message: the longest host name.
+const MAX_NAME_CHARS: usize = 256;
 
 /// Where a slot is in the pool.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +65,10 @@ fn numbers(prefix: &str, id: Option<SlotId>) -> Option<(SlotId, Option<u32>)> {
 /// The slot, or the attributes that it lacks. A partitionable slot's `whole` is zero if the ad
 /// does not say.
 pub fn read(ad: &Ad, address: &Address) -> Result<Slot, String> {
+    let name = || brief(&address.name, MAX_NAME_CHARS);
+    if let Some(cause) = super::screen::cause(ad) {
+        return Err(format!("the ad of {} {SET_ASIDE_BECAUSE} {cause}", name()));
+    }
     let (Some(cpus), Some(memory), Some(state)) =
         (ad.count("Cpus"), ad.amount("Memory"), ad.text("State"))
     else {
@@ -68,7 +78,7 @@ pub fn read(ad: &Ad, address: &Address) -> Result<Slot, String> {
             ("State", ad.text("State").is_none()),
         ];
         let names: Vec<_> = lacks.iter().filter(|(_, lacks)| *lacks).map(|(n, _)| *n).collect();
-        return Err(format!("the ad of {} has no usable {}", address.name, names.join(", ")));
+        return Err(format!("the ad of {} has no usable {}", name(), names.join(", ")));
     };
     let size = Size::new(cpus, memory, ad.count("GPUs").unwrap_or(0));
     let state = match away(ad) {

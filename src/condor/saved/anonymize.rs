@@ -141,6 +141,7 @@ impl<'a> Renamer<'a> {
             let expr = match name.as_str().to_ascii_lowercase().as_str() {
                 "myaddress" => return None,
                 "drainreason" if is_fence => FENCE_REASON.into(),
+                "slotwrightsetaside" => "the cause is left out".into(),
                 "jobids" | "assignedgpus" => expr.clone(),
                 ours if ours.starts_with("slotwright") && ours != "slotwrightoptout" => {
                     expr.clone()

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::read::{self, Accounting, Dump, DumpError, Names, Needs, Schedd, is_private};
-use crate::classad::{Ad, Expr, Scope, read_ads};
+use crate::classad::{Ad, Expected, Expr, SET_ASIDE, Scope, Wrapping, read_expected};
 use crate::pool::Snapshot;
 use crate::units::Time;
 
@@ -52,6 +52,7 @@ impl Saved {
     /// Keeps what reading needs, and what `extra` reads in a slot. Fails as reading would.
     pub fn of(mut dump: Dump, extra: &[Expr]) -> Result<Self, DumpError> {
         dump.sift()?;
+        dump.screen(read::JOB_LIMITS);
         let pool = read::snapshot(dump.clone())?;
         let now = pool.now;
         let Dump { slots, mut jobs, mut accounting, .. } = dump;
@@ -59,7 +60,8 @@ impl Saved {
         let wanted = format!("{} || {}", read::wanted(), read::checkpointing());
         let wanted = Expr::parse(&wanted).expect("a constant expression parses");
         let holds = |my: &Ad| Scope { my, target: None, now: now.0 }.eval(&wanted);
-        jobs.retain(|ad| holds(ad).is_ok_and(|value| value.is_true()));
+        let is_wanted = |ad: &Ad| holds(ad).is_ok_and(|value| value.is_true());
+        jobs.retain(|ad| ad.get("JobStatus").is_none() || is_wanted(ad));
 
         let mut needs = Needs::of(&slots, &jobs, extra);
         // What it tells is now in the accounting, and it is free text.
@@ -105,9 +107,12 @@ impl Saved {
 }
 
 fn cut(ads: Vec<Ad>, keep: Option<&Names>) -> Vec<Ad> {
+    let set_aside = SET_ASIDE.into();
     let cut = |ad: Ad| match keep {
-        Some(keep) => keep.iter().filter_map(|&name| Some((name, ad.get(name)?.clone()))).collect(),
-        None => ad.iter().filter(|(n, _)| !is_private(*n)).map(|(n, e)| (n, e.clone())).collect(),
+        Some(keep) => (keep.iter().chain([&set_aside]))
+            .filter_map(|name| Some((name.clone(), ad.get(name)?.clone())))
+            .collect(),
+        None => ad.iter().filter(|(n, _)| !is_private(n)).map(|(n, e)| (n, e.clone())).collect(),
     };
     ads.into_iter().map(cut).collect()
 }
@@ -151,7 +156,9 @@ pub fn load(text: &str, extra: &[Expr]) -> Result<Dump, String> {
     }
     let ads: Ads = serde_json::from_str(text).map_err(damaged)?;
     let parse = |raw: &RawValue, label| {
-        read_ads(raw.get().as_bytes(), label).map_err(|error| error.to_string())
+        // The lists of a deep queue's times are far longer than any attribute of a job.
+        let expected = Expected { wrapping: Wrapping::Bare, ..Expected::default() };
+        read_expected(raw.get().as_bytes(), label, expected).map_err(|error| error.to_string())
     };
     Ok(Dump {
         slots: parse(ads.slots, "its slots")?,

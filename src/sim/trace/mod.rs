@@ -131,12 +131,11 @@ fn load(
     file.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(unreadable)?;
     let start = String::from_utf8_lossy(&head);
     let ads = !is_text(&start) && dump::looks_like(&start);
-    let mut file = Cursor::new(head).chain(file);
+    let file = Cursor::new(head).chain(file);
     if ads {
         return read_ads(file, label).map(Content::Ads).map_err(|e| TraceError(e.to_string()));
     }
-    let mut text = String::new();
-    file.read_to_string(&mut text).map_err(unreadable)?;
+    let text = input::read_whole(file).map_err(unreadable)?;
     Ok(Content::Text(if text.contains('\n') { text } else { text.replace('\r', "\n") }))
 }
 
@@ -178,4 +177,12 @@ fn nodes_from(file: impl Read, label: &str) -> Result<Vec<Machine>, TraceError> 
         None => Ok(machines),
     };
     machines.and_then(check).map_err(|fault| fault.named(label))
+}
+
+/// A file of jobs, or of nodes, is read or refused.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz(data: &[u8], is_jobs: bool) {
+    let read =
+        if is_jobs { jobs_from(data, "input").err() } else { nodes_from(data, "input").err() };
+    std::hint::black_box(read);
 }

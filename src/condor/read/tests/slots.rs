@@ -177,13 +177,16 @@ fn other_kinds_of_ad_are_passed_over() {
 }
 
 #[test]
-fn an_ad_without_a_size_fails_a_file_but_only_its_own_node_in_a_live_pool() {
+fn an_ad_without_a_size_costs_its_own_node_and_fails_a_file_that_has_no_other() {
     let slots = [slot("slot1@a", ""), without(slot("slot1@b", ""), &["Memory", "State"])];
-    let error = snapshot(dump(slots.clone(), [])).unwrap_err().to_string();
+    let error = snapshot(dump([slots[1].clone()], [])).unwrap_err().to_string();
     assert!(error.starts_with("the ad of slot1@b has no usable Memory, State"), "{error}");
-    let live = snapshot(Dump { live: true, ..dump(slots, []) }).unwrap();
-    let off_limits: Vec<_> = live.nodes.iter().map(|node| node.off_limits.is_some()).collect();
-    assert_eq!(off_limits, [false, true]);
+    for live in [false, true] {
+        let pool = snapshot(Dump { live, ..dump(slots.clone(), []) }).unwrap();
+        let off_limits: Vec<_> = pool.nodes.iter().map(|node| node.off_limits.is_some()).collect();
+        assert_eq!(off_limits, [false, true]);
+        assert_eq!(pool.unread[0].cause, "the ad of slot1@b has no usable Memory, State");
+    }
 }
 
 #[test]

@@ -1,0 +1,134 @@
+//! What must hold for any input. `fuzz/run` calls these with libFuzzer, and the tests with seeds.
+
+use std::hint::black_box;
+use std::sync::LazyLock;
+
+pub use crate::classad::fuzz::{dump, expression};
+use crate::classad::{Ad, Wrapping, read_ads, read_expected};
+use crate::condor::config::Config;
+use crate::condor::read::{self, Dump};
+use crate::condor::slot_types::SlotTypes;
+use crate::condor::version::Version;
+use crate::condor::{gate, saved};
+use crate::diagnose::{Matcher, Why, diagnose};
+use crate::pool::{ClassKey, Snapshot};
+use crate::units::{Size, Time};
+use crate::{policy, sim};
+
+const SLOTS: &str = r#"
+    [ Name = "slot1@a"; Machine = "a"; SlotID = 1; State = "Unclaimed"; Cpus = 1; Memory = 2048;
+      Disk = 9000; TotalCpus = 4; TotalMemory = 8192; OpSys = "LINUX"; Requirements = START;
+      Start = TARGET.Project =!= "x" && regexp("^[a-z]", TARGET.Owner); Fit = TARGET.Site == OpSys ]
+    [ Name = "slot1@b"; Machine = "b"; SlotID = 1; State = "Unclaimed"; PartitionableSlot = true;
+      Cpus = 2; Memory = 3000; Disk = 9000; TotalSlotCpus = 4; TotalSlotMemory = 16000; GPUs = 1;
+      OpSys = "LINUX"; Start = true; Rank = TARGET.Project; l = { 1, [ b = "s" ] }; s = "x,y";
+      Requirements = START && TARGET.RequestMemory <= Memory; Mine = TARGET.QDate > 0 ]"#;
+
+/// In the long form, where a later line replaces an earlier one.
+fn job(owner: &str, cluster: i64, memory: i64) -> String {
+    format!(
+        "Owner = \"{owner}\"\nClusterId = {cluster}\nJobStatus = 1\nRequestCpus = 1\nQDate = 5\n\
+         RequestMemory = {memory}\nRequirements = TARGET.Memory >= RequestMemory && (e ?: true)\n"
+    )
+}
+
+fn reasons(snapshot: &Snapshot, matcher: &mut Matcher) -> Vec<(ClassKey, Why)> {
+    let findings = diagnose(snapshot, &policy::derive(snapshot), matcher).findings;
+    snapshot.classes.iter().zip(findings).map(|(class, it)| (class.key, it.why)).collect()
+}
+
+/// Whatever one job's ad holds, the poll succeeds, and the other jobs keep their verdicts.
+pub fn verdict(data: &[u8]) {
+    /// Matching one class stops at a quarter of its owner's allowance, a little over five million.
+    const MAX_STEPS: usize = 6_000_000;
+    static POOL: LazyLock<(Dump, Vec<(ClassKey, Why)>)> = LazyLock::new(|| {
+        let jobs = [(2, 1000), (3, 6000), (4, 99_000)].map(|(id, mb)| job("ann", id, mb));
+        let [slots, jobs] = [SLOTS, &jobs.join("\n")]
+            .map(|text| read_ads(text.as_bytes(), "the pool").expect("these ads are sound"));
+        let pool = Dump { slots, jobs, now: Some(Time(9000)), live: true, ..Dump::default() };
+        let alone = read::snapshot(pool.clone()).expect("a live pool is never refused");
+        (pool, reasons(&alone, &mut Matcher::default()))
+    });
+    let text = [job("odd", 1, 500).as_bytes(), data].concat();
+    let ads = read_expected(&text[..], "input", read::expect_jobs(Wrapping::Bare));
+    let Some(mut odd) = ads.unwrap_or_default().into_iter().next() else { return };
+    // A schedd sets these, whatever the user writes.
+    odd.set("Owner", "odd");
+    odd.set("ClusterId", 1);
+    odd.set("ProcId", 0);
+    let (mut pool, expected) = POOL.clone();
+    pool.jobs.insert(0, odd);
+    let snapshot = read::snapshot(pool).expect("a live pool is never refused");
+    let matcher = &mut Matcher::default();
+    let found = reasons(&snapshot, matcher);
+    assert!(expected.iter().all(|it| found.contains(it)), "{found:?}");
+    assert!(matcher.steps() <= MAX_STEPS);
+    assert_eq!(reasons(&snapshot, matcher), found);
+    black_box(found.iter().map(|(_, why)| why.to_string()).collect::<Vec<_>>());
+}
+
+/// Every other parser reads its input or refuses it. The first byte chooses which.
+pub fn files(data: &[u8]) {
+    let Some((choice, bytes)) = data.split_first() else { return };
+    let text = &*String::from_utf8_lossy(bytes);
+    match choice {
+        b'c' => import(text),
+        b'd' => {
+            black_box((Config::parse(bytes, "SCHEDD").is_off("A"), Version::parse(text)));
+        }
+        b'j' | b'n' => sim::fuzz_trace(bytes, *choice == b'j'),
+        b'k' => knob(text),
+        b'p' => drop(black_box(policy::parse(text, "input").map_err(|it| it.to_string()))),
+        b's' => snapshot(text),
+        _ => {}
+    }
+}
+
+fn import(text: &str) {
+    let mut types = SlotTypes::default();
+    let imported = types.add("input", text).and_then(|()| types.on(Size::new(16, 64_000, 2)));
+    black_box(imported.map_err(|error| error.to_string()).ok());
+}
+
+/// A node's mode, types and hardware, and the fields of its setting, each on a line.
+fn knob(text: &str) {
+    let [mode, types, hardware, fields] = text.lines().collect::<Vec<_>>()[..] else { return };
+    let Some(schema) = gate::Schema::parse(mode, types, hardware) else { return };
+    let mut ad = Ad::default();
+    let texts =
+        [("Mode", mode), ("Types", types), ("Hardware", hardware), ("Knob", &schema.knob())];
+    texts.into_iter().for_each(|(name, text)| ad.set(&format!("Slotwright{name}"), text));
+    let Ok(setting) = crate::classad::Expr::parse(&format!("{{{fields}}}")) else { return };
+    ad.set("SlotwrightSetting", setting);
+    ad.set("SlotwrightFormat", 1);
+    ad.set("Draining", true);
+    ad.set("TotalMemory", i64::try_from(schema.inflated().memory.0).unwrap_or(0));
+    if let crate::pool::Enrolment::Enrolled(gate) = gate::enrolment(std::slice::from_ref(&ad)) {
+        black_box(gate::assignment(&ad, &gate.setting));
+    }
+}
+
+fn snapshot(text: &str) {
+    if let Some(Ok(snapshot)) = saved::load(text, &[]).ok().map(read::snapshot) {
+        black_box(reasons(&snapshot, &mut Matcher::default()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each line of a target's file is one input, with `\n` for a line break. They are the fuzzer's
+    /// starting points, and what it has found.
+    #[test]
+    fn every_seed_and_finding_passes() {
+        let targets: [(_, fn(&[u8])); 4] =
+            [("expression", expression), ("dump", dump), ("verdict", verdict), ("files", files)];
+        for (name, target) in targets {
+            let path = format!("{}/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"));
+            let seeds = std::fs::read_to_string(path).unwrap();
+            assert!(!seeds.is_empty());
+            seeds.lines().for_each(|seed| target(seed.replace("\\n", "\n").as_bytes()));
+        }
+    }
+}
