@@ -122,7 +122,8 @@ mod tests {
     /// starting points, and what it has found.
     #[test]
     fn every_seed_and_finding_passes() {
-        let targets: [(_, fn(&[u8])); 4] =
+        type Target = fn(&[u8]);
+        let targets: [(_, Target); 4] =
             [("expression", expression), ("dump", dump), ("verdict", verdict), ("files", files)];
         for (name, target) in targets {
             let path = format!("{}/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"));

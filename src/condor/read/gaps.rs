@@ -72,8 +72,9 @@ impl<'a> Gaps<'a> {
         if let Some(name) = own {
             return Some(format!("{name}, which a slot's START reads"));
         }
-        let mut lacks: Names = (self.absent.intersection(read_by_slots).cloned())
-            .filter(|name| job.get(name).is_none())
+        let mut lacks: Names = (self.absent.intersection(read_by_slots))
+            .filter(|name| job.get(*name).is_none())
+            .cloned()
             .collect();
         if !self.absent.is_disjoint(asks) {
             for clause in job.get("Requirements")?.conjuncts() {
