@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Ads;
 use crate::classad::Ad;
-use crate::condor::read::{self, JobId, jobs_in};
+use crate::condor::read::{self, JobId, cohorts};
 
 /// Each adds 80 bytes to a constraint, which is one argument of at most 128 KiB.
 const MAX_SPANS: usize = 1000;
@@ -28,7 +28,15 @@ const NOT_SENT: &str = "condor_q fails to fetch its cluster, as it does where an
                         several megabytes";
 
 /// What names and counts jobs. No user can make these large.
-const LIGHT: &str = "JobStatus,JobUniverse,HoldReasonCode,Owner,User,ClusterId";
+const NAMING: &str = "JobStatus,Owner,ClusterId";
+
+/// What else the plan says of a job that is left out. A user can make these large too.
+const DETAILS: &str = "JobUniverse,HoldReasonCode,User,EnteredCurrentStatus";
+
+/// `constraint`, for a query by [`NAMING`], whose groups lack what it tests and have no `ProcId`.
+fn of_jobs_alone(constraint: &str) -> String {
+    format!("ProcId =?= undefined || ({constraint})")
+}
 
 /// Jobs of one cluster, from one proc to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,11 +50,13 @@ impl Span {
         Self { cluster, procs: (0, i32::MAX.into()) }
     }
 
-    /// The jobs that `ad` stands for, if no others lie between them.
-    fn of(ad: &Ad) -> Option<Self> {
-        let (JobId(cluster, first), last) = JobId::range(ad)?;
-        let unbroken = last == JobId(cluster, first.checked_add(i64::from(jobs_in(ad)) - 1)?);
-        unbroken.then_some(Self { cluster, procs: (first, last.1) })
+    /// The jobs that `ad` stands for, if no others lie among them.
+    fn of(ad: &Ad) -> Option<Vec<Self>> {
+        let span = |(JobId(cluster, first), last, count): (JobId, JobId, u32)| {
+            let unbroken = last == JobId(cluster, first.checked_add(i64::from(count) - 1)?);
+            unbroken.then_some(Self { cluster, procs: (first, last.1) })
+        };
+        cohorts(ad).into_iter().map(span).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty())
     }
 
     fn has(self, JobId(cluster, proc): JobId) -> bool {
@@ -86,16 +96,17 @@ impl Oversize {
             let within = |(first, last)| self.0.keys().any(|it| it.has(first) && it.has(last));
             match found {
                 _ if !self.0.is_empty() && JobId::range(ad).is_some_and(within) => false,
-                Some((span, cause)) => !self.add(span, cause),
+                Some((spans, cause)) => !self.add(&spans, &cause),
                 None => true,
             }
         });
     }
 
-    fn add(&mut self, span: Span, cause: String) -> bool {
-        let has_room = self.0.len() < MAX_SPANS;
+    /// Adds all of `spans`, or none.
+    fn add(&mut self, spans: &[Span], cause: &str) -> bool {
+        let has_room = self.0.len() + spans.len() <= MAX_SPANS;
         if has_room {
-            self.0.insert(span, (cause, Instant::now()));
+            self.0.extend(spans.iter().map(|span| (*span, (cause.to_owned(), Instant::now()))));
         }
         has_room
     }
@@ -108,7 +119,11 @@ impl Oversize {
         let tests: Vec<_> = self.0.keys().map(|span| span.test(true)).collect();
         let constraint = format!("{} && ({})", read::wanted(), tests.join(" || "));
         let (mut present, mut ads) = (BTreeMap::new(), Vec::new());
-        for ad in schedd.ask(&constraint, &format!("{LIGHT},EnteredCurrentStatus")).await? {
+        let listed = match schedd.ask(&constraint, &format!("{NAMING},{DETAILS}")).await {
+            Err(_) => schedd.ask(&of_jobs_alone(&constraint), NAMING).await?,
+            Ok(listed) => listed,
+        };
+        for ad in listed {
             let Some((first, last)) = JobId::range(&ad) else { continue };
             let mut spans = self.0.iter().filter(|(span, _)| {
                 span.cluster == first.0 && span.procs.0 <= last.1 && first.1 <= span.procs.1
@@ -140,7 +155,9 @@ impl Oversize {
     /// Returns whether it left out any more jobs.
     pub async fn search(&mut self, schedd: &impl Ask, attributes: &str) -> bool {
         let before = self.0.len();
-        let Ok(listed) = schedd.ask(&self.others(), LIGHT).await else { return false };
+        let Ok(listed) = schedd.ask(&of_jobs_alone(&self.others()), NAMING).await else {
+            return false;
+        };
         let mut clusters: Vec<_> =
             listed.iter().filter_map(JobId::range).map(|it| it.0.0).collect();
         clusters.sort_unstable();
@@ -150,12 +167,20 @@ impl Oversize {
             let Some(part @ [first, ..]) = pending.pop() else { break };
             let (id, last) = (format!("(ClusterId ?: {first})"), part[part.len() - 1]);
             let constraint = format!("{} && {id} >= {first} && {id} <= {last}", self.others());
-            match (schedd.ask(&constraint, attributes).await, part) {
-                (Ok(mut ads), _) => self.take_from(&mut ads),
+            let cause = match schedd.ask(&constraint, attributes).await {
+                // The failure comes and goes, so an answer may show the culprit.
+                Ok(mut ads) => {
+                    self.take_from(&mut ads);
+                    ads.iter().find_map(Ad::why_too_large)
+                }
                 // A schedd that has gone down fails for every cluster.
-                (Err(_), _) if schedd.ask("false", LIGHT).await.is_err() => break,
-                (Err(_), [only]) => drop(self.add(Span::whole(*only), NOT_SENT.to_owned())),
-                (Err(_), _) => pending.extend(<[_; 2]>::from(part.split_at(part.len() / 2))),
+                Err(_) if schedd.ask("false", NAMING).await.is_err() => break,
+                Err(_) => Some(NOT_SENT.to_owned()),
+            };
+            match (cause, part) {
+                (None, _) => {}
+                (Some(cause), [only]) => drop(self.add(&[Span::whole(*only)], &cause)),
+                (Some(_), _) => pending.extend(<[_; 2]>::from(part.split_at(part.len() / 2))),
             }
         }
         self.0.len() > before
@@ -172,7 +197,7 @@ mod tests {
     use crate::condor::read::tests::job;
     use crate::pool::PoolError;
 
-    /// Fails whenever it is to send the `Requirements` of a job that is `Vast`.
+    /// Fails whenever it is to send anything that the user of a `Vast` job has written.
     struct Schedd(Mutex<Vec<Ad>>);
 
     impl Ask for Schedd {
@@ -183,7 +208,7 @@ mod tests {
                 self.0.lock().unwrap().iter().filter(|it| holds(it)).cloned().collect();
             // A group has no ids, and the constraint must hold for it too.
             assert!(jobs.is_empty() || holds(&Ad::parse("JobStatus = 1").unwrap()), "{constraint}");
-            match attributes == "Requirements" && jobs.iter().any(|ad| ad.flag("Vast")) {
+            match attributes != NAMING && jobs.iter().any(|ad| ad.flag("Vast")) {
                 true => Err(PoolError("failed to fetch ads".to_owned())),
                 false => Ok(jobs),
             }

@@ -41,8 +41,8 @@ pub(super) use offers::{Flocking, SCHEDD, bare};
 use profiles::{Kinds, Vacate, Views};
 use queue::Idle;
 pub(super) use queue::{
-    ARRIVALS, CHECKPOINTS, COHORT_IDS, IDLE, JobId, OVER_MEMORY, checkpointing, is_parallel,
-    jobs_in, wanted,
+    ARRIVALS, CHECKPOINTS, COHORT_IDS, IDLE, JobId, OVER_MEMORY, checkpointing, cohorts,
+    is_parallel, jobs_in, wanted,
 };
 pub(super) use screen::{JOB_LIMITS, cause as why_set_aside, job_stand_in};
 pub use screen::{expect_jobs, expect_slots};
@@ -176,8 +176,9 @@ fn keep_only(ads: &mut Vec<Ad>, wanted: Subject) -> Result<(), String> {
 pub fn node(ads: Vec<Ad>) -> Result<Node, DumpError> {
     let mut dump = Dump { slots: ads, ..Dump::default() };
     dump.sift()?;
-    match <[Startd; 1]>::try_from(startds(dump.slots, false)?.0) {
-        Ok([Startd { fault: Some(fault), .. }]) => Err(DumpError::Slots(unusable(&fault))),
+    let (all, unread) = startds(dump.slots, false)?;
+    unread.map_or(Ok(()), |unread| Err(DumpError::Slots(unusable(&unread.cause))))?;
+    match <[Startd; 1]>::try_from(all) {
         Ok([startd]) => Ok(startd.node),
         Err(all) => {
             Err(DumpError::Slots(format!("expected the ads of one startd, not of {}", all.len())))

@@ -73,5 +73,8 @@ pub fn nodes(slots: Vec<Ad>) -> Result<Vec<Machine>, Fault> {
         dumped: Some(node.ad.clone()),
         ..Machine::new(node.name.as_str(), node.total)
     };
-    Ok(snapshot.nodes.iter().map(machine).collect())
+    for unread in &snapshot.unread {
+        tracing::warn!("{}; a node with no other slot is not simulated", unread.cause);
+    }
+    Ok(snapshot.nodes.iter().filter(|node| !node.slots.is_empty()).map(machine).collect())
 }
