@@ -277,7 +277,8 @@ fn a_match_that_was_made_before_the_closure_is_refused_and_the_startd_stays_up()
     }
     let late = modes.map(|mode| pool.submit(Job::of(2000).times(3).on(mode)));
     for mode in modes {
-        wait_until("refused claims to be given up", || count(mode, "Claimed/Idle ->") >= 6);
+        let late_claim = pool.late_claim("Claimed/Idle ->");
+        wait_until("the claims to be turned away", || count(mode, late_claim) >= 6);
         assert_eq!((count(mode, "START is false"), pool.starts(mode)), (0, 1));
     }
     assert_eq!(late.each_ref().map(Batch::started), [0; 2]);

@@ -104,9 +104,10 @@ fn nothing_begins_under_priority_preemption_unless_the_policy_says_so() {
 #[test]
 #[ignore = "needs HTCondor"]
 fn where_the_negotiator_cannot_be_read_work_goes_on_and_that_is_said() {
-    let pool = pool("", "");
+    // Otherwise the collector gives its admin's tools a session that every daemon trusts.
+    let pool = pool("SEC_ENABLE_REMOTE_ADMINISTRATION = false", "");
     let [running, large] = starve(&pool);
-    pool.configure_central("NEGOTIATOR.SEC_READ_AUTHENTICATION = required\nNEGOTIATOR.SEC_READ_AUTHENTICATION_METHODS = CLAIMTOBE");
+    pool.configure_central("NEGOTIATOR.DENY_READ = *");
     wait_until("the refusal", || {
         !pool.try_tool("condor_userprio", &["-negotiator"]).status.success()
     });
@@ -124,7 +125,7 @@ fn where_the_negotiator_cannot_be_read_work_goes_on_and_that_is_said() {
     running.finish();
     large.wait_to_start();
 
-    pool.configure_central("NEGOTIATOR.SEC_READ_AUTHENTICATION = optional\nNEGOTIATOR.SEC_READ_AUTHENTICATION_METHODS = FS");
+    pool.configure_central("NEGOTIATOR.DENY_READ =");
     wait_for("doctor", "ok", || pool.doctor("negotiator")["status"].take());
     assert_eq!(pool.doctor("preemption")["status"], "ok");
 }

@@ -122,6 +122,31 @@ fn a_node_that_is_cut_off_between_its_write_and_its_reconfig_takes_no_harm() {
     assert_recovers(&pool, &sidecar, &[&large, &small]);
 }
 
+#[test]
+#[ignore = "needs HTCondor"]
+fn with_one_node_of_three_refusing_every_write_the_others_serve_their_jobs() {
+    let mut pool = pool_of("partitionable", &["b", "c"]);
+    let refusing = format!("{}\nSTARTD.SETTABLE_ATTRS_CONFIG =", pool.node_config(4, 8192));
+    pool.add_node("a", 4, 8192, &pool.token_grant(), &refusing);
+    pool.wait_for_nodes();
+    let nodes = ["a", "b", "c"];
+    let small = nodes.map(|node| pool.submit(Job::of(2000).times(4).on(node).by("small")));
+    small.iter().for_each(Batch::wait_to_start);
+    let _next = pool.submit(Job::of(2000).times(12).by("small"));
+    let large = nodes.map(|node| pool.submit(Job::of(6000).on(node).by(node)));
+    let _sidecar = Sidecar::start(&pool);
+    let refusals = || pool.controller_log().matches("a: unreachable or refusing").count();
+    wait_until("a to refuse three times", || refusals() >= 3);
+    wait_until("two holds", || ["b", "c"].iter().all(|node| pool.knob(node).starts_with("3,")));
+
+    small[1..].iter().for_each(Batch::finish);
+    large[1..].iter().for_each(Batch::wait_to_start);
+    assert!(!pool.controller_log().contains("keep failing") && !pool.was_written("a"));
+    let report = crate::doctor::doctor(&pool);
+    assert_eq!(report.finding("knob", ""), serde_json::json!(["fail", ["a"]]));
+    pool.assert_no_harm();
+}
+
 /// The negotiator matches a job on an ad from before the closure, and its claim arrives after it.
 fn a_claim_that_arrives_just_after_a_closure_harms_nothing(mode: &str) {
     let pool = pool_of(mode, &["a"]);
@@ -141,7 +166,8 @@ fn a_claim_that_arrives_just_after_a_closure_harms_nothing(mode: &str) {
     // The reconfig that puts the closure in force. It is handled before any socket is read.
     pool.signal("a", "condor_startd", "-HUP");
     drop(fault);
-    wait_until("a claim", || pool.log("a", "StartLog").matches("Request accepted").count() > 1);
+    let late_claim = pool.late_claim("Request accepted");
+    wait_until("a claim", || pool.log("a", "StartLog").matches(late_claim).count() > 1);
     let claimed = || pool.slots("a", &["State"]).iter().filter(|it| *it == "Claimed").count();
     wait_for("the late claims to be given up", 1, claimed);
     pool.wait_for_negotiation();

@@ -242,6 +242,12 @@ impl Pool {
         parts.map(|part| part.parse().unwrap()).collect::<Vec<_>>().try_into().unwrap()
     }
 
+    /// What a startd logs of a claim that was matched while its slot was open and came too late.
+    /// Before 24.0 it accepts the claim and then gives it up. From then on it refuses the claim.
+    pub fn late_claim(&self, before_24: &'static str) -> &'static str {
+        if self.version() < [24, 0, 0] { before_24 } else { "Slot Requirements not satisfied" }
+    }
+
     /// Restarts the node's startd peacefully, and waits for its slots.
     pub fn restart(&self, node: &str) {
         let (before, address) = (self.starts(node), self.address(node));
