@@ -83,17 +83,23 @@ impl Lifetimes {
             self.by_user.clear();
         }
         let gap = snapshot.now.since(then).as_secs_f32();
-        let mut running = Vec::new();
+        // A dynamic slot has its parent's id, so jobs that started in one second may look alike.
+        let mut running = FxHashMap::<_, u32>::default();
         for old in &before {
             let Some(new) = snapshot.node(&old.name) else { continue };
             running.clear();
-            running.extend(new.slots.iter().filter(|it| !it.is_free()).map(|it| (it.id, it.since)));
-            running.sort_unstable();
+            for slot in &new.slots {
+                let Some(tenant) = slot.tenant() else { continue };
+                *running.entry((slot.id, slot.since, slot.size, &tenant.user)).or_default() += 1;
+            }
             for slot in &old.slots {
                 let Some(tenant) = slot.tenant() else { continue };
-                let ended = running.binary_search(&(slot.id, slot.since)).is_err();
+                let alike =
+                    running.entry((slot.id, slot.since, slot.size, &tenant.user)).or_default();
+                let ended = *alike == 0;
+                *alike = alike.saturating_sub(1);
                 let watched = if ended { gap / 2.0 } else { gap };
-                let age = then.since(slot.since);
+                let age = old.time_at(then).since(slot.since);
                 let own = self.by_user.entry((tenant.user.clone(), tenant.limit)).or_default();
                 own.watch(age, watched, ended);
                 self.by_limit
@@ -180,5 +186,39 @@ impl Outlook {
         }
         outlook.mean_seconds = outlook.mean_seconds.max(1.0);
         outlook
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pool::{Slot, SlotKind, SlotState};
+
+    /// Every 30 s, eight of ann's jobs start and run for 20 s, beside one of bob's that never ends.
+    fn pool(now: i64, behind: i64) -> Snapshot {
+        let job = |user: &str, since: i64| Slot {
+            kind: SlotKind::Dynamic,
+            state: SlotState::Busy(Tenant { user: user.into(), ..Tenant::default() }),
+            since: Time(since - behind),
+            ..Slot::default()
+        };
+        let start = now - now % 30;
+        let mut slots: Vec<_> = (0..=start).step_by(30).map(|since| job("bob", since)).collect();
+        slots.extend((now - start < 20).then(|| vec![job("ann", start); 8]).into_iter().flatten());
+        let (clock, heard) = (Time(now - behind), Some(Time(now)));
+        let nodes = vec![Arc::new(Node { slots, clock, heard, ..Node::default() })];
+        Snapshot { now: Time(now), nodes, ..Snapshot::default() }
+    }
+
+    #[test]
+    fn jobs_are_seen_to_end_although_another_that_started_in_the_same_second_runs_on() {
+        for behind in [0, 660] {
+            let mut lifetimes = Lifetimes::default();
+            (0..600).for_each(|now| lifetimes.learn(&pool(now, behind), Duration::ZERO));
+            let ann = Tenant { user: "ann".into(), ..Tenant::default() };
+            let ended = lifetimes.outlook(&ann, Duration::from_secs(2)).ended;
+            let within = |seconds| ended[band_of(Duration::from_secs(seconds - 1))];
+            assert!(within(8) < 0.05 && within(32) > 0.95, "{ended:?}");
+        }
     }
 }

@@ -1,6 +1,13 @@
 //! The real controller on small simulated pools, for which the right course is known.
 
+macro_rules! shipped {
+    ($name:literal) => {
+        parse(include_str!(concat!("../../../policies/", $name, ".toml")))
+    };
+}
+
 mod courtesy;
+mod golden;
 mod policies;
 mod settling;
 

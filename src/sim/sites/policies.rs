@@ -8,12 +8,6 @@ use crate::pool::SlotKind;
 use crate::sim::inputs::EPOCH;
 use crate::sim::{attributes, batch};
 
-macro_rules! shipped {
-    ($name:literal) => {
-        parse(include_str!(concat!("../../../policies/", $name, ".toml")))
-    };
-}
-
 #[test]
 fn two_way_reshapes_an_idle_node_and_goes_home_when_the_demand_has_gone() {
     let jobs = [batch(1, "ann", Size::new(1, 400, 0), 0, 600)];
@@ -162,15 +156,19 @@ fn one_two_four_runs_wide_jobs_under_a_stream_of_narrow_ones_within_four_cores()
 
 const LARGE: Size = Size::new(2, 4 * GB, 0);
 
-fn half_dedicated(dedicated: usize, jobs: &[Vec<Job>]) -> Scenario {
+pub fn dedicated_nodes(dedicated: usize) -> Vec<Machine> {
     let mut nodes = machines(96, LARGE);
     for node in &mut nodes[..dedicated] {
         node.attributes = attributes(r#"[DedicatedScheduler = "DedicatedScheduler@submit"]"#);
     }
-    site(shipped!("half-dedicated"), &nodes, jobs)
+    nodes
 }
 
-fn parallel(slots: u32, submit: u64) -> Vec<Job> {
+fn half_dedicated(dedicated: usize, jobs: &[Vec<Job>]) -> Scenario {
+    site(shipped!("half-dedicated"), &dedicated_nodes(dedicated), jobs)
+}
+
+pub fn parallel(slots: u32, submit: u64) -> Vec<Job> {
     let mut jobs = batch(1, "mpi", LARGE, submit, HOUR);
     jobs[0].ask.parallel = Some(slots);
     jobs
