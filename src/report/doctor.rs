@@ -8,7 +8,7 @@ const MOST_FINDINGS: usize = 8;
 const MOST_NODES: usize = 3;
 
 /// Where a check's summary and its findings begin.
-const MARGIN: usize = 17;
+const MARGIN: usize = 19;
 
 pub fn table(report: &Report) -> String {
     report.checks.iter().map(check).collect()
@@ -31,7 +31,7 @@ fn check(check: &Check) -> String {
 }
 
 fn finding(finding: &Finding) -> String {
-    let side = |label: &str, text: &str| labelled(&format!("{label:>15}"), text);
+    let side = |label: &str, text: &str| labelled(&format!("{label:>17}"), text);
     let kind = if finding.status == Status::Fail { "problem:" } else { "warning:" };
     let mut text = side(kind, &finding.problem);
     if !finding.nodes.is_empty() {
