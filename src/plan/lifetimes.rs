@@ -217,7 +217,7 @@ mod tests {
             (0..600).for_each(|now| lifetimes.learn(&pool(now, behind), Duration::ZERO));
             let ann = Tenant { user: "ann".into(), ..Tenant::default() };
             let ended = lifetimes.outlook(&ann, Duration::from_secs(2)).ended;
-            let within = |seconds| ended[band_of(Duration::from_secs(seconds - 1))];
+            let within = |seconds: u64| ended[band_of(Duration::from_secs(seconds - 1))];
             assert!(within(8) < 0.05 && within(32) > 0.95, "{ended:?}");
         }
     }

@@ -128,7 +128,9 @@ impl File {
         let restart = match schema.mode {
             Mode::Partitionable => "A reconfig will do if ENABLE_PERSISTENT_CONFIG was on already.",
             Mode::Static => "Until the restart the node keeps the slots that it has.",
-            Mode::Overlay => "Take it away only from a closed and idle node: it alone closes slots.",
+            Mode::Overlay => {
+                "Take it away only from a closed and idle node: it alone closes slots."
+            }
         };
         self.note(&format!(
             "Slotwright, format {FORMAT}: enrols a node in group {}, in {} mode.\n\

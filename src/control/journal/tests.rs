@@ -23,8 +23,12 @@ fn strike(memory: &mut Memory, nth: u64) {
     memory.backoffs.nodes.entry(node(nth + 2)).or_default().strike(Time(nth as i64), span);
     memory.backoffs.nodes.remove(&node(nth));
     memory.backoffs.classes.entry(ClassKey(u64::MAX - nth % 2)).or_default().strike(Time(0), span);
-    let failure =
-        Failure { node: &node(nth), mode: Mode::Static, refused: nth % 2 == 0, others: true };
+    let failure = Failure {
+        node: &node(nth),
+        mode: Mode::Static,
+        refused: nth.is_multiple_of(2),
+        others: true,
+    };
     memory.breaker.fail(&failure, Time(0), span);
 }
 
