@@ -143,7 +143,8 @@ fn a_chain_of_attributes_costs_only_its_job() {
 
 #[test]
 fn patterns_that_are_dear_to_compile_cost_only_their_job() {
-    assert_unknown(&FORMS, odd::patterns(), "limit of 30000 states");
+    assert_unknown(&FORMS, odd::patterns(2100), "limit of 400 patterns");
+    assert_unknown(&FORMS, odd::patterns(300), "limit of 30000 states");
 }
 
 #[test]

@@ -15,7 +15,12 @@ pub fn expression(data: &[u8]) {
 /// A dump is refused, or its ads can be evaluated and printed.
 pub fn dump(data: &[u8]) {
     let wrapping = [Wrapping::Unknown, Wrapping::Bare, Wrapping::Wrapped][data.len() % 3];
-    let expected = Expected { wrapping, essential: Some(&["Owner"]), owner: &["Owner"] };
+    let expected = Expected {
+        wrapping,
+        essential: Some(&["Owner"]),
+        max_attributes: Some(20),
+        owner: &["Owner"],
+    };
     for ad in read_expected(data, "input", expected).unwrap_or_default() {
         assert_eq!(ad, ad.iter().map(|(name, expr)| (name, expr.clone())).collect());
         std::hint::black_box((ad.to_json(), ad.to_string()));

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::expr::{Kind, Op};
+use super::functions::takes_pattern;
 use super::lexer::Escapes;
 use super::{Expr, Name, Value, limits, parser};
 
@@ -45,6 +46,15 @@ impl Expr {
             _ => return None,
         };
         Some((side, name, right.as_literal()?.as_str()?.to_owned()))
+    }
+
+    /// How many calls in the expression itself take a pattern.
+    pub fn pattern_calls(&self) -> usize {
+        let mut calls = 0;
+        walk(self, 0, &mut |kind| {
+            calls += usize::from(matches!(kind, Kind::Call(name, _) if takes_pattern(name)));
+        });
+        calls
     }
 
     /// Whether the expression itself reads the clock. The attributes that it refers to may too.

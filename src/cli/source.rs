@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Error;
-use crate::classad::{Ad, Expr, Wrapping, read_expected};
+use crate::classad::{Ad, Expr, read_expected};
 use crate::condor::poll::{Poller, Queries, Restd};
 use crate::condor::read::{self, Dump, DumpError};
 use crate::condor::saved;
@@ -149,8 +149,7 @@ fn slot_ads(path: &Path) -> Result<Vec<Ad>, Error> {
 
 fn ads_in(path: &Path) -> Result<Vec<Ad>, Error> {
     let file = input::open(path).map_err(|error| bad_file(path, error))?;
-    read_expected(file, &input::label(path), read::expect_jobs(Wrapping::Unknown))
-        .map_err(Error::input)
+    read_expected(file, &input::label(path), read::expect_file()).map_err(Error::input)
 }
 
 fn bad_file(path: &Path, cause: impl std::fmt::Display) -> Error {

@@ -51,9 +51,9 @@ pub fn chain(length: usize) -> Odd {
     series(length - 1, "#", "1")
 }
 
-pub fn patterns() -> Odd {
+pub fn patterns(count: usize) -> Odd {
     let clause = |n| format!(r#"regexp("(\w{{100}}){{100}}x{n}", OpSys)"#);
-    one("Picky", &(0..2100).map(clause).collect::<Vec<_>>().join(" || "), "MY.Picky")
+    one("Picky", &(0..count).map(clause).collect::<Vec<_>>().join(" || "), "MY.Picky")
 }
 
 pub fn many_names() -> Odd {
@@ -75,7 +75,7 @@ pub fn unknown() -> [Odd; 8] {
         deep_list(),
         doubling(),
         chain(4000),
-        patterns(),
+        patterns(2100),
         many_names(),
         long_group(),
     ]

@@ -182,6 +182,12 @@ pub(super) fn call(context: &Context, name: &Name, args: &[Expr]) -> Outcome {
     }
 }
 
+pub(super) fn takes_pattern(name: &Name) -> bool {
+    ["regexp", "regexpMember", "stringList_regexpMember", "regexps", "replace", "replaceAll"]
+        .iter()
+        .any(|function| name.is(function))
+}
+
 fn refusal(name: &Name, why: &str) -> Unknown {
     Unknown::because(format_args!("the function {}() {why}", super::lexer::excerpt(name.as_str())))
 }

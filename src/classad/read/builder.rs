@@ -280,11 +280,10 @@ impl Builder {
 
     /// Notes whether the ad being read has passed a limit of its own.
     fn check_size(&mut self) {
+        let attributes = self.expected.max_attributes.unwrap_or(limits::MAX_ATTRIBUTES);
         let (noun, limit) = match () {
             () if self.fault.is_some() || self.expected.essential.is_none() => return,
-            () if self.current.len() > limits::MAX_ATTRIBUTES => {
-                ("attributes", limits::MAX_ATTRIBUTES)
-            }
+            () if self.current.len() > attributes => ("attributes", attributes),
             () if self.terms > limits::MAX_AD_TERMS => ("terms", limits::MAX_AD_TERMS),
             () => return,
         };

@@ -35,6 +35,8 @@ pub struct Expected {
     /// What is kept of an ad that is beyond a limit: enough to name it. With `None` no ad is set
     /// aside, and an attribute may be as long as any expression.
     pub essential: Option<&'static [&'static str]>,
+    /// The most attributes in an ad, where that is lower than for ads of any kind.
+    pub max_attributes: Option<usize>,
     /// The first of these that an ad has says whose it is. Without one, only each ad is limited.
     pub owner: &'static [&'static str],
 }

@@ -256,7 +256,9 @@ pub fn value_skipper(separator: u8) -> impl FnMut(&[u8]) -> Option<usize> {
         let mut at = 0;
         loop {
             if let Some(quote) = quote.filter(|_| !escaped) {
-                at += memchr::memchr2(quote, b'\\', &text[at..])?;
+                // Most strings are names, which end before a vector search has got going.
+                let near = text[at..].iter().take(16).position(|&it| it == quote || it == b'\\');
+                at += near.or_else(|| memchr::memchr2(quote, b'\\', &text[at..]))?;
             }
             match (*text.get(at)?, quote) {
                 _ if escaped => escaped = false,

@@ -96,8 +96,12 @@ fn doubling_work_or_size_stops_at_the_step_limit() {
     );
 }
 
-const BOUNDED: Expected =
-    Expected { wrapping: Wrapping::Unknown, essential: Some(&["Id", "Owner"]), owner: &["Owner"] };
+const BOUNDED: Expected = Expected {
+    wrapping: Wrapping::Unknown,
+    essential: Some(&["Id", "Owner"]),
+    max_attributes: None,
+    owner: &["Owner"],
+};
 
 fn read_bounded(text: &str) -> Vec<Ad> {
     read_expected(text.as_bytes(), "f", BOUNDED).unwrap()

@@ -56,8 +56,14 @@ fn naming_nodes(cluster: i64, more: &str) -> Ad {
 
 #[test]
 fn the_steps_for_odd_jobs_are_bounded_for_each_owner_and_do_not_grow_with_the_pool() {
-    let odds =
-        [odd::long_name(), odd::doubling(), odd::chain(4000), odd::patterns(), odd::long_group()];
+    let odds = [
+        odd::long_name(),
+        odd::doubling(),
+        odd::chain(4000),
+        odd::patterns(2100),
+        odd::patterns(300),
+        odd::long_group(),
+    ];
     let odds = odds.map(|odd| odd_job(0, "eve", &odd));
     let ordinary = vec![naming_nodes(1, "true"), job(2, "RequestMemory = 99000")];
     for owners in [1, 50] {

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Ads;
 use crate::classad::Ad;
-use crate::condor::read::{self, JobId, cohorts};
+use crate::condor::read::{self, JobId, cohorts, why_oversize};
 
 /// Each adds 80 bytes to a constraint, which is one argument of at most 128 KiB.
 const MAX_SPANS: usize = 1000;
@@ -92,7 +92,7 @@ impl Oversize {
     /// Takes the jobs that are too large out of `ads`, to be left out from now on.
     pub fn take_from(&mut self, ads: &mut Vec<Ad>) {
         ads.retain(|ad| {
-            let found = ad.why_too_large().and_then(|cause| Some((Span::of(ad)?, cause)));
+            let found = why_oversize(ad).and_then(|cause| Some((Span::of(ad)?, cause)));
             let within = |(first, last)| self.0.keys().any(|it| it.has(first) && it.has(last));
             match found {
                 _ if !self.0.is_empty() && JobId::range(ad).is_some_and(within) => false,
@@ -143,7 +143,7 @@ impl Oversize {
         for span in due {
             let constraint = format!("{} && {}", read::wanted(), span.test(true));
             let ads = schedd.ask(&constraint, attributes).await;
-            if ads.is_ok_and(|ads| ads.iter().all(|ad| ad.why_too_large().is_none())) {
+            if ads.is_ok_and(|ads| ads.iter().all(|ad| why_oversize(ad).is_none())) {
                 self.0.remove(&span);
             } else if let Some((_, found)) = self.0.get_mut(&span) {
                 *found = Instant::now();
@@ -171,7 +171,7 @@ impl Oversize {
                 // The failure comes and goes, so an answer may show the culprit.
                 Ok(mut ads) => {
                     self.take_from(&mut ads);
-                    ads.iter().find_map(Ad::why_too_large)
+                    ads.iter().find_map(why_oversize)
                 }
                 // A schedd that has gone down fails for every cluster.
                 Err(_) if schedd.ask("false", NAMING).await.is_err() => break,

@@ -26,6 +26,7 @@ pub struct Facts {
     pub references: Vec<(Side, Name)>,
     /// How often each of those is named.
     pub times: Vec<usize>,
+    pub pattern_calls: usize,
     /// It builds an attribute's name as it runs, so `references` is not all that it reads.
     pub computes_names: bool,
     clock: bool,
@@ -72,6 +73,7 @@ impl Closures {
         let facts = Rc::new(Facts {
             references,
             times,
+            pattern_calls: expr.pattern_calls(),
             computes_names: !expr.is_literal() && computes_names(&text),
             clock: expr.depends_on_time(),
             hash: stable_hash(text),

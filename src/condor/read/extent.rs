@@ -10,6 +10,9 @@ use crate::classad::{Ad, Expr, Key, Name, Side};
 /// longest list of machines that can be read has 30,000.
 const MAX_WRITTEN_OUT: usize = 100_000;
 
+/// Calls that take a pattern. No more than these could be compiled within a class's steps.
+const MAX_PATTERN_CALLS: usize = 400;
+
 #[derive(Clone, Copy)]
 pub struct Limits {
     /// Of the distinct names that are referred to, each with a separator.
@@ -47,6 +50,7 @@ struct Walk<'a> {
     sizes: FxHashMap<Key, Size>,
     named: FxHashSet<Key>,
     name_bytes: usize,
+    pattern_calls: usize,
     extent: Extent,
 }
 
@@ -58,7 +62,8 @@ pub fn measure<'a>(
     closures: &mut Closures,
 ) -> Result<Extent, String> {
     let (sizes, named, extent) = Default::default();
-    let mut walk = Walk { ad, closures, limits, sizes, named, name_bytes: 0, extent };
+    let mut walk =
+        Walk { ad, closures, limits, sizes, named, name_bytes: 0, pattern_calls: 0, extent };
     roots.into_iter().try_for_each(|root| walk.size(root, 1).map(drop))?;
     Ok(walk.extent)
 }
@@ -92,6 +97,10 @@ impl Walk<'_> {
         self.sizes.insert(name.key(), Size::default());
         self.extent.unreadable = self.extent.unreadable.take().or_else(|| expr.why_unreadable());
         let facts = self.closures.facts(expr);
+        self.pattern_calls += facts.pattern_calls;
+        if self.pattern_calls > MAX_PATTERN_CALLS {
+            return Err(format!("it has more than the limit of {MAX_PATTERN_CALLS} patterns"));
+        }
         let mut size = Size { terms: expr.weight(), chain: 1 };
         for ((side, read), times) in facts.references.iter().zip(&facts.times) {
             self.note(*side, read)?;

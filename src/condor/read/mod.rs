@@ -44,8 +44,8 @@ pub(super) use queue::{
     ARRIVALS, CHECKPOINTS, COHORT_IDS, IDLE, JobId, OVER_MEMORY, checkpointing, cohorts,
     is_parallel, jobs_in, wanted,
 };
-pub(super) use screen::{JOB_LIMITS, cause as why_set_aside, job_stand_in};
-pub use screen::{expect_jobs, expect_slots};
+pub(super) use screen::{JOB_LIMITS, cause as why_set_aside, job_stand_in, why_oversize};
+pub use screen::{expect_file, expect_jobs, expect_slots};
 pub(super) use slot::Address;
 use startd::Startd;
 

@@ -25,6 +25,12 @@ const MAX_JOB_NAME_BYTES: usize = 8000;
 /// Real chains, as from `Requirements` through `RequestMemory` to `MemoryUsage`, have under eight.
 const MAX_CHAIN: usize = 64;
 
+/// Attributes of one job in a daemon's reply. A whole ad has 200.
+const MAX_JOB_ATTRIBUTES: usize = 1000;
+
+/// Ten times a usual job's expressions. Below it, leaving a job out of a query would save nothing.
+const MIN_OVERSIZE_TERMS: usize = 500;
+
 /// Room for a policy that reads six attributes of each of 256 other slots.
 const MAX_SLOT_NAME_BYTES: usize = 40_000;
 
@@ -75,13 +81,32 @@ const JOB_ESSENTIALS: &[&str] = &[
 
 const SLOT_ESSENTIALS: &[&str] = &["MyType", "Name", "Machine", "SlotID", "DaemonStartTime"];
 
-/// How to read job ads, or a file that may have slots among them.
+/// How to read a file, which may have both slots and jobs.
+pub fn expect_file() -> Expected {
+    let owner = &["Owner", "User", "Machine"];
+    Expected { essential: Some(JOB_ESSENTIALS), owner, ..Expected::default() }
+}
+
 pub fn expect_jobs(wrapping: Wrapping) -> Expected {
-    Expected { wrapping, essential: Some(JOB_ESSENTIALS), owner: &["Owner", "User", "Machine"] }
+    Expected { wrapping, max_attributes: Some(MAX_JOB_ATTRIBUTES), ..expect_file() }
 }
 
 pub fn expect_slots(wrapping: Wrapping) -> Expected {
-    Expected { wrapping, essential: Some(SLOT_ESSENTIALS), owner: &["Machine"] }
+    Expected {
+        wrapping,
+        essential: Some(SLOT_ESSENTIALS),
+        owner: &["Machine"],
+        max_attributes: None,
+    }
+}
+
+/// Why a job is sure to be set aside, if it is also large enough to be worth not fetching.
+pub fn why_oversize(job: &Ad) -> Option<String> {
+    job.why_too_large().or_else(|| {
+        let terms = job.expressions().map(|(_, expr)| expr.weight()).sum::<usize>();
+        let roots = (terms >= MIN_OVERSIZE_TERMS).then(|| [Name::new("Requirements")])?;
+        extent::measure(job, &roots, JOB_LIMITS, &mut Closures::default()).err()
+    })
 }
 
 /// Why the ad was set aside, if it was.
