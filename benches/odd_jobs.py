@@ -50,7 +50,7 @@ else:
     schedule = json.loads((home / "schedule").read_text())
     users = schedule[min(len((home / "polls").read_text().splitlines()), len(schedule)) - 1]
     named = set(re.findall(r"\(ClusterId \?: \d+\) == (\d+)", args))
-    excluded = set(re.findall(r"!\(\(ClusterId \?: -1\) == (\d+)", args))
+    excluded = set(re.findall(r"\(ClusterId \?: -1\) == (\d+)", args))
     if not named:
         show("jobs")
     for user in range(users):

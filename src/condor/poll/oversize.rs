@@ -13,8 +13,11 @@ use super::Ads;
 use crate::classad::Ad;
 use crate::condor::read::{self, JobId, cohorts, why_oversize};
 
-/// Each adds 80 bytes to a constraint, which is one argument of at most 128 KiB.
-const MAX_SPANS: usize = 1000;
+/// Each adds up to 150 bytes to a constraint, which is one argument of at most 128 KiB.
+const MAX_SPANS: usize = 800;
+
+/// Jobs that can be fetched are left out only to save work, and leave room for those that cannot.
+const MAX_FETCHABLE_SPANS: usize = MAX_SPANS / 2;
 
 /// Queries in one poll's search. One job among a million clusters takes 40, and what is found is
 /// kept, so the next poll goes on from there.
@@ -85,8 +88,25 @@ pub struct Oversize(BTreeMap<Span, (String, Instant)>);
 impl Oversize {
     /// A constraint for the wanted jobs that are not left out.
     pub fn others(&self) -> String {
-        let tests = self.0.keys().map(|span| format!(" && !({})", span.test(false)));
-        read::wanted() + &tests.collect::<String>()
+        match self.0.is_empty() {
+            true => read::wanted(),
+            false => format!("{} && !({})", read::wanted(), self.test(false)),
+        }
+    }
+
+    /// As [`Span::test`], for any of the spans, of which there must be one.
+    fn test(&self, unnumbered: bool) -> String {
+        /// A binary search, since the schedd evaluates it for every job.
+        fn among(clusters: &[&[Span]], unnumbered: bool) -> String {
+            if let [spans] = clusters {
+                return spans.iter().map(|it| it.test(unnumbered)).collect::<Vec<_>>().join(" || ");
+            }
+            let (low, high) = clusters.split_at(clusters.len() / 2);
+            let [below, above] = [low, high].map(|half| among(half, unnumbered));
+            format!("(ClusterId ?: 0) < {} ? ({below}) : ({above})", high[0][0].cluster)
+        }
+        let spans: Vec<_> = self.0.keys().copied().collect();
+        among(&spans.chunk_by(|a, b| a.cluster == b.cluster).collect::<Vec<_>>(), unnumbered)
     }
 
     /// Takes the jobs that are too large out of `ads`, to be left out from now on.
@@ -96,15 +116,15 @@ impl Oversize {
             let within = |(first, last)| self.0.keys().any(|it| it.has(first) && it.has(last));
             match found {
                 _ if !self.0.is_empty() && JobId::range(ad).is_some_and(within) => false,
-                Some((spans, cause)) => !self.add(&spans, &cause),
+                Some((spans, cause)) => !self.add(&spans, &cause, MAX_FETCHABLE_SPANS),
                 None => true,
             }
         });
     }
 
     /// Adds all of `spans`, or none.
-    fn add(&mut self, spans: &[Span], cause: &str) -> bool {
-        let has_room = self.0.len() + spans.len() <= MAX_SPANS;
+    fn add(&mut self, spans: &[Span], cause: &str, limit: usize) -> bool {
+        let has_room = self.0.len() + spans.len() <= limit;
         if has_room {
             self.0.extend(spans.iter().map(|span| (*span, (cause.to_owned(), Instant::now()))));
         }
@@ -116,8 +136,7 @@ impl Oversize {
         if self.0.is_empty() {
             return Ok(Vec::new());
         }
-        let tests: Vec<_> = self.0.keys().map(|span| span.test(true)).collect();
-        let constraint = format!("{} && ({})", read::wanted(), tests.join(" || "));
+        let constraint = format!("{} && ({})", read::wanted(), self.test(true));
         let (mut present, mut ads) = (BTreeMap::new(), Vec::new());
         let listed = match schedd.ask(&constraint, &format!("{NAMING},{DETAILS}")).await {
             Err(_) => schedd.ask(&of_jobs_alone(&constraint), NAMING).await?,
@@ -152,11 +171,16 @@ impl Oversize {
     }
 
     /// After a query failed: halves the queue until it has the clusters that fail by themselves.
-    /// Returns whether it left out any more jobs.
-    pub async fn search(&mut self, schedd: &impl Ask, attributes: &str) -> bool {
+    /// Returns whether it left out any more jobs within `time`.
+    pub async fn search(&mut self, schedd: &impl Ask, attributes: &str, time: Duration) -> bool {
         let before = self.0.len();
+        let _ = tokio::time::timeout(time, self.halve(schedd, attributes)).await;
+        self.0.len() > before
+    }
+
+    async fn halve(&mut self, schedd: &impl Ask, attributes: &str) {
         let Ok(listed) = schedd.ask(&of_jobs_alone(&self.others()), NAMING).await else {
-            return false;
+            return;
         };
         let mut clusters: Vec<_> =
             listed.iter().filter_map(JobId::range).map(|it| it.0.0).collect();
@@ -179,11 +203,10 @@ impl Oversize {
             };
             match (cause, part) {
                 (None, _) => {}
-                (Some(cause), [only]) => drop(self.add(&[Span::whole(*only)], &cause)),
+                (Some(cause), [only]) => drop(self.add(&[Span::whole(*only)], &cause, MAX_SPANS)),
                 (Some(_), _) => pending.extend(<[_; 2]>::from(part.split_at(part.len() / 2))),
             }
         }
-        self.0.len() > before
     }
 }
 
@@ -215,6 +238,19 @@ mod tests {
         }
     }
 
+    #[test]
+    fn the_constraint_for_the_most_spans_is_exact_and_fits_in_an_argument() {
+        let (mut oversize, first) = (Oversize::default(), 100_000_000);
+        let spans: Vec<_> = (0..MAX_SPANS as i64).map(|n| Span::whole(first + 2 * n)).collect();
+        assert!(oversize.add(&spans, "", MAX_SPANS));
+        assert!(oversize.test(true).len() < 127 << 10);
+        let others = Expr::parse(&oversize.others()).unwrap();
+        for n in 0..2 * MAX_SPANS as i64 {
+            let scope = Scope { my: &job(first + n, ""), target: None, now: 0 };
+            assert_eq!(scope.eval(&others).unwrap().is_true(), n % 2 == 1);
+        }
+    }
+
     #[tokio::test(start_paused = true)]
     async fn clusters_that_fail_are_found_and_counted_until_they_are_mended_or_gone() {
         let jobs = (1..=500).map(|id| job(id, &format!("Vast = {}", [7, 400].contains(&id))));
@@ -224,7 +260,7 @@ mod tests {
             let ads = oversize.stand_ins(&schedd).await.unwrap();
             ads.iter().filter_map(|ad| ad.integer("ClusterId")).collect()
         };
-        assert!(oversize.search(&schedd, "Requirements").await);
+        assert!(oversize.search(&schedd, "Requirements", RETRY_AFTER).await);
         assert_eq!(schedd.ask(&oversize.others(), "Requirements").await.unwrap().len(), 498);
         assert_eq!(left_out(&mut oversize).await, [7, 400]);
 

@@ -86,7 +86,7 @@ impl Queries {
             // A schedd that hangs would hold up each query of a search as long.
             Err(_)
                 if start.elapsed() < self.tools.timeout
-                    && oversize.search(&asked, attributes).await =>
+                    && oversize.search(&asked, attributes, self.tools.timeout).await =>
             {
                 self.classified(schedd, &oversize.others(), attributes).await?
             }
