@@ -16,6 +16,13 @@ impl Expr {
 
     /// Parses the right-hand side of a long-form line.
     pub(super) fn parse_old(text: &str) -> Parsed {
+        // Most values that change from one ad to the next are plain strings.
+        let inner = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        if let Some(inner) =
+            inner.filter(|it| memchr::memchr3(b'"', b'\\', 0, it.as_bytes()).is_none())
+        {
+            return Ok(inner.into());
+        }
         // The old syntax is ambiguous about a backslash that ends a string, as in `{ "C:\", "D:\" }`.
         parse(text, Escapes::Old, limits::MAX_NESTING)
             .or_else(|error| parse(text, Escapes::None, limits::MAX_NESTING).map_err(|_| error))

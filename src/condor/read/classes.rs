@@ -82,7 +82,7 @@ pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> 
     let mut text = (Vec::new(), None, None);
     let set_aside = Name::new(SET_ASIDE);
     for (place, job) in idle.iter().enumerate() {
-        closures.gather(|name| job.ad.get(name).cloned(), labelled.iter().cloned(), &mut text.0);
+        closures.gather(|name| job.ad.get(name).cloned(), &labelled, &mut text.0);
         text.1 = job.gang.as_deref();
         // Each cluster that is set aside is named.
         text.2 = job.ad.get(&set_aside).map(|_| job.id.0);
@@ -144,7 +144,7 @@ fn draft(
 ) -> Draft {
     let request = request::settle(&mut job, closures, now, meter);
     let mut found: Vec<(Name, Expr)> = Vec::new();
-    let complete = closures.gather(|name| job.get(name).cloned(), roots.to_vec(), &mut found);
+    let complete = closures.gather(|name| job.get(name).cloned(), roots, &mut found);
     found.retain(|(name, _)| !is_private(name));
     let ad: Ad = found.into_iter().collect();
     let digest = closures.digest(&ad, roots, &[], now, meter);

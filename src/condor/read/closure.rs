@@ -49,7 +49,6 @@ pub struct Digest {
 pub struct Closures {
     facts: FxHashMap<Expr, Rc<Facts>>,
     seen: FxHashSet<Key>,
-    pending: Vec<Name>,
 }
 
 impl Closures {
@@ -87,24 +86,27 @@ impl Closures {
     pub fn gather(
         &mut self,
         get: impl Fn(&Name) -> Option<Expr>,
-        roots: impl IntoIterator<Item = Name>,
+        roots: &[Name],
         found: &mut Vec<(Name, Expr)>,
     ) -> bool {
-        let mut complete = true;
         found.clear();
         self.seen.clear();
-        self.pending.extend(roots);
-        while let Some(name) = self.pending.pop() {
-            let Some(expr) = self.seen.insert(name.key()).then(|| get(&name)).flatten() else {
-                continue;
-            };
+        // This runs for every ad, so a name is neither noted nor cloned unless the ad has it.
+        let add = |name: &Name, seen: &mut FxHashSet<Key>, found: &mut Vec<_>| {
+            if let Some(expr) = get(name).filter(|_| seen.insert(name.key())) {
+                found.push((name.clone(), expr));
+            }
+        };
+        roots.iter().for_each(|root| add(root, &mut self.seen, found));
+        let (mut complete, mut next) = (true, 0);
+        while let Some((_, expr)) = found.get(next) {
+            next += 1;
             if !expr.is_literal() {
-                let facts = self.facts(&expr);
+                let facts = self.facts(expr);
                 complete &= !facts.computes_names;
                 let own = facts.references.iter().filter(|(side, _)| *side != Side::Target);
-                self.pending.extend(own.map(|(_, name)| name.clone()));
+                own.for_each(|(_, name)| add(name, &mut self.seen, found));
             }
-            found.push((name, expr));
         }
         complete
     }

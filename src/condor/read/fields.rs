@@ -63,10 +63,14 @@ pub trait Fields {
 impl Fields for Ad {
     fn value(&self, name: &str) -> Value {
         let Some(expr) = self.get(name) else { return Value::Undefined };
-        let scope = Scope { my: self, target: None, now: 0 };
-        let computed = || scope.attr_within(name, &Meter::new(MAX_FIELD_STEPS));
-        expr.as_literal().unwrap_or_else(|| computed().unwrap_or(Value::Error))
+        expr.as_literal().unwrap_or_else(|| computed(self, name))
     }
+}
+
+#[cold]
+fn computed(my: &Ad, name: &str) -> Value {
+    let scope = Scope { my, target: None, now: 0 };
+    scope.attr_within(name, &Meter::new(MAX_FIELD_STEPS)).unwrap_or(Value::Error)
 }
 
 pub fn narrow(amount: u64) -> u32 {

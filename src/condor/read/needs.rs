@@ -116,7 +116,7 @@ struct Survey {
 impl Survey {
     fn of(ads: &[Ad], roots: &Names, closures: &mut Closures) -> Self {
         let (our_gate, gpus) = (Name::new("SlotwrightGate"), Name::new("AvailableGPUs"));
-        let mut survey = Self::default();
+        let (mut survey, roots) = (Self::default(), Vec::from_iter(roots.iter().cloned()));
         let (mut found, mut before) = (Vec::new(), Vec::new());
         for ad in ads {
             let get = |name: &Name| match name {
@@ -124,7 +124,7 @@ impl Survey {
                 _ if *name == gpus => all_gpus(ad).or_else(|| ad.get(name).cloned()),
                 _ => ad.get(name).cloned(),
             };
-            survey.computes_names |= !closures.gather(get, roots.iter().cloned(), &mut found);
+            survey.computes_names |= !closures.gather(get, &roots, &mut found);
             if found == before {
                 continue;
             }

@@ -159,9 +159,10 @@ pub fn sort(slots: &[Ad], read: &Names, closures: &mut Closures, now: Time) -> K
     let mut found = Vec::new();
     for ad in slots {
         let get = |name: &Name| fixed.get(name).cloned().unwrap_or_else(|| ad.get(name).cloned());
-        let complete = closures.gather(get, roots.iter().cloned(), &mut found);
+        let complete = closures.gather(get, &roots, &mut found);
         if !complete {
-            closures.gather(get, ad.iter().map(|(name, _)| name), &mut found);
+            let all: Vec<_> = ad.iter().map(|(name, _)| name).collect();
+            closures.gather(get, &all, &mut found);
         }
         if let Some(&profile) = by_text.get(&found) {
             kinds.of_slot.push(profile);
