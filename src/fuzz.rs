@@ -119,9 +119,9 @@ mod tests {
     use super::*;
 
     /// Each line of a target's file is one input, with `\n` for a line break. They are the fuzzer's
-    /// starting points, and what it has found.
+    /// starting points, and the place for what it finds.
     #[test]
-    fn every_seed_and_finding_passes() {
+    fn every_seed_passes() {
         type Target = fn(&[u8]);
         let targets: [(_, Target); 4] =
             [("expression", expression), ("dump", dump), ("verdict", verdict), ("files", files)];

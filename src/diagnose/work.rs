@@ -1,6 +1,6 @@
 //! Bounds the work of matching, for each class and for each owner.
 //!
-//! Work is counted in the evaluator's steps, of which a core does some fifty million in a second.
+//! Work is counted in the evaluator's steps.
 //! An evaluation may take a few times the size of its ads, and draws on a reserve for anything
 //! more. So an ordinary job can be tried on every slot of any pool, and one whose expressions
 //! blow up is stopped at the first.
@@ -19,7 +19,7 @@ const MIN_RESERVE: usize = 50_000;
 const RESERVE_PER_TERM: usize = 320;
 const MAX_RESERVE: usize = 400_000;
 
-/// One owner's classes together: 5,000 ordinary ones on any pool, or thirty that each search every
+/// One owner's classes together: 5,000 ordinary ones on any pool, or dozens that each search every
 /// node's name for a pattern.
 const MAX_OWNER_STEPS: usize = 20_000_000;
 const OWNER_STEPS_PER_PROFILE: usize = 20_000;
