@@ -249,9 +249,8 @@ impl Controller {
 /// Whether some change that began after `since` is still in flight.
 fn is_probed(snapshot: &Snapshot, since: Time) -> bool {
     snapshot.nodes.iter().any(|node| {
-        node.live_lease(snapshot.now).is_some_and(|(lease, _)| {
-            let age = node.time_at(snapshot.now).since(lease.since);
-            matches!(lease.terms, Terms::Closed { .. }) && snapshot.now - age >= since
-        })
+        let terms = node.live_lease(snapshot.now).map(|(lease, _)| &lease.terms);
+        matches!(terms, Some(Terms::Closed { .. }))
+            && node.leased_since(snapshot.now) >= Some(since)
     })
 }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::Need;
 use crate::pool::NotOffered;
-use crate::units::{Cores, Gpus, Kilobytes, Megabytes};
+use crate::units::{Cores, Gpus, Kilobytes, Megabytes, NodeName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,6 +26,8 @@ pub enum Verdict {
     NotOffered,
     /// Slots of the right size exist, all busy.
     Waiting,
+    /// A free slot would match, but for a reservation of ours.
+    KeptOut,
     /// A free slot matches now.
     Runnable,
 }
@@ -53,6 +55,8 @@ pub enum Why {
     Runnable,
     /// So many slots would do. The shortfall is that of the best free slot, if there is one.
     Waiting(u32, Option<Shortfall>),
+    /// By the room on this node. The planner adds the job that it is for, if it is for one.
+    KeptOut(NodeName, Option<String>),
     Blocked(Shortfall),
     NoSlotType(Shortfall),
     TooLarge(Shortfall),
@@ -127,6 +131,7 @@ impl Why {
         match self {
             Self::Runnable => Verdict::Runnable,
             Self::Waiting(..) => Verdict::Waiting,
+            Self::KeptOut(..) => Verdict::KeptOut,
             Self::Blocked(_) => Verdict::Blocked,
             Self::NoSlotType(_) => Verdict::NoSlotType,
             Self::TooLarge(_) => Verdict::TooLarge,
@@ -142,7 +147,11 @@ impl Why {
             Self::Blocked(short) | Self::NoSlotType(short) | Self::TooLarge(short) => {
                 Some(short.resource)
             }
-            Self::Runnable | Self::Unmatched(_) | Self::Unknown(_) | Self::NotOffered(_) => None,
+            Self::Runnable
+            | Self::KeptOut(..)
+            | Self::Unmatched(_)
+            | Self::Unknown(_)
+            | Self::NotOffered(_) => None,
         }
     }
 }
@@ -157,6 +166,12 @@ impl fmt::Display for Why {
             Self::Waiting(1, _) => f.write_str("the one slot that is large enough is busy"),
             Self::Waiting(slots, _) => {
                 write!(f, "all {slots} slots that are large enough are busy")
+            }
+            Self::KeptOut(node, Some(job)) => {
+                write!(f, "it would fit on {node}, but that room is reserved for job {job}")
+            }
+            Self::KeptOut(node, None) => {
+                write!(f, "it would fit on {node}, but Slotwright is keeping jobs from that room")
             }
             Self::Blocked(short) => {
                 let (needed, offered) = both(short);

@@ -6,8 +6,8 @@ use super::finding::{Finding, Nearest, Resource, Shortfall, Why};
 use super::matching::TOO_COSTLY;
 use super::{Family, Fits, Need};
 use crate::policy::{Group, Policy};
-use crate::pool::{Mode, Node, Slot, SlotKind, Snapshot, Terms};
-use crate::units::{Kilobytes, Size, Time};
+use crate::pool::{Admission, Mode, Node, Slot, SlotKind, Snapshot};
+use crate::units::{Kilobytes, NodeName, Size};
 
 pub(super) struct Stock<'a> {
     snapshot: &'a Snapshot,
@@ -31,6 +31,7 @@ struct Pile {
     /// The disk of one of them before rounding, to report.
     disk: Kilobytes,
     dynamic: bool,
+    gate: SlotGate,
     free: u32,
     busy: u32,
 }
@@ -41,7 +42,11 @@ struct Leftover {
     /// In each resource, the most that the leftover or any one of its dynamic slots has.
     largest_part: Size,
     usable: bool,
+    gate: SlotGate,
 }
+
+/// Whom a slot admits, and the first node that has such a slot.
+type SlotGate = (Admission, NodeName);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Hardware {
@@ -62,12 +67,6 @@ pub fn partitionable_slot(node: &Node) -> Option<(&Slot, Size)> {
     parents.max_by_key(|(_, whole)| whole.memory)
 }
 
-fn is_paused(node: &Node, slot: &Slot, now: Time) -> bool {
-    let (Some(gate), Some((lease, _))) = (node.gate(), node.live_lease(now)) else { return false };
-    let Terms::Closed { paused, .. } = &lease.terms else { return false };
-    gate.mode == Mode::Static || paused.contains(&slot.id)
-}
-
 impl<'a> Stock<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
@@ -80,11 +79,15 @@ impl<'a> Stock<'a> {
         let mut known = FxHashMap::default();
         for (node, group) in snapshot.nodes.iter().zip(groups) {
             let whole = partitionable_slot(node).map(|(_, whole)| whole);
-            let mut last: Option<(&Slot, Family, usize)> = None;
+            let mut last: Option<(&Slot, Family, usize, Admission)> = None;
             for slot in &node.slots {
-                let alike = last.filter(|(it, ..)| {
-                    (it.size, it.disk, it.kind, it.profile)
-                        == (slot.size, slot.disk, slot.kind, slot.profile)
+                let free = slot.is_free() && slot.kind != SlotKind::Dynamic;
+                let admission =
+                    if free { node.admission(slot, snapshot.now) } else { Admission::Open };
+                let gate = || (admission, node.name.clone());
+                let alike = last.filter(|(it, .., its)| {
+                    (it.size, it.disk, it.kind, it.profile, *its)
+                        == (slot.size, slot.disk, slot.kind, slot.profile, admission)
                 });
                 let family = alike.map_or_else(|| fits.family(node, slot.profile), |it| it.1);
                 let shelf = &mut shelves[family.0];
@@ -98,7 +101,7 @@ impl<'a> Stock<'a> {
                     });
                 }
                 if let SlotKind::Partitionable { .. } = slot.kind {
-                    shelf.leftovers.push(Leftover::new(node, slot, fits));
+                    shelf.leftovers.push(Leftover::new(node, slot, gate(), fits));
                     continue;
                 }
                 if !node.is_open(slot) {
@@ -109,18 +112,22 @@ impl<'a> Stock<'a> {
                     // A dynamic slot's disk is cut to its job, and says nothing of the next one's.
                     let disk = fits.disk(node, if dynamic { node.disk } else { slot.disk });
                     let offer = Need { size: slot.size, disk };
-                    *piles.entry((family, offer, dynamic)).or_insert_with(|| {
+                    *piles.entry((family, offer, dynamic, admission)).or_insert_with(|| {
                         let disk = disk.max(slot.disk);
-                        shelf.slots.push(Pile { offer, disk, dynamic, free: 0, busy: 0 });
+                        shelf.slots.push(Pile {
+                            offer,
+                            disk,
+                            dynamic,
+                            gate: gate(),
+                            free: 0,
+                            busy: 0,
+                        });
                         shelf.slots.len() - 1
                     })
                 });
-                let free = slot.is_free()
-                    && slot.kind == SlotKind::Static
-                    && !is_paused(node, slot, snapshot.now);
                 shelf.slots[at].free += u32::from(free);
                 shelf.slots[at].busy += u32::from(!free);
-                last = Some((slot, family, at));
+                last = Some((slot, family, at, admission));
             }
         }
         Self { snapshot, policy, fits, shelves }
@@ -141,6 +148,15 @@ impl<'a> Stock<'a> {
         // A parallel job cannot start on fewer slots than it asks for.
         let enough = if job.parallel.is_some() { job.count() } else { 1 };
         let (mut free, mut busy, mut carvable) = (0_u32, 0_u32, 0_u32);
+        let (mut kept, mut kept_on) = (0_u32, None);
+        let mut admits = |(admission, node): &'_ SlotGate, left: Size, slots: u32| {
+            let admitted = admission.admits(job.request, job.disk, left);
+            if !admitted {
+                kept = kept.saturating_add(slots);
+                kept_on.get_or_insert_with(|| node.clone());
+            }
+            admitted
+        };
         for (family, need, shelf) in self.shelves(class) {
             for pile in shelf.slots.iter().filter(|pile| need.disk <= pile.offer.disk) {
                 let size = pile.offer.size;
@@ -148,13 +164,16 @@ impl<'a> Stock<'a> {
                     true => need.size.fits_in(size),
                     false => self.fits.matches(class, family, size),
                 };
-                if usable {
+                if usable && admits(&pile.gate, size, pile.free) {
                     free += pile.free;
                     busy += pile.busy;
                 }
             }
             for left in shelf.leftovers.iter().filter(|it| it.usable && need.fits_in(it.now)) {
-                carvable = carvable.saturating_add(need.size.times_in(left.now.size));
+                let slots = need.size.times_in(left.now.size);
+                if admits(&left.gate, left.now.size, slots) {
+                    carvable = carvable.saturating_add(slots);
+                }
                 if carvable >= enough {
                     break;
                 }
@@ -163,13 +182,16 @@ impl<'a> Stock<'a> {
         let ready = free.saturating_add(carvable);
         let why = if ready >= enough {
             Why::Runnable
-        } else if ready.saturating_add(busy) >= enough {
-            Why::Waiting(ready + busy, self.nearest_free(class))
+        } else if let Some(node) = kept_on.filter(|_| ready.saturating_add(kept) >= enough) {
+            Why::KeptOut(node, None)
+        } else if ready.saturating_add(kept).saturating_add(busy) >= enough {
+            Why::Waiting(ready.saturating_add(kept).saturating_add(busy), self.nearest_free(class))
         } else {
             self.short_of_gpus_alone(class).unwrap_or_else(|| self.too_small(class))
         };
         // A job that no layout could serve has a larger trouble than not being offered.
-        let servable = matches!(why, Why::Runnable | Why::Waiting(..) | Why::Blocked(_));
+        let servable =
+            matches!(why, Why::Runnable | Why::KeptOut(..) | Why::Waiting(..) | Why::Blocked(_));
         let why = match job.unoffered.as_ref().filter(|it| servable && it.jobs >= job.count()) {
             Some(unoffered) => Why::NotOffered(unoffered.why.clone()),
             None => why,
@@ -268,12 +290,13 @@ impl Pile {
 }
 
 impl Leftover {
-    fn new(node: &Node, parent: &Slot, fits: &Fits<'_>) -> Self {
+    fn new(node: &Node, parent: &Slot, gate: SlotGate, fits: &Fits<'_>) -> Self {
         let parts = node.slots.iter().filter(|slot| slot.id == parent.id);
         Self {
             now: Need { size: parent.size, disk: parent.disk.max(fits.disk(node, parent.disk)) },
             largest_part: parts.map(|slot| slot.size).fold(Size::ZERO, Size::cover),
             usable: parent.is_free(),
+            gate,
         }
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::reason::Note;
 use crate::diagnose::Fits;
-use crate::pool::{ClassKey, JobClass, Node, SlotKind, Snapshot, Terms};
-use crate::units::{Size, Time};
+use crate::pool::{Admission, ClassKey, JobClass, Node, SlotKind, Snapshot, Terms};
+use crate::units::Time;
 
 /// Whom a lease last served.
 #[derive(Clone, Debug)]
@@ -70,13 +70,13 @@ impl Purpose {
 /// Whether the node's lease admits the class to room that holds it.
 fn is_sized_for(node: &Node, class: &JobClass) -> bool {
     let (Some(gate), Some(lease)) = (node.gate(), node.lease()) else { return false };
-    let between = |least: Size, most| least.fits_in(class.request) && class.request.fits_in(most);
+    let fits = |admission: Admission, room| {
+        admission.is_for(class.request, class.disk) && class.request.fits_in(room)
+    };
     match &lease.terms {
-        Terms::Held(hold) => between(hold.admit, hold.each),
+        Terms::Held(hold) => fits(hold.admission(), hold.each),
         Terms::Closed { keep, .. } | Terms::Kept(keep) => keep.iter().any(|keep| {
-            gate.types
-                .iter()
-                .any(|kind| kind.name == keep.slot_type && between(keep.admit, kind.size))
+            gate.types.iter().any(|it| it.name == keep.slot_type && fits(keep.admission(), it.size))
         }),
     }
 }

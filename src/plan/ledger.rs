@@ -25,6 +25,8 @@ pub(super) struct Entry {
     /// Those that partitionable slots have room for now.
     pub carvable: u32,
     pub planned: u32,
+    /// When the first of them became idle.
+    oldest: Time,
     pub held_back: Option<HeldBack>,
     /// The soonest that room is expected for it, in hours.
     pub soonest: Option<f64>,
@@ -51,7 +53,7 @@ impl Ledger {
         let mut rooms: Vec<f64> = snapshot.caps.iter().map(|cap| cap.room).collect();
         let classes = snapshot.classes.iter().zip(&diagnosis.findings);
         let entries = classes.map(|(class, finding)| match finding.why.verdict() {
-            Verdict::Blocked | Verdict::Waiting | Verdict::Runnable => {
+            Verdict::Blocked | Verdict::Waiting | Verdict::KeptOut | Verdict::Runnable => {
                 entry(situation, class, &mut rooms)
             }
             _ => Entry::default(),
@@ -69,17 +71,24 @@ impl Ledger {
         &self.by_size
     }
 
-    /// Puts up to `slots` jobs down to room that is already being made, and returns how many of
-    /// which class. Young jobs count too, since the room is paid for.
-    pub fn take(&mut self, mut slots: u32, can_use: impl Fn(usize) -> bool) -> Vec<(usize, u32)> {
+    /// Puts up to `slots` jobs down to room that has been in the making `since` then, and returns
+    /// how many of which class. It was made for jobs that were there by then, so those come first.
+    /// Young jobs count too, since the room is paid for.
+    pub fn take(
+        &mut self,
+        mut slots: u32,
+        since: Time,
+        can_use: impl Fn(usize) -> bool,
+    ) -> Vec<(usize, u32)> {
         let mut taken = Vec::new();
-        for class in self.by_size.iter().copied() {
+        let passes = [false, true].map(|late| self.by_size.iter().map(move |class| (*class, late)));
+        for (class, late) in passes.into_iter().flatten() {
             if slots == 0 {
                 break;
             }
             let entry = &mut self.entries[class];
             let count = slots.min(entry.eligible - entry.under_way);
-            if count > 0 && can_use(class) {
+            if count > 0 && late == (entry.oldest > since) && can_use(class) {
                 entry.under_way += count;
                 slots -= count;
                 taken.push((class, count));
@@ -114,5 +123,11 @@ fn entry(situation: &Situation<'_>, class: &JobClass, rooms: &mut [f64]) -> Entr
         }
     }
     class.charges.iter().for_each(|(cap, each)| rooms[*cap] -= each * f64::from(eligible));
-    Entry { eligible, ripe: ripe.min(eligible), held_back, ..Entry::default() }
+    Entry {
+        eligible,
+        ripe: ripe.min(eligible),
+        oldest: class.oldest(),
+        held_back,
+        ..Entry::default()
+    }
 }

@@ -13,8 +13,8 @@ use crate::pool::{Mode, carved};
 use crate::solve::{Bin, BinId, Item, Problem, Want};
 use crate::units::{Kilobytes, Size};
 
-/// Where a group holds room for any size, only so many sizes are weighed in one cycle, the most
-/// valuable first. The others get their turn as those are served.
+/// Only so many sizes of request are weighed for one type in one cycle, the most valuable first.
+/// The others get their turn as those are served.
 const MOST_SIZES: usize = 16;
 
 /// Like nodes, and the demand that they could serve.
@@ -43,6 +43,8 @@ pub(super) struct Bid {
     pub kind: Option<usize>,
     /// The largest need among its classes.
     pub need: Need,
+    /// The least request among them, which is what the gate will admit.
+    least: Size,
     /// It needs more disk than a slot has unless the node has few of them.
     pub hungry: bool,
     /// The most valuable of its claims, by index, which stands for them all.
@@ -178,20 +180,34 @@ impl<'m> Market<'m> {
             if !has_type || slot_family != family || (hungry && group.mode != Mode::Static) {
                 continue;
             }
+            // The least of 8 cores with 2 GB and 1 core with 16 GB would admit any small job.
+            let request = claim.request;
             let is_same = |bid: &Bid| {
                 (bid.kind, bid.hungry) == (kind, hungry)
+                    && (bid.least.fits_in(request) || request.fits_in(bid.least))
                     && (kind.is_some() || bid.need.size == need.size)
             };
             let at = match stall.bids.iter().position(is_same) {
                 Some(at) => at,
-                None if kind.is_none() && stall.bids.len() >= MOST_SIZES => continue,
+                None if stall.bids.iter().filter(|it| it.kind == kind).count() >= MOST_SIZES => {
+                    continue;
+                }
                 None => {
                     let bin = self.bin(CHANGE_MINUTES, kind);
-                    stall.bids.push(Bid { bin, kind, need, hungry, top: index, most: 0 });
+                    stall.bids.push(Bid {
+                        bin,
+                        kind,
+                        need,
+                        least: request,
+                        hungry,
+                        top: index,
+                        most: 0,
+                    });
                     stall.bids.len() - 1
                 }
             };
             let bid = &mut stall.bids[at];
+            bid.least = bid.least.common(request);
             bid.need =
                 Need { size: bid.need.size.cover(need.size), disk: bid.need.disk.max(need.disk) };
             // Idle nodes have no other way to serve a hungry class, pressing or not.

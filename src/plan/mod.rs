@@ -31,7 +31,7 @@ pub use model::*;
 pub use reason::{Bar, HeldBack, Note, Warning};
 
 use crate::apply::Goal;
-use crate::diagnose::{Diagnosis, Verdict};
+use crate::diagnose::{Diagnosis, Verdict, Why};
 use crate::policy::{Control, Policy};
 use crate::pool::{ControllerId, SlotType, Snapshot};
 use crate::units::Size;
@@ -160,7 +160,8 @@ fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>, rejected: &R
     reviews.retain(|review| changes.binary_search_by_key(&review.site, |(at, _)| *at).is_err());
     reviews.sort_by_key(|review| review.site);
 
-    let demand: Vec<_> = (0..snapshot.classes.len()).map(|class| planner.demand(class)).collect();
+    let demand: Vec<_> =
+        (0..snapshot.classes.len()).map(|class| planner.demand(class, &reviews)).collect();
     let barred = planner
         .sites
         .into_iter()
@@ -232,7 +233,7 @@ impl Planner<'_> {
         }
     }
 
-    fn demand(&self, index: usize) -> Demand {
+    fn demand(&self, index: usize, reviews: &[Review]) -> Demand {
         let (class, finding) = (&self.snapshot.classes[index], &self.diagnosis.findings[index]);
         let (entry, verdict) = (&self.ledger.entries[index], finding.why.verdict());
         let slots = class.count();
@@ -248,7 +249,14 @@ impl Planner<'_> {
             waited_s: self.snapshot.now.since(class.oldest()).as_secs(),
             verdict,
             resource: finding.why.resource(),
-            reason: finding.why.clone(),
+            reason: match finding.why.clone() {
+                Why::KeptOut(node, _) => {
+                    let lease = reviews.binary_search_by(|it| it.entry.node.cmp(&node));
+                    let job = lease.ok().and_then(|at| reviews[at].entry.jobs.first().cloned());
+                    Why::KeptOut(node, job)
+                }
+                why => why,
+            },
             planned: entry.planned,
             under_way: entry.under_way,
             held_back: entry

@@ -146,7 +146,7 @@ impl Planner<'_> {
                 ruling.to
             },
             from,
-            since: lease.map_or(now, |lease| now - node.time_at(now).since(lease.since)),
+            since: node.leased_since(now).unwrap_or(now),
             unblocks: total(&ruling.classes),
             jobs: self.examples(&ruling.classes),
             expected_wait_s: seconds(ruling.wait.hours),
@@ -200,8 +200,9 @@ impl Planner<'_> {
         }
         let fits = &self.diagnosis.fits;
         let family = fits.family(node, parent.profile);
-        let classes = self.ledger.take(left, |class| {
-            hold.admit.fits_in(self.snapshot.classes[class].request)
+        let classes = self.ledger.take(left, node.leased_since(now).unwrap_or(now), |class| {
+            let job = &self.snapshot.classes[class];
+            hold.admission().is_for(job.request, job.disk)
                 && fits.need(class, family).is_some_and(|need| carved(need.size).fits_in(hold.each))
         });
         if classes.is_empty() {
@@ -366,7 +367,7 @@ impl Planner<'_> {
 
     fn can_use(&self, class: usize, node: &Node, kind: &SlotType, keep: Option<&Keep>) -> bool {
         let (job, fits) = (&self.snapshot.classes[class], &self.diagnosis.fits);
-        let admitted = |keep: &Keep| keep.admit.fits_in(job.request) && keep.admit_disk <= job.disk;
+        let admitted = |keep: &Keep| keep.admission().is_for(job.request, job.disk);
         if !job.request.fits_in(kind.size) || !keep.is_none_or(admitted) {
             return false;
         }
@@ -386,7 +387,8 @@ impl Planner<'_> {
         count: u32,
     ) -> Vec<(usize, u32)> {
         let mut ledger = std::mem::take(&mut self.ledger);
-        let taken = ledger.take(count, |class| self.can_use(class, node, kind, keep));
+        let since = node.leased_since(self.snapshot.now).unwrap_or(self.snapshot.now);
+        let taken = ledger.take(count, since, |class| self.can_use(class, node, kind, keep));
         self.ledger = ledger;
         taken
     }

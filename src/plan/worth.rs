@@ -39,6 +39,7 @@ const THREATENED_FLOW: f64 = 0.3;
 /// A class that a change could be made for.
 pub(super) struct Claim<'a> {
     pub class: usize,
+    pub request: Size,
     pub party: Party<'a>,
     /// In order of falling value.
     pub tiers: Vec<Tier>,
@@ -143,6 +144,7 @@ impl<'a> Planner<'a> {
             }
             claims.push(Claim {
                 class: index,
+                request: class.request,
                 party,
                 tiers: Vec::new(),
                 pressing,

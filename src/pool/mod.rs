@@ -1,6 +1,7 @@
 //! A pool as typed values, and the two traits that are the only way to one.
 
 mod access;
+mod admission;
 mod gate;
 mod job;
 mod layout;
@@ -11,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use access::*;
+pub use admission::*;
 pub use gate::*;
 pub use job::*;
 pub use layout::*;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Gate, Layout, Lease, Mode, ProfileId, Ranking, SlotType};
+use super::{Admission, Gate, Layout, Lease, Mode, ProfileId, Ranking, SlotType};
 use crate::classad::Ad;
 use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
 
@@ -138,6 +138,20 @@ impl Node {
     pub fn live_lease(&self, now: Time) -> Option<(&Lease, Duration)> {
         let (lease, own) = (self.lease()?, self.time_at(now));
         (own <= lease.until).then(|| (lease, lease.until.since(own)))
+    }
+
+    /// Which jobs the lease that is in force at `now` lets into the slot.
+    pub fn admission(&self, slot: &Slot, now: Time) -> Admission {
+        let leased = self.gate().zip(self.live_lease(now));
+        let of = |(gate, (lease, _)): (&Gate, (&Lease, _))| {
+            gate.admission(&lease.terms, slot.id, slot.kind, slot.size)
+        };
+        leased.map(of).unwrap_or_default()
+    }
+
+    /// When its lease began, on the pool's clock.
+    pub fn leased_since(&self, now: Time) -> Option<Time> {
+        Some(now - self.time_at(now).since(self.lease()?.since))
     }
 
     /// How long ago its layout last changed.

@@ -92,6 +92,9 @@ impl<'a> JobAnswer<'a> {
             (None, Verdict::Unmatched) => "No layout can help: size is not what stops it.".into(),
             (None, Verdict::Unknown) => "Nothing is done for a job that cannot be judged.".into(),
             (None, Verdict::NotOffered) => "No room is made until it is offered.".into(),
+            (None, Verdict::KeptOut) => {
+                "It may have what is left when that reservation ends.".into()
+            }
             (None, _) => "It needs no change.".into(),
         });
         let mut text: String = lines.iter().map(|line| fit(line, 0)).collect();

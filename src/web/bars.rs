@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 
 use crate::apply::Goal;
-use crate::pool::{Hold, Keep, Mode, Node, Slot, SlotKind, SlotState, SlotType, Terms};
+use crate::pool::{Admission, Keep, Mode, Node, SlotState, SlotType, Terms};
 use crate::units::{Size, Time};
 
 /// Slots narrower than this share of the bar are drawn as one, which also bounds a bar's size.
@@ -44,29 +44,22 @@ pub struct Slots(BTreeMap<(Use, Size), u32>);
 
 /// Calls `each` for every part of the node. `terms` is the lease that is in force.
 pub fn parts(node: &Node, terms: Option<&Terms>, mut each: impl FnMut(Use, Size)) {
-    let types = node.gate().map_or(&[][..], |gate| &gate.types);
-    let is_static = node.gate().is_some_and(|gate| gate.mode == Mode::Static);
     for slot in &node.slots {
-        let usage = match (&slot.state, terms) {
+        let leased = node.gate().zip(terms);
+        let admission = leased.map(|(gate, it)| gate.admission(it, slot.id, slot.kind, slot.size));
+        let usage = match (&slot.state, admission.unwrap_or_default()) {
             (SlotState::Busy(_), _) => Use::Busy,
             // An overlay's other slots are not on the hardware at all.
             _ if !node.is_open(slot) => continue,
-            (SlotState::Other(_), _) => Use::Closed,
-            (_, Some(Terms::Closed { paused, .. })) if is_static || paused.contains(&slot.id) => {
-                Use::Closed
-            }
-            (_, Some(Terms::Closed { keep, .. } | Terms::Kept(keep)))
-                if is_kept(slot.size, keep, types) =>
-            {
-                Use::Held
-            }
-            (_, Some(Terms::Held(hold))) if is_parent(slot, hold) => {
-                let held = slot.size.common(hold.each * hold.count);
+            (SlotState::Other(_), _) | (_, Admission::Closed) => Use::Closed,
+            (_, Admission::AtLeast(..)) => Use::Held,
+            (_, Admission::Beside { room, .. }) => {
+                let held = slot.size.common(room);
                 each(Use::Held, held);
                 each(Use::Free, slot.size - held);
                 continue;
             }
-            _ => Use::Free,
+            (_, Admission::Open) => Use::Free,
         };
         each(usage, slot.size);
     }
@@ -74,10 +67,6 @@ pub fn parts(node: &Node, terms: Option<&Terms>, mut each: impl FnMut(Use, Size)
 
 pub fn terms_at(node: &Node, now: Time) -> Option<&Terms> {
     node.live_lease(now).map(|(lease, _)| &lease.terms)
-}
-
-fn is_parent(slot: &Slot, hold: &Hold) -> bool {
-    slot.id == hold.slot && matches!(slot.kind, SlotKind::Partitionable { .. })
 }
 
 fn is_kept(size: Size, keep: &[Keep], types: &[SlotType]) -> bool {

@@ -19,7 +19,7 @@ use crate::plan::{Demand, Plan};
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 const RESOURCES: [Resource; 4] = [Resource::Memory, Resource::Cpus, Resource::Gpus, Resource::Disk];
-const VERDICTS: [Verdict; 8] = [
+const VERDICTS: [Verdict; 9] = [
     Verdict::Blocked,
     Verdict::NoSlotType,
     Verdict::TooLarge,
@@ -27,6 +27,7 @@ const VERDICTS: [Verdict; 8] = [
     Verdict::Unknown,
     Verdict::NotOffered,
     Verdict::Waiting,
+    Verdict::KeptOut,
     Verdict::Runnable,
 ];
 

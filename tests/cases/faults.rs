@@ -2,17 +2,9 @@
 
 use super::*;
 
-/// The plan for a folder of `tests/data/cases`.
-fn case(name: &str) -> Value {
-    let dir = format!("{}/tests/data/cases/{name}", env!("CARGO_MANIFEST_DIR"));
-    let read = |file: &str| std::fs::read_to_string(format!("{dir}/{file}")).unwrap();
-    Pool { slots: read("slots.json"), jobs: read("jobs.json"), policy: Some(read("policy.toml")) }
-        .plan()
-}
-
 #[test]
 fn a_node_that_comes_back_smaller_than_its_hold_is_opened_and_another_is_planned_for() {
-    let plan = case("shrunken-node");
+    let plan = Pool::case("shrunken-node").plan();
     let (lease, alone) = (&plan["in_flight"][0], &plan["left_alone"][0]);
     assert_eq!([&lease["node"], &lease["goal"], &alone["node"]], ["n1", "open", "n1"]);
     assert!(alone["reason"].as_str().unwrap().ends_with("the hold is larger than the slot"));
@@ -21,7 +13,7 @@ fn a_node_that_comes_back_smaller_than_its_hold_is_opened_and_another_is_planned
 
 #[test]
 fn a_lease_is_read_on_its_nodes_clock() {
-    let plan = case("slow-clock");
+    let plan = Pool::case("slow-clock").plan();
     assert_eq!(plan["in_flight"][0]["reason"], "another controller holds the lease");
     assert_eq!(plan["demand"][0]["under_way"], 1);
 }
@@ -48,7 +40,7 @@ fn a_nodes_clock_has_gone_on_since_the_collector_heard_of_it() {
 
 #[test]
 fn by_default_one_of_ten_static_nodes_drains_however_many_others_there_are() {
-    let plan = case("mixed-budget");
+    let plan = Pool::case("mixed-budget").plan();
     assert_eq!(changes(&plan).iter().filter(|it| it.starts_with('s')).count(), 1, "{plan}");
     assert_eq!(plan["pool"]["max_changing"], 46);
 }

@@ -4,11 +4,12 @@ mod explain;
 mod faults;
 mod hazards;
 mod planning;
+mod room;
 mod verdicts;
 
 use std::process::{Command, Output};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const NOW: i64 = 1_800_000_000;
 
@@ -39,6 +40,15 @@ const ENROLLED: &str = r#"SlotwrightFormat = 1; SlotwrightMode = "partitionable"
     Start = ifThenElse(MY.SlotwrightFormat =?= undefined, true, MY.SlotwrightGate)"#;
 
 impl Pool {
+    /// From a folder of `tests/data/cases`.
+    fn case(name: &str) -> Self {
+        let dir = format!("{}/tests/data/cases/{name}", env!("CARGO_MANIFEST_DIR"));
+        let read = |file: &str| std::fs::read_to_string(format!("{dir}/{file}")).ok();
+        let ads =
+            |kind: &str| read(&format!("{kind}.json")).or(read(&format!("{kind}.long"))).unwrap();
+        Self { slots: ads("slots"), jobs: ads("jobs"), policy: read("policy.toml") }
+    }
+
     fn slot(&mut self, node: &str, name: &str, total: [u64; 2], size: [u64; 2], more: &[&str]) {
         let id = name.trim_start_matches("slot").split('_').next().unwrap();
         let stock = format!(

@@ -7,9 +7,10 @@ use super::*;
 use crate::classad::{Ad, Expr, Scope};
 use crate::policy::{Group, Home};
 use crate::pool::{
-    ControllerId, Enrolment, Hold, Keep, Layout, Lease, Mode, Setting, SlotType, Terms,
+    ControllerId, Enrolment, Hold, Keep, Layout, Lease, Mode, Node, Setting, Slot, SlotKind,
+    SlotType, Terms,
 };
-use crate::units::{Gpus, Kilobytes, Size, Time};
+use crate::units::{Cores, Gpus, Kilobytes, Size, Time};
 
 const MODES: [Mode; 3] = [Mode::Static, Mode::Overlay, Mode::Partitionable];
 const NODE: Size = Size::new(4, 8192, 0);
@@ -245,6 +246,85 @@ fn a_lease_ends_the_claim_of_a_self_checkpointing_job_only_once_the_job_has_gone
     }
     config.0.insert("STARTD_JOB_ATTRS".into(), "ImageSize".into());
     assert!(!ends(&config, r#"Activity = "Busy""#), "it cannot see what the job is");
+}
+
+/// Small amounts, so that a request is often exactly at some bound.
+fn some_size(rng: &mut Rng) -> Size {
+    let memory = [1, 127, 128, 129, 2048, 2049, 4096, 6000, 6016, 6144][rng.usize(..10)];
+    Size::new(rng.u32(1..4), memory, rng.u32(..3))
+}
+
+fn some_terms(rng: &mut Rng, group: &Group) -> Terms {
+    let mut keep = group
+        .types
+        .iter()
+        .map(|kind| Keep {
+            slot_type: kind.name.clone(),
+            admit: Size { cpus: Cores(1), ..some_size(rng) },
+            admit_disk: Kilobytes(rng.u64(..3)),
+        })
+        .collect::<Vec<_>>();
+    keep.retain(|_| rng.bool());
+    let paused = (1..=4).filter(|_| group.mode == Mode::Overlay && rng.bool()).collect();
+    match group.mode {
+        Mode::Partitionable => {
+            let (each, admit) = (some_size(rng), some_size(rng));
+            Terms::Held(Hold {
+                slot: rng.u32(1..3),
+                each,
+                count: rng.u32(1..3),
+                admit,
+                counted: Time(0),
+            })
+        }
+        _ if rng.bool() => Terms::Kept(keep),
+        _ => Terms::Closed { to: Layout::of_counts(&[1, 1], &group.types), paused, keep },
+    }
+}
+
+#[test]
+fn the_file_admits_exactly_the_jobs_that_the_controller_reckons_it_does() {
+    let (rng, mut refused) = (&mut Rng::with_seed(12), [0; 3]);
+    for round in 0..150 {
+        let group = group(MODES[round % 3]);
+        let mut config = Config::new(&group, NODE);
+        let (terms, until) = (some_terms(rng, &group), Time(100));
+        let lease = Some(Lease { owner: ControllerId(1), since: Time(1), until, terms });
+        config.store(&Setting { lease, ..config.setting() });
+        let mut ad = config.slot();
+        let enrolment = enrolment(std::slice::from_ref(&ad));
+        (1..=5).for_each(|id| ad.set(format!("slot{id}_State").as_str(), "Unclaimed"));
+        for _ in 0..40 {
+            let (kind, size) = match group.mode {
+                Mode::Partitionable => {
+                    (SlotKind::Partitionable { whole: NODE }, some_size(rng) * rng.u32(1..4))
+                }
+                Mode::Static => (SlotKind::Static, group.types[rng.usize(..2)].size),
+                Mode::Overlay => (SlotKind::Static, group.types[0].size),
+            };
+            let slot = Slot { id: rng.u32(1..=4), kind, size, ..Slot::default() };
+            let (request, disk, now) = (some_size(rng), rng.u64(..3), rng.i64(99..102));
+            let mut job = Ad::parse(&format!("[JobUniverse = 5; RequestDisk = {disk}]")).unwrap();
+            for (at, name) in ["Cpus", "Memory", "GPUs"].into_iter().enumerate() {
+                ad.set(name, size.amounts()[at] as i64);
+                job.set(format!("Request{name}").as_str(), request.amounts()[at] as i64);
+            }
+            ad.set("SlotID", i64::from(slot.id));
+            ad.set("PartitionableSlot", kind != SlotKind::Static);
+
+            let node = Node { enrolment: enrolment.clone(), clock: Time(now), ..Node::default() };
+            let admits = node.admission(&slot, Time(now)).admits(request, Kilobytes(disk), size);
+            let gate = Scope { my: &ad, target: Some(&job), now }.attr("SlotwrightGate").unwrap();
+            assert_eq!(
+                gate.is_true(),
+                admits,
+                "{request} in {slot:?} at {now}: {:?}",
+                node.lease()
+            );
+            refused[round % 3] += u32::from(!admits);
+        }
+    }
+    assert!(refused.iter().all(|count| (100..1900).contains(count)), "{refused:?} of 2000 each");
 }
 
 #[test]

@@ -7,8 +7,7 @@ use super::ads;
 use crate::classad::{Ad, Scope};
 use crate::policy::{Group, Policy};
 use crate::pool::{
-    Drain, Gate, Keep, Layout, Mode, Node, ProfileId, Setting, SlotId, SlotKind, SlotType, Terms,
-    carved,
+    Drain, Gate, Layout, Mode, Node, ProfileId, Setting, SlotId, SlotKind, SlotType, Terms, carved,
 };
 use crate::sim::inputs::{Ask, EPOCH, Machine};
 use crate::sim::workload::JobId;
@@ -234,26 +233,9 @@ impl Startd {
         if self.machine.reserves && larger && ask.request.fits_in(types[0].size) {
             return false;
         }
-        let passes = |keeps: &[Keep]| {
-            let name = slot.slot_type.map(|index| &types[index].name);
-            let mut ours = keeps.iter().filter(|keep| Some(&keep.slot_type) == name);
-            ours.all(|keep| keep.admit.fits_in(ask.request) && keep.admit_disk <= ask.disk)
-        };
-        match self.terms(now) {
-            None => true,
-            Some(Terms::Closed { paused, keep, .. }) => {
-                self.gate.mode == Mode::Overlay && !paused.contains(&slot.id) && passes(keep)
-            }
-            Some(Terms::Kept(keep)) => passes(keep),
-            Some(Terms::Held(hold)) => {
-                let mut needed = carved(ask.request) + hold.each * hold.count;
-                // A job that takes no GPU cannot take a held one, however few are free.
-                if ask.request.gpus.0 == 0 {
-                    needed.gpus = ask.request.gpus;
-                }
-                hold.slot != slot.id || hold.admit.fits_in(ask.request) || needed.fits_in(left)
-            }
-        }
+        let admission =
+            self.terms(now).map(|it| self.gate.admission(it, slot.id, slot.kind, slot.size));
+        admission.unwrap_or_default().admits(ask.request, ask.disk, left)
     }
 
     /// Claims the slot, or carves a dynamic one from it, and gives the claim's index.
