@@ -169,7 +169,7 @@ impl Expr {
     }
 
     /// Stands for a value that is beyond a limit. Whatever reads it is unknown, for `cause`.
-    pub(super) fn unread(cause: impl std::fmt::Display) -> Expr {
+    pub fn unread(cause: impl std::fmt::Display) -> Expr {
         Expr::new(Kind::Unreadable(format!("{}{cause}{}", UNREAD.0, UNREAD.1).into()))
     }
 

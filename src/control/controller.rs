@@ -35,6 +35,8 @@ pub struct Controller {
     restarting: BTreeMap<NodeName, Time>,
     /// How many nodes were enrolled at the last poll.
     enrolled: usize,
+    /// The nodes that are backed off only for being out of reach, and are not known to fail.
+    absent: BTreeSet<NodeName>,
 }
 
 /// A checked plan, with the snapshot that it was made from.
@@ -68,8 +70,8 @@ impl Controller {
 
     /// One that only plans.
     pub fn dry(policy: Policy) -> Self {
-        let (history, breaker, matcher, fresh, restarting) = Default::default();
-        Self { policy, id: None, history, breaker, matcher, fresh, restarting, enrolled: 0 }
+        let (history, breaker, matcher, fresh, restarting, absent) = Default::default();
+        Self { policy, id: None, history, breaker, matcher, fresh, restarting, enrolled: 0, absent }
     }
 
     /// Takes up the back-offs and the breaker of an earlier run.
@@ -103,6 +105,7 @@ impl Controller {
         }
         self.history.lifetimes.learn(&snapshot, self.policy.control.interval * POLLS_PER_LOOK);
         self.history.backoffs.forgive(now);
+        self.absent.retain(|node| self.history.backoffs.has_failed(node));
 
         self.enrolled = snapshot.nodes.iter().filter(|node| node.gate().is_some()).count();
 
@@ -174,7 +177,10 @@ impl Controller {
             Outcome::Unreachable(_) if order.begins && !progress.commands.is_empty() => {
                 self.fail(name, mode, progress.commands.last().is_some_and(wrote), now)
             }
-            Outcome::Unreachable(_) if order.begins => self.back_off(name, now),
+            Outcome::Unreachable(_) if order.begins => {
+                self.absent.extend((!self.history.backoffs.has_failed(name)).then(|| name.clone()));
+                self.back_off(name, now);
+            }
             Outcome::Unreachable(_) => {}
             Outcome::Failed(_) => {
                 if progress.node.is_none() {
@@ -236,7 +242,7 @@ impl Controller {
 
     fn fail(&mut self, node: &NodeName, mode: Mode, refused: bool, now: Time) {
         self.restarting.remove(node);
-        let known = self.history.backoffs.has_failed(node);
+        let known = !self.absent.remove(node) && self.history.backoffs.has_failed(node);
         self.back_off(node, now);
         if !known {
             let failed = self.history.backoffs.nodes.values().filter(|it| it.strikes > 0).count();

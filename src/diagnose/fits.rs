@@ -74,6 +74,11 @@ impl<'a> Fits<'a> {
         self.reaches[class]
     }
 
+    /// Whether the class may match slots that it is not known to.
+    pub fn is_unsure(&self, class: usize) -> bool {
+        self.reaches[class].unknown.is_some()
+    }
+
     pub fn family_count(&self) -> usize {
         self.sample.len() * self.schedulers.len()
     }

@@ -42,6 +42,8 @@ pub struct Reach {
     /// The steps that it was allowed for finding `accepted`, and those that it took.
     limit: usize,
     steps: usize,
+    /// How many profiles it was tried on.
+    tried: usize,
 }
 
 /// What is remembered of classes that have left the queue, in case they come back: a few megabytes.
@@ -89,7 +91,8 @@ impl Matcher {
                 let reach = self.reach(class, snapshot, firsts, limit);
                 self.reaches.insert(class.key, reach);
             }
-            *spent += self.reaches[&class.key].steps;
+            let reach = &self.reaches[&class.key];
+            *spent += work::charge(reach.steps, reach.tried);
         }
         let reaches = snapshot.classes.iter().map(|class| &self.reaches[&class.key]);
         (reaches.collect(), &self.slot_meter)
@@ -131,8 +134,10 @@ impl Matcher {
                 it.profiles.retain(|profile| view[*profile] == *profile);
                 it.profiles
             });
+        let mut tried = 0;
         let candidates = narrowed.as_deref().unwrap_or(firsts);
         for &profile in candidates.iter().take_while(|_| !work.gave_up()) {
+            tried += 1;
             let pair = Pair::new(class, snapshot, profile, &work, &self.slot_meter);
             if let Some(at) = pair.own_refusing(&self.sizeless[profile], &clauses) {
                 reach.refusal.get_or_insert_with(|| own_refusal(&clauses[at]));
@@ -153,7 +158,7 @@ impl Matcher {
             let cause = if is_own { TOO_COSTLY } else { OWNER_TOO_COSTLY };
             reach = Reach { unknown: Some(cause.into()), ..Reach::default() };
         }
-        Reach { work, limit, steps, ..reach }
+        Reach { work, limit, steps, tried, ..reach }
     }
 }
 

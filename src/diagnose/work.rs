@@ -19,10 +19,15 @@ const MIN_RESERVE: usize = 50_000;
 const RESERVE_PER_TERM: usize = 320;
 const MAX_RESERVE: usize = 400_000;
 
-/// One owner's classes together: 5,000 ordinary ones on any pool, or dozens that each search every
-/// node's name for a pattern.
+/// One owner's classes together: 1,500 ordinary ones on 1,000 nodes that all differ, or dozens
+/// that each search every node's name for a pattern.
 const MAX_OWNER_STEPS: usize = 20_000_000;
 const OWNER_STEPS_PER_PROFILE: usize = 20_000;
+
+/// Trying the `Requirements` that `condor_submit` writes on one profile takes about 100. The
+/// pool's variety is not the owner's doing, so such steps are charged at a part of their number.
+const ORDINARY_STEPS: usize = 500;
+const ORDINARY_DISCOUNT: usize = 4;
 
 /// One class may take this part of that, so that its owner's other jobs are still judged.
 const CLASSES_PER_OWNER: usize = 4;
@@ -34,6 +39,12 @@ const MIN_CLASS_STEPS: usize = 2000;
 pub fn class_limit(profiles: usize, spent: usize) -> usize {
     let owner = MAX_OWNER_STEPS + OWNER_STEPS_PER_PROFILE * profiles;
     owner.saturating_sub(spent).min(owner / CLASSES_PER_OWNER).max(MIN_CLASS_STEPS)
+}
+
+/// What its owner is charged for a class that took `steps` on so many profiles.
+pub fn charge(steps: usize, profiles: usize) -> usize {
+    let ordinary = steps.min(ORDINARY_STEPS * profiles);
+    steps - ordinary + ordinary / ORDINARY_DISCOUNT
 }
 
 pub fn terms(ad: &Ad) -> usize {

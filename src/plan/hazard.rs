@@ -9,11 +9,14 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use super::reason::Warning;
-use crate::classad::Scope;
+use crate::classad::{Meter, Scope};
 use crate::diagnose::{Diagnosis, Family, Fits};
 use crate::policy::Policy;
 use crate::pool::{Node, ProfileId, SlotKind, Snapshot, rank_of};
 use crate::units::{NodeName, Size};
+
+/// For one `RANK`: enough to compile a pattern or two, as a match may.
+const RANK_STEPS: usize = 50_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hazard {
@@ -22,9 +25,21 @@ pub enum Hazard {
     /// Any job that is kept from this node might preempt on that one.
     RankedElsewhere(NodeName),
     /// This idle job could start here, and could preempt on that node.
-    Preemptor(String, NodeName),
+    Preemptor {
+        job: String,
+        node: NodeName,
+        /// The negotiator prefers that node to any free room, so our refusal changes nothing.
+        regardless: bool,
+    },
     /// Its file does not spare self-checkpointing jobs, and it has or may get one.
     Checkpoints,
+}
+
+impl Hazard {
+    /// Whether a lease that the node already has must end. None begins in any case.
+    pub fn ends_lease(&self) -> bool {
+        !matches!(self, Self::Preemptor { regardless: true, .. })
+    }
 }
 
 impl fmt::Display for Hazard {
@@ -42,7 +57,7 @@ impl fmt::Display for Hazard {
                 f,
                 "a job that is kept from its free room may preempt on {node}, which has a RANK"
             ),
-            Self::Preemptor(job, node) => write!(
+            Self::Preemptor { job, node, .. } => write!(
                 f,
                 "job {job} fits its free room, and if kept out could preempt by RANK on {node}"
             ),
@@ -94,21 +109,25 @@ pub fn hazards(
         if let Some(other) = outranked.or(ranked.first().filter(|_| preferred)) {
             return Some(Hazard::RankedElsewhere(other.name.clone()));
         }
-        if let Some((class, other)) = preemptors.iter().find(|it| fits_free_room(fits, it.0, node))
-        {
-            let job = snapshot.classes[*class].example.clone();
-            return Some(Hazard::Preemptor(job, other.name.clone()));
-        }
         let checkpoints = node.evicts_checkpoints
             && (snapshot.checkpointing.contains(&node.name)
                 || !snapshot.unheard.is_empty()
-                || checkpointing.iter().any(|class| could_run_on(fits, *class, node)));
-        checkpoints.then_some(Hazard::Checkpoints)
+                || checkpointing.iter().any(|class| could_run_on(snapshot, fits, *class, node)));
+        if checkpoints {
+            return Some(Hazard::Checkpoints);
+        }
+        let found = preemptors.iter().find(|it| fits_free_room(fits, it.class, node))?;
+        let job = snapshot.classes[found.class].example.clone();
+        Some(Hazard::Preemptor { job, node: found.node.name.clone(), regardless: found.regardless })
     };
     snapshot.nodes.iter().map(|node| hazard(node)).collect()
 }
 
-fn could_run_on(fits: &Fits<'_>, class: usize, node: &Node) -> bool {
+/// A job whose match cannot be worked out could run wherever it fits.
+fn could_run_on(snapshot: &Snapshot, fits: &Fits<'_>, class: usize, node: &Node) -> bool {
+    if fits.is_unsure(class) && snapshot.classes[class].request.fits_in(node.total) {
+        return true;
+    }
     let mut slots = node.slots.iter().filter(|slot| slot.kind != SlotKind::Dynamic);
     slots.any(|slot| holds(fits, class, fits.family(node, slot.profile), node.total))
 }
@@ -122,13 +141,21 @@ fn holds(fits: &Fits<'_>, class: usize, family: Family, room: Size) -> bool {
     fits.need(class, family).is_some_and(|need| need.size.fits_in(room))
 }
 
-/// The classes that some node ranks above a job that it runs, each with such a node. Any size that
-/// fits the node counts, since `ALLOW_PSLOT_PREEMPTION` may evict many jobs for one.
-fn preemptors<'a>(
-    snapshot: &Snapshot,
-    fits: &Fits<'_>,
-    ranked: &[&'a Node],
-) -> Vec<(usize, &'a Node)> {
+struct Preemptor<'a> {
+    class: usize,
+    node: &'a Node,
+    regardless: bool,
+}
+
+/// Whether HTCondor's own `NEGOTIATOR_PRE_JOB_RANK` puts any slot of the node, at this rank, before
+/// every free slot of rank zero.
+fn beats_free_room(rank: f64, node: &Node) -> bool {
+    1e7 * rank - 1e5 * f64::from(node.total.cpus.0) - node.total.memory.0 as f64 > 1e6
+}
+
+/// The classes that some node ranks above a job that it runs, those that a lease could sway first.
+/// Any size that fits the node counts, since `ALLOW_PSLOT_PREEMPTION` may evict many jobs for one.
+fn preemptors<'a>(snapshot: &Snapshot, fits: &Fits<'_>, ranked: &[&'a Node]) -> Vec<Preemptor<'a>> {
     let profiles = &snapshot.profiles;
     let Some(view) = profiles.by_rank.map(|view| &profiles.views[view]) else { return Vec::new() };
     // Of the nodes that look the same to every job, only the one with the lowest rank matters.
@@ -146,16 +173,25 @@ fn preemptors<'a>(
             }
         }
     }
-    let victim_of = |class: usize| {
-        let job = Some(&*snapshot.classes[class].ad);
-        let outranks = |profile: ProfileId, lowest: f64| {
-            let scope = Scope { my: &profiles.ads[profile], target: job, now: snapshot.now.0 };
-            scope.attr("Rank").map_or(true, |rank| rank_of(&rank) > lowest)
-        };
-        let victim = victims.iter().find(|(family, profile, lowest, node)| {
-            holds(fits, class, *family, node.total) && outranks(*profile, *lowest)
+    let preemptor = |class: usize| {
+        let job = &snapshot.classes[class];
+        if job.unoffered.as_ref().is_some_and(|it| it.jobs >= job.count()) {
+            return None;
+        }
+        let meter = Meter::default();
+        let fitting = victims.iter().filter(|it| holds(fits, class, it.0, it.3.total));
+        let outranked = fitting.filter_map(|(_, profile, lowest, node)| {
+            let (my, target) = (&profiles.ads[*profile], Some(&*job.ad));
+            meter.set_left(RANK_STEPS);
+            let rank = Scope { my, target, now: snapshot.now.0 }.attr_within("Rank", &meter);
+            // A rank that cannot be worked out stops new leases, and ends none.
+            let rank = rank.map_or(f64::INFINITY, |rank| rank_of(&rank));
+            let regardless = beats_free_room(rank, node);
+            (rank > *lowest).then_some(Preemptor { class, node, regardless })
         });
-        victim.map(|victim| (class, victim.3))
+        outranked.min_by_key(|it| it.regardless)
     };
-    (0..snapshot.classes.len()).filter_map(victim_of).collect()
+    let mut found: Vec<_> = (0..snapshot.classes.len()).filter_map(preemptor).collect();
+    found.sort_by_key(|it| it.regardless);
+    found
 }

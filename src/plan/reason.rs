@@ -55,6 +55,7 @@ pub enum Note {
     Gathering,
     Ready,
     Switching,
+    Halted,
     Keeping,
     Theirs,
     Unheard,
@@ -85,7 +86,15 @@ impl Note {
         use Note::*;
         !matches!(
             self,
-            Gathering | Ready | Switching | Keeping | Theirs | Unheard | Refused | NotOffered
+            Gathering
+                | Ready
+                | Switching
+                | Halted
+                | Keeping
+                | Theirs
+                | Unheard
+                | Refused
+                | NotOffered
         )
     }
 }
@@ -146,11 +155,12 @@ impl fmt::Display for Note {
             Self::Gathering => "waiting for running jobs to end",
             Self::Ready => "the room is ready; waiting for the negotiator",
             Self::Switching => "switching to the new layout",
+            Self::Halted => "drained: its restart waits until changes are no longer halted",
             Self::Keeping => "keeping slots for the jobs that need them",
             Self::Theirs => "another controller holds the lease",
             Self::Unheard => "kept for a while: it may be for the jobs of a schedd that is silent",
             Self::Refused => {
-                "kept for a while: its job is waiting, but does not match the node now"
+                "kept for a while: a job that it may be for does not match the node now"
             }
             Self::NotOffered => "kept for a while: its job is not offered to the negotiator now",
             Self::Served => "released: its jobs have started",

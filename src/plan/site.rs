@@ -41,17 +41,11 @@ impl<'a> Site<'a> {
 
     /// Whether a change in flight must end too, as against merely no new one beginning.
     pub fn must_let_go(&self) -> bool {
-        matches!(
-            self.bar,
-            Some(
-                Bar::NoGroup
-                    | Bar::Outdated
-                    | Bar::Unsafe(_)
-                    | Bar::Draining(_)
-                    | Bar::Hazard(_)
-                    | Bar::Rejected(_)
-            )
-        )
+        use Bar::*;
+        match &self.bar {
+            Some(Hazard(hazard)) => hazard.ends_lease(),
+            bar => matches!(bar, Some(NoGroup | Outdated | Unsafe(_) | Draining(_) | Rejected(_))),
+        }
     }
 }
 

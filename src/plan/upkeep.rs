@@ -8,7 +8,7 @@ use super::grace::Purpose;
 use super::model::{Action, InFlight};
 use super::reason::{Bar, Note};
 use super::worth::{horizon, hours};
-use super::{Planner, seconds};
+use super::{Planner, Restraint, seconds};
 use crate::apply::Goal;
 use crate::diagnose::Need;
 use crate::pool::{
@@ -272,22 +272,25 @@ impl Planner<'_> {
         let wait = forecast.until(busy, f32::MAX);
 
         let was_for_jobs = matches!(&lease.terms, Terms::Closed { keep, .. } if !keep.is_empty());
+        let idled =
+            |it: &&Slot| f64::from(it.size.cpus.0) * hours(now.since(it.since.max(lease.since)));
+        let spent = idle().map(idled).sum();
+        // A restore returns at the most a day of the node.
+        let worth = self
+            .worth(&classes)
+            .max(f64::from(node.total.cpus.0) * 24.0 * f64::from(classes.is_empty()));
         let note = if from == *to || node.drain.is_some() {
             Note::Switching
         } else if classes.is_empty() && !self.is_restore(at, to, was_for_jobs) {
             Note::DemandGone
-        } else if busy == Size::ZERO {
-            Note::Switching
-        } else {
-            let idled = |it: &&Slot| {
-                f64::from(it.size.cpus.0) * hours(now.since(it.since.max(lease.since)))
-            };
+        } else if busy != Size::ZERO {
             let to_come = wait.idle_core_hours + f64::from(idle_cores) * wait.hours;
-            // A restore returns at the most a day of the node.
-            let worth = self
-                .worth(&classes)
-                .max(f64::from(node.total.cpus.0) * 24.0 * f64::from(classes.is_empty()));
-            self.gathering(idle().map(idled).sum(), to_come, worth)
+            self.gathering(spent, to_come, worth)
+        } else if gate.mode == Mode::Static && self.situation.restraint == Restraint::Halt {
+            // No one can say when a halt will end.
+            if spent > worth { Note::TooCostly } else { Note::Halted }
+        } else {
+            Note::Switching
         };
         keep.retain(|keep| !note.releases() || from.count(&keep.slot_type) > 0);
         let goal = match note.releases() {

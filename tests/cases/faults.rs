@@ -81,3 +81,39 @@ fn a_hold_is_kept_while_its_job_waits_and_the_node_fails_a_health_check() {
     assert_eq!((&kept["goal"], &kept["to"]["1c-6016mb"]), (&Value::Null, &1.into()));
     assert_eq!(lease("RequestMemory = 100")["goal"], "open");
 }
+
+#[test]
+fn a_running_job_cannot_have_its_node_set_aside_by_what_the_startd_copies_from_it() {
+    let names: Vec<_> = (0..1000).map(|nth| format!("a{nth:040}")).collect();
+    let copied = format!("MaxRuntime = {}", names.join(" + "));
+    let plan = |node: &str| {
+        let pool = Pool::default().carved("a", [4, 8192], &[(2048, &copied), (2048, "")], node);
+        pool.job(1, "RequestMemory = 6000").plan()
+    };
+    assert_eq!(changes(&plan("")), ["a hold {1c-6016mb:1}"]);
+    let plan = plan("Start = MY.MaxRuntime =!= 1");
+    assert!(plan["left_alone"][0]["reason"].to_string().contains("40000 bytes"), "{plan}");
+}
+
+#[test]
+fn one_users_many_ordinary_jobs_are_all_judged_where_no_two_nodes_are_alike() {
+    let mut pool = Pool::default();
+    let real: Value = serde_json::from_str(include_str!("../data/recorded/25.14.0/slots")).unwrap();
+    let real = real[0]["WithinResourceLimits"].as_str().unwrap();
+    let limits = format!(
+        "Requirements = START && WithinResourceLimits; HasFileTransfer = true;
+        WithinResourceLimits = {}",
+        real.trim_start_matches("/Expr").trim_end_matches('/')
+    );
+    for nth in 0..1000 {
+        let own = format!(r#"{limits}; FileSystemDomain = "n{nth}""#);
+        pool = pool.carved(&format!("n{nth}"), [4, 8192], &[], &own);
+    }
+    let stock = r#"FileSystemDomain = "ap"; Requirements = TARGET.OpSys == "LINUX" &&
+        TARGET.Disk >= RequestDisk && TARGET.Memory >= RequestMemory && TARGET.Cpus >= RequestCpus
+        && (TARGET.FileSystemDomain == MY.FileSystemDomain || TARGET.HasFileTransfer)"#;
+    for nth in 1..=400 {
+        pool = pool.job(nth, &format!("{}; RequestDisk = {nth}", stock.replace('\n', " ")));
+    }
+    assert!(verdicts(&pool.plan()).iter().all(|it| it.ends_with("runnable")));
+}

@@ -47,6 +47,21 @@ fn a_job_that_could_preempt_elsewhere_is_not_kept_from_free_room() {
 }
 
 #[test]
+fn room_that_is_being_gathered_is_given_up_only_for_a_job_that_would_otherwise_not_preempt() {
+    let lease = format!("3,{},7,{},0,1,1,6016,0,1,1,6000,0,{NOW}", NOW + 100, NOW - 60);
+    let held = format!("{ENROLLED}; SlotwrightSetting = {{{lease}}}");
+    let is_kept = |cores: u64, rank: &str| {
+        let pool = Pool::default().carved("a", [4, 8192], &[(2048, ""); 2], &held);
+        let ranked = "Rank = TARGET.Worth";
+        let pool = pool.carved("b", [cores, 2048], &[(2048, "CurrentRank = 0")], ranked);
+        let plan = pool.job(1, "RequestMemory = 6000").job(2, &format!("Worth = {rank}")).plan();
+        plan["in_flight"][0]["goal"] != "open"
+    };
+    assert!(is_kept(1, "0") && is_kept(1, "1") && is_kept(128, "2") && is_kept(1, "siteFn()"));
+    assert!(!is_kept(1, "0.05") && !is_kept(128, "1"));
+}
+
+#[test]
 fn where_a_running_job_ranks_below_zero_any_job_could_preempt() {
     let plan = beside_a_ranked_node(-1).plan();
     assert_eq!(changes(&plan), NOTHING);
@@ -62,10 +77,13 @@ fn a_file_that_evicts_checkpointing_jobs_gets_no_lease_while_one_runs_there_or_c
         changes(&pool.types("partitionable", [2048, 6144], "").plan()).len()
     };
     let running = r#"JobStatus = 2; RemoteHost = "slot1_1@a"; SuccessCheckpointExitCode = 85"#;
-    for job in [running, "SuccessCheckpointExitCode = 0", "WantFTOnCheckpoint = true"] {
+    let unknown = "WantFTOnCheckpoint = true; Requirements = siteFn(TARGET.OpSys)";
+    for job in [running, unknown, "SuccessCheckpointExitCode = 0", "WantFTOnCheckpoint = true"] {
         assert_eq!(plan("25.10.1", "", job), 0, "{job}");
         assert_eq!(plan("25.0.13", "", job), 1, "{job}");
-        assert_eq!(plan("25.10.1", "SlotwrightSparesCheckpoints = true", job), 1, "{job}");
+        for spares in ["true", "false"].map(|it| format!("SlotwrightSparesCheckpoints = {it}")) {
+            assert_eq!(plan("25.10.1", &spares, job), 1, "{job}");
+        }
     }
     let elsewhere = running.replace("@a", "@b");
     let refused = r#"WantFTOnCheckpoint = true; Requirements = OpSys == "WINDOWS""#;

@@ -83,6 +83,34 @@ fn a_plain_node_is_left_alone_if_a_job_kept_from_it_would_preempt_on_another() {
 
 #[test]
 #[ignore = "needs HTCondor"]
+fn with_no_controller_a_job_of_rank_one_preempts_beside_free_room_and_a_lower_one_does_not() {
+    let mut pool = pool("", "");
+    pool.add_node("b", 1, 2048, "RANK = TARGET.Worth ?: 0", "");
+    pool.wait_for_nodes();
+    pool.submit(Job::of(2000).by("small").on("b")).wait_to_start();
+    for (worth, node) in [("0.05", "a"), ("1", "b")] {
+        let job = pool.submit(Job::of(2000).by("vip").with(&format!("+Worth = {worth}")));
+        job.wait_to_start();
+        assert!(job.places()[0].ends_with(node), "{:?}", job.places());
+    }
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_negotiator_that_is_busy_is_waited_for_until_it_has_said_whether_it_preempts() {
+    let pool = pool(&format!("PREEMPTION_REQUIREMENTS = {IS_VIP}"), "");
+    let _jobs = starve(&pool);
+    let frozen = pool.freeze("central", "negotiator");
+    let mut plan = pool.slotwright(&["plan", "--format", "json"]);
+    let plan = plan.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(15));
+    drop(frozen);
+    let plan = String::from_utf8(plan.wait_with_output().unwrap().stdout).unwrap();
+    assert!(plan.contains("so a job that is kept from free room may evict another"), "{plan}");
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
 fn nothing_begins_under_priority_preemption_unless_the_policy_says_so() {
     let pool = pool(&format!("PREEMPTION_REQUIREMENTS = {IS_VIP}"), "");
     let [running, large] = starve(&pool);

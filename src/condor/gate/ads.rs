@@ -83,10 +83,11 @@ pub fn hardware(slots: &[Ad]) -> Option<Size> {
     parse_size(value(ad, "SlotwrightHardware").as_str()?).filter(|size| *size != Size::ZERO)
 }
 
-/// Whether the slot has our file, on an HTCondor for which that file's leases are not safe.
+/// Whether the slot has our file, on an HTCondor for which that file's leases are not safe. A
+/// file that has the attribute is safe even where it is false, since it then ends no busy claim.
 pub fn evicts_checkpoints(slot: &Ad) -> bool {
     slot.get(&*FORMAT_NAME).is_some()
-        && !value(slot, "SlotwrightSparesCheckpoints").is_true()
+        && slot.get("SlotwrightSparesCheckpoints").is_none()
         && Version::of(slot) >= Some(Version::CHECKPOINT_EVICTS)
 }
 

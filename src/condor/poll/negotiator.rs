@@ -2,6 +2,7 @@
 //! poll does without whatever cannot be had, and says so.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
@@ -33,15 +34,20 @@ const RANK_FIRST: &str =
 
 pub struct Negotiator {
     tools: Tools,
+    /// With the whole timeout, for as long as it is not known whether it preempts.
+    patient: Tools,
+    first_asked: OnceLock<Instant>,
     figures: Mutex<Option<(Instant, Accounting)>>,
     preemption: Mutex<Option<(Instant, Preemption)>>,
 }
 
 impl Negotiator {
     pub fn new(tools: &Tools) -> Self {
+        let patient = tools.clone();
         let tools = Tools::new(tools.pool.clone(), tools.timeout.min(PATIENCE));
         let tools = tools.with_env(MODULAR_QUERY, "false");
-        Self { tools, figures: Mutex::default(), preemption: Mutex::default() }
+        let (first_asked, figures, preemption) = Default::default();
+        Self { tools, patient, first_asked, figures, preemption }
     }
 
     /// `limits` are those whose room is wanted.
@@ -84,10 +90,14 @@ impl Negotiator {
         let listed = parse(self.tools.ask("condor_status", &query).await?, "condor_status").await?;
         let addresses = listed.iter().filter_map(|ad| ad.text("MyAddress"));
         let addresses: Vec<_> = addresses.filter(|address| address.starts_with('<')).collect();
+        // One that never answers must not slow every poll.
+        let is_early = self.first_asked.get_or_init(Instant::now).elapsed() < ANSWER_LIFE;
+        let unknown = self.preemption.lock().await.is_none();
+        let tools = if unknown && is_early { &self.patient } else { &self.tools };
         let mut answers = Vec::new();
         for address in addresses {
             let args = [&["-address", &address, "-verbose"], &PREEMPTION_KNOBS[..]].concat();
-            answers.push(self.tools.run("condor_config_val", &args).await.and_then(preemption));
+            answers.push(tools.run("condor_config_val", &args).await.and_then(preemption));
         }
         if let Some(preempts) = answers.iter().flatten().find(|it| it.by_priority) {
             return Ok(*preempts);
@@ -139,7 +149,7 @@ struct Report {
 
 impl Report {
     /// It is either an ad for each record, or one ad whose names end in their record's number. It
-    /// is not read as an ad, since names are interned and there is no end to these.
+    /// is not read as an ad, since a large pool's would pass the limit on attributes.
     fn read(text: &str) -> Self {
         let mut records = BTreeMap::<(usize, Option<u64>), Ad>::new();
         let (mut used, mut numbered) = (BTreeMap::new(), false);

@@ -46,6 +46,8 @@ const MAX_START_STEPS: usize = 400_000;
 
 pub const JOB_LIMITS: Limits = Limits { name_bytes: MAX_JOB_NAME_BYTES, chain: MAX_CHAIN };
 const SLOT_LIMITS: Limits = Limits { name_bytes: MAX_SLOT_NAME_BYTES, chain: MAX_CHAIN };
+/// For each attribute that no match reads, in a slot that is over its limit. A job supplies twenty.
+const EXTRA_LIMITS: Limits = Limits { name_bytes: MAX_SLOT_NAME_BYTES / 40, chain: MAX_CHAIN };
 
 const NO_STATUS: &str = "its JobStatus is missing or is not a number";
 
@@ -189,9 +191,39 @@ pub fn slots(ads: &mut [Ad], closures: &mut Closures) -> Slots {
         }
     }
     for (place, cause) in faults {
-        ads[place] = stand_in(&ads[place], SLOT_ESSENTIALS.iter().copied(), &cause);
+        let trimmed = without_costly_extras(&ads[place], closures);
+        ads[place] = trimmed
+            .filter(|ad| check_slot(ad, &mut tried, closures).is_ok())
+            .unwrap_or_else(|| stand_in(&ads[place], SLOT_ESSENTIALS.iter().copied(), &cause));
     }
     Slots::of(ads)
+}
+
+/// Our own gate is never evaluated, and on a large overlay it is vast.
+fn is_ours(name: &Name) -> bool {
+    name.as_str().to_ascii_lowercase().starts_with("slotwright")
+}
+
+fn without_gate(ad: &Ad) -> Ad {
+    let mut theirs = Ad::over(Arc::new(ad.clone()));
+    ad.expressions().filter(|it| is_ours(it.0)).for_each(|(name, _)| theirs.set(name, true));
+    theirs
+}
+
+/// A startd copies attributes of its job into the slot's ad. One that the slot's side of a match
+/// does not read costs only those who ask for it. `None` if that side is itself at fault.
+fn without_costly_extras(ad: &Ad, closures: &mut Closures) -> Option<Ad> {
+    let theirs = without_gate(ad);
+    let roots = match_roots();
+    let mut trimmed = Ad::over(Arc::new(ad.clone()));
+    let read = extent::measure(&theirs, &roots, SLOT_LIMITS, closures).ok()?.names;
+    let read: FxHashSet<_> = read.iter().chain(&roots).map(Name::key).collect();
+    for (name, _) in theirs.expressions().filter(|it| !read.contains(&it.0.key())) {
+        if let Err(cause) = extent::measure(&theirs, [name], EXTRA_LIMITS, closures) {
+            trimmed.set(name, Expr::unread(format_args!("the slot's {name}: {cause}")));
+        }
+    }
+    Some(trimmed)
 }
 
 /// `tried` is the sets of expressions that were found sound.
@@ -206,10 +238,7 @@ fn check_slot(
     if tried.contains(&exprs) {
         return Ok(());
     }
-    // Our own gate is never evaluated, and on a large overlay it is vast.
-    let is_ours = |name: &Name| name.as_str().to_ascii_lowercase().starts_with("slotwright");
-    let mut theirs = Ad::over(Arc::new(ad.clone()));
-    names.iter().filter(|name| is_ours(name)).for_each(|name| theirs.set(*name, true));
+    let theirs = without_gate(ad);
     extent::measure(&theirs, names, SLOT_LIMITS, closures)?;
     let own = &match_roots()[..3];
     extent::measure(&theirs, own, SLOT_LIMITS, closures)?.unreadable.map_or(Ok(()), Err)?;

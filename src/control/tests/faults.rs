@@ -54,6 +54,21 @@ async fn a_halt_keeps_the_room_that_is_being_gathered_and_no_failed_node_is_the_
 }
 
 #[tokio::test(start_paused = true)]
+async fn nodes_that_were_only_out_of_reach_still_count_when_their_changes_fail() {
+    let jobs = [batch(12, "ann", SMALL, 0, DAY), batch(3, "bob", LARGE, 100, 600)];
+    let site = Site::new(policy("partitionable", "'100%'"), 3, jobs.concat());
+    let all = || site.now().nodes().into_iter().map(|node| node.name);
+    site.hung.borrow_mut().extend(all());
+    site.run(None, async |handle| {
+        wait(900).await;
+        assert_eq!(handle.status.borrow().pace, Pace::Normal);
+        site.ignoring.replace(site.hung.take());
+        site.wait_until(|_| handle.status.borrow().pace == Pace::Halted).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_node_that_drains_during_a_halt_stays_closed_and_is_restarted_after_it() {
     let small = batch(20, "ann", SMALL, 0, 900);
     let large = [batch(1, "bob", LARGE, 100, 600), batch(1, "cy", LARGE, 500, 600)].concat();
@@ -70,6 +85,7 @@ async fn a_node_that_drains_during_a_halt_stays_closed_and_is_restarted_after_it
         assert_eq!(handle.status.borrow().pace, Pace::Halted);
         assert!(matches!(node().lease().unwrap().terms, Terms::Closed { .. }));
         assert!(!site.sent.borrow().iter().any(|it| it.2 == Command::Fence));
+        assert!(handle.said("its restart waits") > 0);
         site.wait_until(|site| site.now().starts("bob").len() == 1).await;
     })
     .await;
