@@ -61,8 +61,10 @@ fn each_odd_job_is_unknown_by_name_and_the_others_get_room() {
 #[ignore = "needs HTCondor: run scripts/live"]
 fn a_job_that_makes_condor_q_fail_is_found_and_the_others_are_read() {
     let pool = pool();
+    // Later versions refuse the larger at submission.
+    let bytes = if pool.version() < [24, 0, 0] { 20 << 20 } else { 8 << 20 };
     for (id, name) in (3..).zip(["Vast", "HoldReasonCode"]) {
-        let attributes = vec![(name.to_owned(), format!("\"{}\"", "x".repeat(20 << 20)))];
+        let attributes = vec![(name.to_owned(), format!("\"{}\"", "x".repeat(bytes)))];
         submit(&pool, &odd::Odd { attributes, clause: format!("size(MY.{name}) > 0") });
         assert_eq!(verdicts(&plan(&pool)), expected(3..id + 1));
     }

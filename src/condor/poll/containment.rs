@@ -101,9 +101,9 @@ fn an_owner_who_takes_all_their_steps_leaves_the_others_theirs() {
         ["1.0", "60.0", "99.0"].map(of),
         [Verdict::Runnable, Verdict::Unknown, Verdict::Runnable]
     );
-    // The allowance is 22 million, and the classes that it covers are then tried at one size more.
-    // All sixty would take 96 million.
-    assert!(steps < 22_200_000 * 4 / 3, "{steps}");
+    // The allowance is 22 million, with under one more for the steps that count as a quarter. The
+    // classes that it covers are then tried at one size more. All sixty would take 96 million.
+    assert!(steps < 23_000_000 * 4 / 3, "{steps}");
 }
 
 #[test]
