@@ -3,13 +3,13 @@
 use std::hint::black_box;
 use std::sync::LazyLock;
 
-pub use crate::classad::fuzz::{dump, expression};
+use crate::classad::fuzz::{dump, expression};
 use crate::classad::{Ad, Wrapping, read_ads, read_expected};
 use crate::condor::config::Config;
 use crate::condor::read::{self, Dump};
 use crate::condor::slot_types::SlotTypes;
 use crate::condor::version::Version;
-use crate::condor::{gate, saved};
+use crate::condor::{gate, poll, saved};
 use crate::diagnose::{Matcher, Why, diagnose};
 use crate::pool::{ClassKey, Snapshot};
 use crate::units::{Size, Time};
@@ -38,7 +38,7 @@ fn reasons(snapshot: &Snapshot, matcher: &mut Matcher) -> Vec<(ClassKey, Why)> {
 }
 
 /// Whatever one job's ad holds, the poll succeeds, and the other jobs keep their verdicts.
-pub fn verdict(data: &[u8]) {
+fn verdict(data: &[u8]) {
     /// Matching one class stops at a quarter of its owner's allowance, a little over five million.
     const MAX_STEPS: usize = 6_000_000;
     static POOL: LazyLock<(Dump, Vec<(ClassKey, Why)>)> = LazyLock::new(|| {
@@ -67,21 +67,33 @@ pub fn verdict(data: &[u8]) {
     black_box(found.iter().map(|(_, why)| why.to_string()).collect::<Vec<_>>());
 }
 
-/// Every other parser reads its input or refuses it. The first byte chooses which.
-pub fn files(data: &[u8]) {
-    let Some((choice, bytes)) = data.split_first() else { return };
-    let text = &*String::from_utf8_lossy(bytes);
-    match choice {
-        b'c' => import(text),
-        b'd' => {
-            black_box((Config::parse(bytes, "SCHEDD").is_off("A"), Version::parse(text)));
-        }
-        b'j' | b'n' => sim::fuzz_trace(bytes, *choice == b'j'),
-        b'k' => knob(text),
-        b'p' => drop(black_box(policy::parse(text, "input").map_err(|it| it.to_string()))),
-        b's' => snapshot(text),
-        _ => {}
-    }
+type Target = fn(&[u8]);
+
+/// The target of this name. Those after the third must read their input or refuse it.
+pub fn target(name: &str) -> Option<Target> {
+    Some(match name {
+        "expression" => expression,
+        "dump" => dump,
+        "verdict" => verdict,
+        "import" => |data| import(&String::from_utf8_lossy(data)),
+        "settings" => settings,
+        "trace" => |data| sim::fuzz_trace(data, true),
+        "nodes" => |data| sim::fuzz_trace(data, false),
+        "knob" => |data| knob(&String::from_utf8_lossy(data)),
+        "policy" => |data| {
+            let policy = policy::parse(&String::from_utf8_lossy(data), "input");
+            black_box(policy.map_err(|it| it.to_string()).ok());
+        },
+        "snapshot" => |data| snapshot(&String::from_utf8_lossy(data)),
+        _ => return None,
+    })
+}
+
+/// What the daemons say of themselves, with one text for every answer.
+fn settings(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    black_box((Config::parse(data, "SCHEDD").is_off("A"), Version::parse(&text)));
+    black_box(poll::figures(&text, Ok(data.to_vec()), &["a".into(), "b.c".into()]).is_ok());
 }
 
 fn import(text: &str) {
@@ -122,12 +134,10 @@ mod tests {
     /// starting points, and the place for what it finds.
     #[test]
     fn every_seed_passes() {
-        type Target = fn(&[u8]);
-        let targets: [(_, Target); 4] =
-            [("expression", expression), ("dump", dump), ("verdict", verdict), ("files", files)];
-        for (name, target) in targets {
-            let path = format!("{}/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"));
-            let seeds = std::fs::read_to_string(path).unwrap();
+        for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds")).unwrap() {
+            let file = file.unwrap();
+            let target = target(file.file_name().to_str().unwrap()).unwrap();
+            let seeds = std::fs::read_to_string(file.path()).unwrap();
             assert!(!seeds.is_empty());
             seeds.lines().for_each(|seed| target(seed.replace("\\n", "\n").as_bytes()));
         }

@@ -39,6 +39,14 @@ pub fn brief(text: &str, chars: usize) -> String {
     }
 }
 
+pub fn cell(text: &str) -> String {
+    brief(text, MAX_CELL_CHARS)
+}
+
+pub fn paragraph(text: &str) -> String {
+    brief(text, MAX_PARAGRAPH_CHARS)
+}
+
 /// A paragraph, wrapped and indented, with its last line ended.
 pub fn fit(text: &str, indent: usize) -> String {
     let margin = " ".repeat(indent);
@@ -46,7 +54,7 @@ pub fn fit(text: &str, indent: usize) -> String {
         .initial_indent(&margin)
         .subsequent_indent(&margin)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(&brief(text, MAX_PARAGRAPH_CHARS), options) + "\n"
+    textwrap::fill(&paragraph(text), options) + "\n"
 }
 
 /// Columns under a header, each row followed by its notes. Empty if there is no row.
@@ -58,9 +66,7 @@ pub fn grid(header: &[&str], rows: impl Iterator<Item = (Vec<String>, Vec<String
     let mut notes = Vec::new();
     for (cells, row_notes) in rows {
         // A row may wrap, so a mark in a column of its own shows where each begins.
-        table.add_row(
-            cells.iter().map(|cell| brief(cell, MAX_CELL_CHARS)).chain([ROW_MARK.to_string()]),
-        );
+        table.add_row(cells.iter().map(|it| cell(it)).chain([ROW_MARK.to_string()]));
         notes.push(row_notes);
     }
     if notes.is_empty() {

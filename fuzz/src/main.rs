@@ -6,12 +6,9 @@ use std::sync::LazyLock;
 
 use slotwright::fuzz;
 
-static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("FUZZ_TARGET").as_deref() {
-    Ok("expression") => fuzz::expression,
-    Ok("dump") => fuzz::dump,
-    Ok("verdict") => fuzz::verdict,
-    Ok("files") => fuzz::files,
-    _ => panic!("FUZZ_TARGET must be expression, dump, verdict or files"),
+static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| {
+    let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
+    fuzz::target(&name).expect("FUZZ_TARGET must name a file in fuzz/seeds")
 });
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| TARGET(data));

@@ -9,7 +9,7 @@ use crate::condor::job::{JobRef, Standing, standing};
 use crate::condor::read;
 use crate::control::Decision;
 use crate::policy::Policy;
-use crate::pool::{Command, Node};
+use crate::pool::{Command, JobClass, Node};
 use crate::report::explain::{JobAnswer, NodeAnswer};
 
 const EXAMPLES: &str = "\
@@ -48,12 +48,17 @@ impl Args {
         let snapshot = read::snapshot(dump).map_err(|error| source.blame(error))?;
         let (decision, policy) = decide(snapshot, policy);
 
-        let classes = decision.snapshot.classes.iter().zip(&decision.plan.demand);
-        let demand = classes.into_iter().find(|(class, _)| match standing {
-            Some(Standing::Idle(key)) => class.key == key,
-            Some(Standing::Other(_)) => false,
-            None => class.example == self.subject,
-        });
+        let mut classes = decision.snapshot.classes.iter().zip(&decision.plan.demand);
+        let demand = match &standing {
+            // A job that is past one of its owner's limits is counted among their youngest.
+            Some(Standing::Idle(key, owner)) => {
+                let past = |class: &JobClass| class.owner == *owner && class.unreadable.is_some();
+                let own = classes.clone().find(|(class, _)| class.key == *key);
+                own.or_else(|| classes.rfind(|(class, _)| past(class)))
+            }
+            Some(Standing::Other(_)) => None,
+            None => classes.find(|(class, _)| class.example == self.subject),
+        };
         let answer = match (demand, standing) {
             (Some((_, demand)), _) => JobAnswer::idle(&self.subject, demand, &decision.plan),
             (None, Some(Standing::Other(state))) => JobAnswer::not_idle(&self.subject, state),

@@ -13,7 +13,8 @@ pub struct JobRef {
 }
 
 pub enum Standing {
-    Idle(ClassKey),
+    /// With its owner.
+    Idle(ClassKey, std::sync::Arc<str>),
     /// Why it is not demand.
     Other(&'static str),
 }
@@ -69,5 +70,8 @@ pub fn standing(job: Ad, pool: &Dump) -> Result<Standing, DumpError> {
     let (slots, now) = (pool.slots.clone(), Some(pool.now()));
     let alone =
         read::snapshot(Dump { slots, jobs: vec![job], now, live: true, ..Dump::default() })?;
-    Ok(alone.classes.first().map_or(Standing::Other(other), |class| Standing::Idle(class.key)))
+    Ok(alone
+        .classes
+        .first()
+        .map_or(Standing::Other(other), |class| Standing::Idle(class.key, class.owner.clone())))
 }

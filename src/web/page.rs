@@ -14,7 +14,7 @@ use crate::control::{Decision, Pace, is_starved};
 use crate::diagnose::Verdict;
 use crate::plan::{Demand, Plan};
 use crate::report::plan::movement;
-use crate::text::count;
+use crate::text::{self, count};
 use crate::units::roughly;
 
 const REFRESH_SECONDS: u32 = 5;
@@ -198,7 +198,7 @@ fn starved(plan: &Plan, view: &View) -> Markup {
                     thead { tr { th { "Job" } th { "User" } th.number { "Jobs" } th { "Needs" } th { "Waited" } th { "Verdict" } th { "Why, and what is being done" } } }
                     tbody { @for demand in classes.iter().take(MOST_ROWS) { tr {
                         td.whole { (demand.example) }
-                        td.name { (demand.user.as_str()) }
+                        td.name { (text::cell(demand.user.as_str())) }
                         td.number { (figure(demand.jobs.into())) }
                         td.whole { (demand.size.to_string()) }
                         td.whole { (roughly(Duration::from_secs(demand.waited_s))) }
@@ -207,7 +207,7 @@ fn starved(plan: &Plan, view: &View) -> Markup {
                             @if let Some(resource) = demand.resource { ": " (resource.to_string()) }
                         } }
                         td.prose {
-                            (demand.reason.to_string())
+                            (text::paragraph(&demand.reason.to_string()))
                             @if let Some(remedy) = demand.remedy() { small.served[demand.planned + demand.under_way > 0] { (remedy) } }
                         }
                     } } }
@@ -266,7 +266,7 @@ fn decisions(status: &Status, view: &View) -> Markup {
             table { tbody { @for entry in entries {
                 tr.warn[entry.level == Level::Warn].error[entry.level == Level::Error] {
                     td.whole.quiet { (stamp(entry.at.0)) }
-                    td.prose.rest { (entry.message) }
+                    td.prose.rest { (text::paragraph(&entry.message)) }
                 }
             } } }
         }

@@ -42,3 +42,21 @@ fn a_change_in_flight_is_listed_and_its_idle_slots_are_drawn_as_closed_or_held()
         assert!(metrics::render(&status).contains("slotwright_held_idle_cores 1.0"), "{mode}");
     }
 }
+
+#[test]
+fn a_users_name_is_cut_and_cannot_turn_the_text_around_it() {
+    let policy =
+        policy::parse("[[group]]\nname = 'all'\nmode = 'partitionable'", "policy").unwrap();
+    let user = format!("\u{202e}{}", "x".repeat(1000));
+    let jobs = batch(1, &user, Size::new(1, 99_000, 0), 100, 600);
+    let small = batch(1, "ann", Size::new(1, 50_000, 0), 0, 86_400);
+    let nodes = [Machine::new("a", Size::new(4, 100_000, 0))];
+    let mut site =
+        Scenario::new(policy.clone(), &nodes, [small, jobs].concat(), Timings::default());
+    site.run_until(900);
+    let snapshot = site.pool.engine().snapshot();
+    let decision = Controller::dry(policy).decide(snapshot, Coverage::Enrolled);
+    let status = Status { latest: Some((Arc::new(decision), Instant::now())), ..Status::new(None) };
+    let page = page::render(&status, &page::View::default()).into_string();
+    assert!(page.contains(&format!(">?{}...<", "x".repeat(255))) && !page.contains('\u{202e}'));
+}

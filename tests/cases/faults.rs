@@ -117,3 +117,11 @@ fn one_users_many_ordinary_jobs_are_all_judged_where_no_two_nodes_are_alike() {
     }
     assert!(verdicts(&pool.plan()).iter().all(|it| it.ends_with("runnable")));
 }
+
+#[test]
+fn a_job_past_its_owners_limit_is_explained_by_that_limit() {
+    let pool = Pool::default().fixed("a", [1, 2048], 0, "");
+    let job = |pool: Pool, nth| pool.job(nth, &format!("RequestDisk = {nth}"));
+    let text = (1..=5002).fold(pool, job).text(&["explain", "5002.0"]).replace('\n', " ");
+    assert!(text.contains("Verdict: unknown") && text.contains("5000"), "{text}");
+}

@@ -23,7 +23,9 @@ fn verdicts(plan: &Value) -> (Vec<String>, Value) {
 /// Two blocked jobs, the first of them one with a `State`. No negotiator runs, since some of these
 /// jobs would stall it too.
 fn pool() -> Pool {
-    let mut pool = Pool::start_with("DAEMON_LIST = MASTER, COLLECTOR, SCHEDD");
+    // On a busy machine `condor_submit` takes longer over the largest than a schedd waits.
+    let central = "DAEMON_LIST = MASTER, COLLECTOR, SCHEDD\nSCHEDD_TIMEOUT_MULTIPLIER = 10";
+    let mut pool = Pool::start_with(central);
     pool.set_policy(&policy("static").replace("min_wait = \"2s\"", "min_wait = \"0s\""));
     pool.add_node("a", 4, 8192, "SLOT_TYPE_1 = cpus=1, mem=2048\nNUM_SLOTS_TYPE_1 = 4\n", "");
     pool.wait_for_nodes();

@@ -87,12 +87,14 @@ fn with_no_controller_a_job_of_rank_one_preempts_beside_free_room_and_a_lower_on
     let mut pool = pool("", "");
     pool.add_node("b", 1, 2048, "RANK = TARGET.Worth ?: 0", "");
     pool.wait_for_nodes();
-    pool.submit(Job::of(2000).by("small").on("b")).wait_to_start();
+    let victim = pool.submit(Job::of(2000).by("small").on("b"));
+    victim.wait_to_start();
     for (worth, node) in [("0.001", "a"), ("1", "b")] {
         let job = pool.submit(Job::of(2000).by("vip").with(&format!("+Worth = {worth}")));
         job.wait_to_start();
         assert!(job.places()[0].ends_with(node), "{:?}", job.places());
     }
+    assert!(std::fs::read_to_string(pool.path("jobs.log")).unwrap().contains("Job was evicted"));
 }
 
 #[test]

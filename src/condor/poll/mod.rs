@@ -9,6 +9,9 @@ mod oversize;
 mod queries;
 mod restd;
 mod schedds;
+
+#[cfg(any(test, fuzzing))]
+pub use negotiator::figures;
 #[cfg(test)]
 mod tests;
 

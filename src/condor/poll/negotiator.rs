@@ -173,7 +173,7 @@ impl Report {
 }
 
 /// `config` is the negotiator's settings that have `LIMIT` in their names.
-pub(super) fn figures(
+pub fn figures(
     report: &str,
     config: Result<Vec<u8>, PoolError>,
     limits: &[String],
