@@ -85,16 +85,27 @@ fn a_plain_node_is_left_alone_if_a_job_kept_from_it_would_preempt_on_another() {
 #[ignore = "needs HTCondor"]
 fn with_no_controller_a_job_of_rank_one_preempts_beside_free_room_and_a_lower_one_does_not() {
     let mut pool = pool("", "");
-    pool.add_node("b", 1, 2048, "RANK = TARGET.Worth ?: 0", "");
+    let site = "SLOT_TYPE_1 = 100%\nNUM_SLOTS_TYPE_1 = 1\nRANK = TARGET.Worth ?: 0";
+    pool.add_node("b", 1, 2048, site, "");
     pool.wait_for_nodes();
     let victim = pool.submit(Job::of(2000).by("small").on("b"));
     victim.wait_to_start();
-    for (worth, node) in [("0.001", "a"), ("1", "b")] {
-        let job = pool.submit(Job::of(2000).by("vip").with(&format!("+Worth = {worth}")));
-        job.wait_to_start();
-        assert!(job.places()[0].ends_with(node), "{:?}", job.places());
+    wait_until("the collector to show the claim", || {
+        pool.tool("condor_status", &["-claimed", "-af", "Activity"]).contains("Busy")
+    });
+    for (id, worth, slot) in [("2.0", "0.001", "slot1@a"), ("3.0", "1", "slot1@b")] {
+        let _job = pool.submit(Job::of(2000).by("vip").with(&format!("+Worth = {worth}")));
+        let matched = || {
+            let log = pool.log("central", "NegotiatorLog");
+            log.lines().find(|line| line.contains(&format!("Matched {id} "))).map(str::to_owned)
+        };
+        wait_until("a match", || matched().is_some());
+        let line = matched().unwrap();
+        assert!(
+            line.ends_with(slot) && line.contains("preempting none") == (id == "2.0"),
+            "{line}"
+        );
     }
-    assert!(std::fs::read_to_string(pool.path("jobs.log")).unwrap().contains("Job was evicted"));
 }
 
 #[test]
