@@ -94,7 +94,9 @@ fn with_no_controller_a_job_of_rank_one_preempts_beside_free_room_and_a_lower_on
         pool.tool("condor_status", &["-claimed", "-af", "Activity"]).contains("Busy")
     });
     for (id, worth, slot) in [("2.0", "0.001", "slot1@a"), ("3.0", "1", "slot1@b")] {
-        let _job = pool.submit(Job::of(2000).by("vip").with(&format!("+Worth = {worth}")));
+        // One user's second job could take over the first's claim, without the negotiator.
+        let user = format!("vip{}", &id[..1]);
+        let _job = pool.submit(Job::of(2000).by(&user).with(&format!("+Worth = {worth}")));
         let matched = || {
             let log = pool.log("central", "NegotiatorLog");
             log.lines().find(|line| line.contains(&format!("Matched {id} "))).map(str::to_owned)
