@@ -192,7 +192,7 @@ impl<'a> Stock<'a> {
         // A job that no layout could serve has a larger trouble than not being offered.
         let servable =
             matches!(why, Why::Runnable | Why::KeptOut(..) | Why::Waiting(..) | Why::Blocked(_));
-        let why = match job.unoffered.as_ref().filter(|it| servable && it.jobs >= job.count()) {
+        let why = match job.wholly_unoffered().filter(|_| servable) {
             Some(unoffered) => Why::NotOffered(unoffered.why.clone()),
             None => why,
         };

@@ -90,8 +90,7 @@ pub fn hazards(
     let (fits, by_rank) = (&diagnosis.fits, snapshot.preemption.by_rank);
     let ranked = snapshot.nodes.iter().filter(|node| by_rank && node.ranking.preempts);
     let ranked: Vec<&Node> = ranked.map(|node| &**node).collect();
-    // A stock negotiator sends a job that ranks above zero to that slot before any free one, so
-    // refusing it elsewhere changes nothing. Where a job of rank zero can preempt, it does.
+    // Where a running job ranks below zero, any job that is kept from free room could preempt it.
     let outranked = ranked.iter().find(|node| node.ranking.lowest.is_some_and(|it| it < 0.0));
     let some_unranked = ranked.len() < snapshot.nodes.len();
     let preemptors = if some_unranked { preemptors(snapshot, fits, &ranked) } else { Vec::new() };
@@ -175,7 +174,7 @@ fn preemptors<'a>(snapshot: &Snapshot, fits: &Fits<'_>, ranked: &[&'a Node]) -> 
     }
     let preemptor = |class: usize| {
         let job = &snapshot.classes[class];
-        if job.unoffered.as_ref().is_some_and(|it| it.jobs >= job.count()) {
+        if job.wholly_unoffered().is_some() {
             return None;
         }
         let meter = Meter::default();

@@ -75,6 +75,11 @@ impl JobClass {
         early.fold(0, |sum, (_, count)| sum.saturating_add(*count))
     }
 
+    /// Why none of its jobs is offered to the negotiator, if none is.
+    pub fn wholly_unoffered(&self) -> Option<&Unoffered> {
+        self.unoffered.as_ref().filter(|it| it.jobs >= self.count())
+    }
+
     pub fn oldest(&self) -> Time {
         self.arrivals.first().map_or(Time(0), |(arrived, _)| *arrived)
     }
