@@ -7,6 +7,7 @@ mod condor;
 mod control;
 mod diagnose;
 mod doctor;
+mod estimate;
 #[cfg(fuzzing)]
 pub mod fuzz;
 #[cfg(all(test, not(fuzzing)))]

@@ -124,7 +124,7 @@ impl Size {
     }
 
     /// The larger of the two in each resource.
-    pub fn cover(self, other: Self) -> Self {
+    pub fn max_each(self, other: Self) -> Self {
         Self {
             cpus: self.cpus.max(other.cpus),
             memory: self.memory.max(other.memory),
@@ -133,7 +133,7 @@ impl Size {
     }
 
     /// The smaller of the two in each resource.
-    pub fn common(self, other: Self) -> Self {
+    pub fn min_each(self, other: Self) -> Self {
         self - (self - other)
     }
 

@@ -20,7 +20,7 @@ use step::Step;
 
 /// The longest path is close, arm, fence and restart, each perhaps tried twice, and then an undo.
 /// More than that means that the node answers more slowly than its lease runs out.
-const MOST_STEPS: usize = 12;
+const MAX_STEPS: usize = 12;
 
 /// `condor_reconfig` returns before the startd has acted, so one look may come too early.
 const LOOKS: usize = 3;
@@ -70,7 +70,7 @@ impl<A: Act> Drive<'_, A> {
         let mut undoing: Option<Outcome> = None;
         let mut ignored = false;
         let mut refused = false;
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             let goal = if undoing.is_some() { &Goal::Open } else { goal };
             match step::next(&node, goal, authority) {
                 Step::Done(outcome) => return Ok(undoing.unwrap_or(outcome)),
@@ -109,7 +109,7 @@ impl<A: Act> Drive<'_, A> {
                 }
             }
         }
-        Err(PoolError(format!("{} did not settle in {MOST_STEPS} steps", node.name)))
+        Err(PoolError(format!("{} did not settle in {MAX_STEPS} steps", node.name)))
     }
 
     async fn look(&mut self) -> Result<Node, PoolError> {

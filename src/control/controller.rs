@@ -10,7 +10,7 @@ use super::journal::Memory;
 use super::order::Order;
 use crate::apply::{self, Authority, Goal, Outcome, Progress};
 use crate::diagnose::{Matcher, diagnose};
-use crate::plan::{self, Coverage, History, Note, Plan, Restraint, Situation};
+use crate::plan::{self, Coverage, History, Note, Plan, PlanningInput, Restraint};
 use crate::policy::Policy;
 use crate::pool::{Act, Command, ControllerId, Mode, Node, Observe, PoolError, Snapshot, Terms};
 use crate::units::{NodeName, Time};
@@ -103,7 +103,7 @@ impl Controller {
         if let Some(authority) = self.authority() {
             pending.iter().for_each(|order| order.presume(&mut snapshot, authority));
         }
-        self.history.lifetimes.learn(&snapshot, self.policy.control.interval * POLLS_PER_LOOK);
+        self.history.runtimes.learn(&snapshot, self.policy.control.interval * POLLS_PER_LOOK);
         self.history.backoffs.forgive(now);
         self.absent.retain(|node| self.history.backoffs.has_failed(node));
 
@@ -116,7 +116,7 @@ impl Controller {
         let diagnosis = diagnose(&snapshot, &policy, &mut self.matcher);
         let plan_with = |restraint| {
             let (snapshot, policy, history, id) = (&snapshot, &*policy, &self.history, self.id);
-            let situation = Situation { snapshot, policy, history, coverage, id, restraint };
+            let situation = PlanningInput { snapshot, policy, history, coverage, id, restraint };
             plan::checked(situation, &diagnosis)
         };
         let mut plan = match self.breaker.pace(now) {

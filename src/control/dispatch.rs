@@ -17,7 +17,7 @@ use crate::pool::{Command, Node};
 use crate::units::{NodeName, Time};
 
 /// Each order runs one tool at a time, so this is also the most processes that they start.
-pub const MOST_AT_ONCE: usize = 32;
+pub const MAX_AT_ONCE: usize = 32;
 
 /// Between the looks at nodes that are draining, unless there are too many for that.
 const LOOK_GAP: Duration = Duration::from_millis(50);
@@ -39,9 +39,9 @@ impl Lane {
     /// Neither new work nor dead nodes can take the room that renewals need.
     fn width(self) -> usize {
         match self {
-            Self::Upkeep => MOST_AT_ONCE,
-            Self::Begin => MOST_AT_ONCE / 2,
-            Self::Restart | Self::Silent => MOST_AT_ONCE / 5,
+            Self::Upkeep => MAX_AT_ONCE,
+            Self::Begin => MAX_AT_ONCE / 2,
+            Self::Restart | Self::Silent => MAX_AT_ONCE / 5,
         }
     }
 }
@@ -293,7 +293,7 @@ impl Dispatch {
     fn heads(&self) -> impl Iterator<Item = &(Instant, NodeName)> {
         let has_room = |lane: &Lane| {
             let taken = self.running.values().filter(|it| it.lane == *lane).count();
-            self.running.len() < MOST_AT_ONCE && taken < lane.width()
+            self.running.len() < MAX_AT_ONCE && taken < lane.width()
         };
         Lane::ALL.into_iter().filter(has_room).filter_map(|lane| self.queues[lane as usize].first())
     }

@@ -19,7 +19,7 @@ use crate::text::count;
 use crate::units::{NodeName, Time, roughly};
 
 /// For one plan, of its jobs and of its reasons to leave nodes alone. The rest are counted.
-const MOST_LINES: usize = 10;
+const MAX_LINES: usize = 10;
 
 /// Jobs and nodes come and go on a busy pool, so what was said of one is not news again until it
 /// has been untrue for this long.
@@ -187,7 +187,7 @@ impl Narrator {
     }
 
     fn schedds(&mut self, plan: &Plan) -> Vec<Entry> {
-        let name = |words: &String| words.split(": ").next().unwrap_or_default().to_owned();
+        let name = |it: &crate::pool::Unheard| it.schedd.clone();
         let before =
             std::mem::replace(&mut self.unheard, plan.pool.unheard.iter().map(name).collect());
         let lost = plan.pool.unheard.iter().filter(|words| !before.contains(&name(words)));
@@ -261,10 +261,10 @@ fn standing(demand: &Demand) -> impl Hash + use<> {
 }
 
 fn capped(lines: impl ExactSizeIterator<Item = String>, verb: &str, noun: &str) -> Vec<Entry> {
-    let rest = lines.len().saturating_sub(MOST_LINES) as u64;
+    let rest = lines.len().saturating_sub(MAX_LINES) as u64;
     let rest =
         (rest > 0).then(|| format!("{verb} {}; `slotwright plan` lists them", count(rest, noun)));
-    let lines = lines.take(MOST_LINES).chain(rest);
+    let lines = lines.take(MAX_LINES).chain(rest);
     lines.map(|words| Entry::new(Event::NoChange, Level::Info, words)).collect()
 }
 

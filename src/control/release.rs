@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::breaker::NODES_TO_TRIP;
 use super::controller::{RESTART_PATIENCE, RESTART_POLL};
-use super::dispatch::MOST_AT_ONCE;
+use super::dispatch::MAX_AT_ONCE;
 use crate::apply::{self, Authority, Goal, Outcome};
 use crate::diagnose::{Matcher, diagnose};
 use crate::plan::{Hazard, hazards};
@@ -115,7 +115,7 @@ fn is_clear(node: &Node, home: &Layout) -> bool {
         Some(gate) => {
             Layout::of_sizes(busy, &gate.types).iter().all(|(name, busy)| busy <= home.count(name))
         }
-        None => node.slots.iter().all(|slot| slot.tenant().is_none()),
+        None => node.slots.iter().all(|slot| slot.running().is_none()),
     }
 }
 
@@ -149,14 +149,14 @@ impl<A: Act> Release<'_, A> {
         // Every node is asked, since the collector may not have heard of a lease yet.
         let opened = stream::iter(ours(snapshot, self.policy))
             .map(|(node, hazard)| self.open(node, hazard, authority));
-        let mut nodes: Vec<_> = opened.buffer_unordered(MOST_AT_ONCE).collect().await;
+        let mut nodes: Vec<_> = opened.buffer_unordered(MAX_AT_ONCE).collect().await;
         nodes.sort_by(|a, b| a.0.name.cmp(&b.0.name));
 
         let groups: Vec<_> = nodes.iter().map(|(node, _)| self.policy.group_of(node)).collect();
         let allowance = self.policy.allowance(groups.iter().flatten().copied());
-        let seats = |group| Semaphore::new(allowance.of(group).clamp(1, MOST_AT_ONCE));
+        let seats = |group| Semaphore::new(allowance.of(group).clamp(1, MAX_AT_ONCE));
         let seats: Vec<_> = (0..self.policy.groups.len()).map(seats).collect();
-        let anywhere = Semaphore::new(allowance.total().clamp(1, MOST_AT_ONCE));
+        let anywhere = Semaphore::new(allowance.total().clamp(1, MAX_AT_ONCE));
         let failures = Cell::new(0);
         // Idle nodes go first, so that none waits behind a drain.
         for (due, wait) in [(Fate::Home, false), (Fate::Busy, true)] {

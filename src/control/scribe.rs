@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::dispatch::Ticket;
 use super::journal::{Entry, Event, Journal, Level};
 use super::narrator::Narrator;
-use super::status::{MOST_RECENT, Status};
+use super::status::{MAX_RECENT, Status};
 use super::{Controller, Decision, Pace};
 use crate::apply::Progress;
 use crate::policy::Policy;
@@ -179,7 +179,7 @@ impl Scribe {
         if entry.level > Level::Debug {
             self.publish(|status| {
                 status.recent.push_back(Arc::new(entry));
-                status.recent.drain(..status.recent.len().saturating_sub(MOST_RECENT));
+                status.recent.drain(..status.recent.len().saturating_sub(MAX_RECENT));
             });
         }
     }

@@ -13,7 +13,7 @@ use crate::pool::ControllerId;
 use crate::units::roughly;
 
 /// The entries that are kept for the page.
-pub const MOST_RECENT: usize = 200;
+pub const MAX_RECENT: usize = 200;
 
 /// The loop beats every second, and waits for nothing but its log and its journal.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);

@@ -3,20 +3,20 @@
 mod finding;
 mod fits;
 mod index;
+mod inventory;
 mod matching;
 mod pair;
-mod stock;
 mod work;
 
 pub use finding::{Finding, Resource, Verdict, Why};
 pub use fits::{Family, Fits};
+pub use inventory::partitionable_slot;
 pub use matching::Matcher;
 pub use pair::Need;
-pub use stock::partitionable_slot;
 
 use crate::policy::Policy;
 use crate::pool::Snapshot;
-use stock::Stock;
+use inventory::Inventory;
 
 pub struct Diagnosis<'a> {
     /// One for each of the snapshot's classes.
@@ -37,8 +37,8 @@ pub fn diagnose<'a>(
     let findings = if snapshot.classes.is_empty() {
         Vec::new()
     } else {
-        let stock = Stock::new(snapshot, policy, &groups, &fits);
-        (0..snapshot.classes.len()).map(|class| stock.finding(class)).collect()
+        let inventory = Inventory::new(snapshot, policy, &groups, &fits);
+        (0..snapshot.classes.len()).map(|class| inventory.finding(class)).collect()
     };
     Diagnosis { findings, groups, fits }
 }

@@ -129,7 +129,7 @@ impl<'a> Pair<'a> {
         let much_memory = Size { memory: VAST.size.memory, ..asked.size };
         let larger =
             [asked.size, much_memory, VAST.size].into_iter().chain(type_sizes.iter().copied());
-        let larger = larger.map(|size| Need { size: size.cover(asked.size), disk: VAST.disk });
+        let larger = larger.map(|size| Need { size: size.max_each(asked.size), disk: VAST.disk });
         for probe in [asked].into_iter().chain(larger) {
             if self.matches(probe)? {
                 return self.shrink(probe).map(Some);

@@ -1,7 +1,7 @@
 //! Whether each node has the file that the policy calls for, by its ads.
 
 use super::{Check, Examination, Finding, RESTART, Status};
-use crate::policy::Group;
+use crate::policy::NodeGroup;
 use crate::pool::{Enrolment, Gate, Mode, Node, Snapshot};
 use crate::text::count;
 
@@ -25,7 +25,7 @@ pub fn check(exam: &Examination, snapshot: &Snapshot) -> Check {
 }
 
 /// `group` is `None` without a policy, and `Some(None)` if no group of the policy has the node.
-fn judge(node: &Node, group: Option<Option<&Group>>) -> Option<Finding> {
+fn judge(node: &Node, group: Option<Option<&NodeGroup>>) -> Option<Finding> {
     let warn = |problem: String, mend: String| Finding::new(Status::Warn, problem, mend);
     match (&node.enrolment, group) {
         (Enrolment::Broken(why), _) => Some(broken(node, why)),
@@ -63,7 +63,7 @@ fn broken(node: &Node, why: &str) -> Finding {
     Finding::new(Status::Fail, format!("broken: {problem}"), mend)
 }
 
-fn outdated(gate: &Gate, group: &Group) -> Option<Finding> {
+fn outdated(gate: &Gate, group: &NodeGroup) -> Option<Finding> {
     let what = if gate.mode != group.mode {
         format!("is for {} mode, and group `{}` is {}", gate.mode, group.name, group.mode)
     } else if !group.agrees_with(gate) {
@@ -74,7 +74,7 @@ fn outdated(gate: &Gate, group: &Group) -> Option<Finding> {
     Some(Finding::new(Status::Fail, format!("outdated: its file {what}"), install(Some(group))))
 }
 
-fn install(group: Option<&Group>) -> String {
+fn install(group: Option<&NodeGroup>) -> String {
     let overlay = group.is_some_and(|group| group.mode == Mode::Overlay);
     format!(
         "{RESTART}; just before the restart, install the output of `slotwright node-config \

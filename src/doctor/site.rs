@@ -14,7 +14,7 @@ use crate::units::NodeName;
 const TESTED: Version = Version([23, 9, 6]);
 
 /// Each costs two calls, and a pool has one or two.
-const MOST_DEFRAGS: usize = 8;
+const MAX_DEFRAGS: usize = 8;
 
 pub type Listed = Result<Vec<(NodeName, Listing)>, PoolError>;
 
@@ -85,7 +85,7 @@ pub async fn defrag(tools: &Tools) -> Check {
                 SlotwrightFormat =?= undefined` at the end of the config, and run \
                 `condor_reconfig`";
     let mut findings = Vec::new();
-    for daemon in daemons.iter().take(MOST_DEFRAGS) {
+    for daemon in daemons.iter().take(MAX_DEFRAGS) {
         let which = format!("condor_defrag on {}", daemon.name);
         findings.extend(match tools.exposed_to(daemon).await {
             Ok(0) => None,

@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::*;
 use crate::condor::probe::Listing;
 use crate::condor::version::Version;
-use crate::policy::Group;
+use crate::policy::NodeGroup;
 use crate::pool::{Enrolment, Gate, Mode, Node, Setting};
 use crate::report::doctor::table;
 
@@ -54,7 +54,7 @@ async fn like_faults_on_thousands_of_nodes_are_one_finding_and_fit_a_screen() {
         1 => enrolled(Mode::Overlay, "k"),
         _ => Enrolment::None,
     });
-    let groups = vec![Group::new("all\x1b[2J", Mode::Partitionable, Vec::new())];
+    let groups = vec![NodeGroup::new("all\x1b[2J", Mode::Partitionable, Vec::new())];
     let policy = Policy { groups, ..Policy::default() };
     let report = offline(Some(&policy), false).of(Ok(snapshot)).await;
     let check = report.checks.iter().find(|check| check.name == "enrolment").unwrap();

@@ -4,9 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Coverage, Plan, Situation};
+use super::{Coverage, Plan, PlanningInput};
 use crate::apply::Goal;
-use crate::policy::{Allowance, Group};
+use crate::policy::{Allowance, NodeGroup};
 use crate::pool::{Drain, Hold, Keep, Layout, Mode, Node, SlotKind, SlotState, Terms};
 use crate::units::{NodeName, Size};
 
@@ -23,7 +23,7 @@ fn require(holds: bool, fault: &'static str) -> Verdict {
 }
 
 /// One for each node whose order must not be carried out.
-pub fn check(situation: &Situation<'_>, plan: &Plan) -> Vec<Violation> {
+pub fn check(situation: &PlanningInput<'_>, plan: &Plan) -> Vec<Violation> {
     let mut faults = BTreeMap::new();
     let mut ordered = BTreeSet::new();
     for (name, goal) in plan.orders() {
@@ -44,7 +44,7 @@ pub fn check(situation: &Situation<'_>, plan: &Plan) -> Vec<Violation> {
     faults.into_iter().map(|(node, fault)| Violation { node: node.clone(), fault }).collect()
 }
 
-fn vet(situation: &Situation<'_>, name: &NodeName, goal: &Goal, is_new: bool) -> Verdict {
+fn vet(situation: &PlanningInput<'_>, name: &NodeName, goal: &Goal, is_new: bool) -> Verdict {
     let node = situation.snapshot.node(name).ok_or("no such node")?;
     if is_new {
         may_begin(situation, node)?;
@@ -66,7 +66,7 @@ fn vet(situation: &Situation<'_>, name: &NodeName, goal: &Goal, is_new: bool) ->
 }
 
 /// A fenced node is idle, and is best seen through its restart.
-fn evicts_nobody(situation: &Situation<'_>, node: &Node) -> Verdict {
+fn evicts_nobody(situation: &PlanningInput<'_>, node: &Node) -> Verdict {
     let (snapshot, preemption) = (situation.snapshot, situation.snapshot.preemption);
     let exposed = (preemption.by_priority && !situation.policy.control.with_preemption)
         || (preemption.by_rank && node.ranking.preempts)
@@ -74,14 +74,14 @@ fn evicts_nobody(situation: &Situation<'_>, node: &Node) -> Verdict {
     require(!exposed || node.drain == Some(Drain::Ours), "a lease on it could evict a job")
 }
 
-fn is_changing(situation: &Situation<'_>, node: &Node) -> bool {
+fn is_changing(situation: &PlanningInput<'_>, node: &Node) -> bool {
     let live = node.live_lease(situation.snapshot.now);
     live.is_some_and(|(lease, _)| !matches!(lease.terms, Terms::Kept(_)))
         || (node.gate().is_some() && node.drain == Some(Drain::Ours))
 }
 
 /// What is left for new changes by those that go on.
-fn budget(situation: &Situation<'_>, plan: &Plan) -> Allowance {
+fn budget(situation: &PlanningInput<'_>, plan: &Plan) -> Allowance {
     let (policy, nodes) = (situation.policy, &situation.snapshot.nodes);
     let covered = |node: &&Arc<Node>| situation.coverage == Coverage::All || node.gate().is_some();
     let mut budget =
@@ -95,7 +95,7 @@ fn budget(situation: &Situation<'_>, plan: &Plan) -> Allowance {
     budget
 }
 
-fn may_begin(situation: &Situation<'_>, node: &Node) -> Verdict {
+fn may_begin(situation: &PlanningInput<'_>, node: &Node) -> Verdict {
     require(situation.policy.group_of(node).is_some(), "it is in no group")?;
     require(node.off_limits.is_none(), "it is off limits")?;
     require(node.drain.is_none(), "it is being drained")?;
@@ -111,7 +111,7 @@ fn may_begin(situation: &Situation<'_>, node: &Node) -> Verdict {
     require(holds || rested.is_none_or(|rested| rested >= cooldown), "it is in cooldown")
 }
 
-fn layout_is_safe(node: &Node, group: Option<&Group>, to: &Layout, keep: &[Keep]) -> Verdict {
+fn layout_is_safe(node: &Node, group: Option<&NodeGroup>, to: &Layout, keep: &[Keep]) -> Verdict {
     let (mode, types) = match (node.gate(), group) {
         (Some(gate), _) => (gate.mode, &gate.types),
         (None, Some(group)) => (group.mode, &group.types),
@@ -134,7 +134,7 @@ fn layout_is_safe(node: &Node, group: Option<&Group>, to: &Layout, keep: &[Keep]
     Ok(())
 }
 
-fn layout_is_allowed(node: &Node, group: &Group, to: &Layout, wait: bool) -> Verdict {
+fn layout_is_allowed(node: &Node, group: &NodeGroup, to: &Layout, wait: bool) -> Verdict {
     let from = node.layout(&group.types);
     if from == *to {
         return Ok(());
@@ -150,7 +150,7 @@ fn layout_is_allowed(node: &Node, group: &Group, to: &Layout, wait: bool) -> Ver
         )?;
     }
     let mut busy = BTreeMap::<Size, u32>::new();
-    for slot in node.slots.iter().filter(|slot| slot.tenant().is_some()) {
+    for slot in node.slots.iter().filter(|slot| slot.running().is_some()) {
         *busy.entry(slot.size).or_default() += 1;
     }
     let stays = |(size, count): (&Size, &u32)| {
@@ -160,7 +160,7 @@ fn layout_is_allowed(node: &Node, group: &Group, to: &Layout, wait: bool) -> Ver
     require(wait || busy.iter().all(stays), "a busy slot would be taken away")
 }
 
-fn hold_is_safe(node: &Node, group: Option<&Group>, hold: &Hold) -> Verdict {
+fn hold_is_safe(node: &Node, group: Option<&NodeGroup>, hold: &Hold) -> Verdict {
     let mode = node.gate().map(|gate| gate.mode).or(group.map(|group| group.mode));
     require(mode == Some(Mode::Partitionable), "room is held on a node of another mode")?;
     let whole = node.slots.iter().find_map(|slot| match slot.kind {

@@ -2,7 +2,7 @@
 
 use super::check::{Violation, check};
 use super::history::Rejected;
-use super::{Bar, LeftAlone, Note, Plan, Situation, plan};
+use super::{Bar, LeftAlone, Note, Plan, PlanningInput, plan};
 use crate::apply::Goal;
 use crate::diagnose::Diagnosis;
 
@@ -11,7 +11,7 @@ use crate::diagnose::Diagnosis;
 const MAX_PLANS: usize = 3;
 
 /// A node whose order fails the check is opened and left alone, and its jobs are planned for anew.
-pub fn checked<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan {
+pub fn checked<'a>(situation: PlanningInput<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan {
     let (now, notes) = (situation.snapshot.now, situation.history.notes.as_ref());
     let mut rejected: Rejected = notes.map(|notes| notes.rejected.clone()).unwrap_or_default();
     rejected.retain(|_, (_, when)| now.since(*when) < situation.policy.control.cooldown);

@@ -7,14 +7,14 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::pool::{Snapshot, Tenant, carved};
+use crate::pool::{RunningJob, Snapshot, carved};
 use crate::units::{Size, UserName};
 
 /// Effective priorities differ a thousandfold between an idle user and a busy one, and swing as
 /// usage does. Taking this root of the ratio keeps their order without letting layouts swing too.
 const PRIORITY_ROOT: f64 = 0.25;
 /// The worst priority still counts for this much of the best.
-const LEAST_STANDING: f64 = 0.25;
+const MIN_STANDING: f64 = 0.25;
 
 pub(super) struct Fairness<'a> {
     snapshot: &'a Snapshot,
@@ -61,11 +61,12 @@ impl<'a> Fairness<'a> {
             accounts: FxHashMap::default(),
         };
         let slots = snapshot.nodes.iter().flat_map(|node| &node.slots);
-        let mut tenants = slots.filter_map(|slot| slot.tenant()).peekable();
-        while let Some(tenant) = tenants.next() {
-            let same = |next: &&Tenant| next.request == tenant.request && next.user == tenant.user;
+        let mut tenants = slots.filter_map(|slot| slot.running()).peekable();
+        while let Some(running) = tenants.next() {
+            let same =
+                |next: &&RunningJob| next.request == running.request && next.user == running.user;
             let more = std::iter::from_fn(|| tenants.next_if(same)).count();
-            fairness.grant(&tenant.user, tenant.request, 1 + more as u32);
+            fairness.grant(&running.user, running.request, 1 + more as u32);
         }
         for class in &snapshot.classes {
             fairness.accounts.entry(&class.user).or_default().queued.push(class.request);
@@ -91,7 +92,7 @@ impl<'a> Fairness<'a> {
     pub fn standing(&self, user: &UserName) -> f64 {
         match self.snapshot.priorities.get(user) {
             Some(priority) if *priority > self.best_priority => {
-                (self.best_priority.max(0.0) / priority).powf(PRIORITY_ROOT).max(LEAST_STANDING)
+                (self.best_priority.max(0.0) / priority).powf(PRIORITY_ROOT).max(MIN_STANDING)
             }
             _ => 1.0,
         }
@@ -111,10 +112,10 @@ impl<'a> Fairness<'a> {
     }
 
     /// The party that loses when this job's slot is taken away, if its user has a job to put there.
-    pub fn loser<'u>(&self, tenant: &'u Tenant) -> Option<Party<'u>> {
-        let queued = self.accounts.get(&tenant.user).map_or(&[][..], |account| &account.queued);
-        let has_queue = queued.iter().any(|size| size.fits_in(carved(tenant.request)));
-        has_queue.then(|| self.party(&tenant.user, tenant.request))
+    pub fn loser<'u>(&self, running: &'u RunningJob) -> Option<Party<'u>> {
+        let queued = self.accounts.get(&running.user).map_or(&[][..], |account| &account.queued);
+        let has_queue = queued.iter().any(|size| size.fits_in(carved(running.request)));
+        has_queue.then(|| self.party(&running.user, running.request))
     }
 
     /// The two users who have most for their standing, as parties with no size in question.

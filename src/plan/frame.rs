@@ -1,6 +1,6 @@
 //! The layouts that one static or overlay node may have, as counts in the order of its types.
 
-use crate::policy::{Group, Home};
+use crate::policy::{Home, NodeGroup};
 use crate::pool::{Layout, Mode, Node, Slot, SlotKind, SlotType};
 use crate::units::{Kilobytes, Size};
 
@@ -19,7 +19,7 @@ pub(super) struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(node: &'a Node, group: &'a Group) -> Self {
+    pub fn new(node: &'a Node, group: &'a NodeGroup) -> Self {
         let types = &group.types[..];
         let mut current = vec![0; types.len()];
         let mut advertised = vec![0; types.len()];
@@ -71,7 +71,7 @@ impl<'a> Frame<'a> {
             return slot.disk;
         }
         let sizes = self.types.iter().map(|kind| kind.size);
-        let least = sizes.reduce(Size::common).unwrap_or_default();
+        let least = sizes.reduce(Size::min_each).unwrap_or_default();
         Kilobytes(self.node.disk.0 / u64::from(least.times_in(self.node.total).max(1)))
     }
 
@@ -120,8 +120,8 @@ pub(super) fn smallest(
 
 pub(super) fn is_misfit(types: &[SlotType], slot: &Slot) -> bool {
     slot.kind == SlotKind::Static
-        && slot.tenant().is_some_and(|tenant| {
+        && slot.running().is_some_and(|running| {
             let smaller = |size: Size| size != slot.size && size.fits_in(slot.size);
-            types.iter().any(|kind| smaller(kind.size) && tenant.request.fits_in(kind.size))
+            types.iter().any(|kind| smaller(kind.size) && running.request.fits_in(kind.size))
         })
 }

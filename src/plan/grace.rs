@@ -21,7 +21,7 @@ pub struct Purpose {
 }
 
 fn silent(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
-    snapshot.unheard.iter().filter_map(|why| why.split(": ").next())
+    snapshot.unheard.iter().map(|it| it.schedd.as_str())
 }
 
 impl Purpose {

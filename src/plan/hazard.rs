@@ -162,7 +162,7 @@ fn preemptors<'a>(snapshot: &Snapshot, fits: &Fits<'_>, ranked: &[&'a Node]) -> 
     let mut victims: Vec<(Family, ProfileId, f64, &Node)> = Vec::new();
     for node in ranked {
         let Some(lowest) = node.ranking.lowest else { continue };
-        for slot in node.slots.iter().filter(|slot| slot.tenant().is_some()) {
+        for slot in node.slots.iter().filter(|slot| slot.running().is_some()) {
             let victim = (fits.family(node, slot.profile), view[slot.profile], lowest, *node);
             let place = *places.entry((victim.0, victim.1, node.total)).or_insert(victims.len());
             match victims.get_mut(place) {

@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::crowd::Crowd;
 use super::grace::Purpose;
-use super::lifetimes::Lifetimes;
+use crate::estimate::RuntimeModel;
 use crate::pool::ClassKey;
 use crate::units::{NodeName, Time, TypeName};
 
 #[derive(Default)]
 pub struct History {
     pub backoffs: Backoffs,
-    pub lifetimes: Lifetimes,
+    pub runtimes: RuntimeModel,
     /// From the last plan. `None` before the first.
     pub notes: Option<Notes>,
 }
@@ -53,14 +53,14 @@ pub struct Backoff {
 }
 
 /// A back-off doubles this many times at the most, so that a mended fault is tried again the same day.
-const MOST_DOUBLINGS: u32 = 5;
+const MAX_DOUBLINGS: u32 = 5;
 /// Strikes are forgotten this long after the back-off has ended.
 const FORGIVEN_AFTER: Duration = Duration::from_secs(6 * 3600);
 
 impl Backoff {
     /// Backs off for `first`, doubled for each earlier strike.
     pub fn strike(&mut self, now: Time, first: Duration) {
-        self.until = now + first.saturating_mul(1 << self.strikes.min(MOST_DOUBLINGS));
+        self.until = now + first.saturating_mul(1 << self.strikes.min(MAX_DOUBLINGS));
         self.strikes = self.strikes.saturating_add(1);
     }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::Situation;
+use super::PlanningInput;
 use super::reason::HeldBack;
 use crate::diagnose::{Diagnosis, Verdict};
 use crate::pool::JobClass;
@@ -48,7 +48,7 @@ impl Entry {
 }
 
 impl Ledger {
-    pub fn new(situation: &Situation<'_>, diagnosis: &Diagnosis<'_>) -> Self {
+    pub fn new(situation: &PlanningInput<'_>, diagnosis: &Diagnosis<'_>) -> Self {
         let snapshot = situation.snapshot;
         let mut rooms: Vec<f64> = snapshot.caps.iter().map(|cap| cap.room).collect();
         let classes = snapshot.classes.iter().zip(&diagnosis.findings);
@@ -98,7 +98,7 @@ impl Ledger {
     }
 }
 
-fn entry(situation: &Situation<'_>, class: &JobClass, rooms: &mut [f64]) -> Entry {
+fn entry(situation: &PlanningInput<'_>, class: &JobClass, rooms: &mut [f64]) -> Entry {
     let (now, min_wait) = (situation.snapshot.now, situation.policy.control.min_wait);
     if let Some(left) =
         situation.history.backoffs.classes.get(&class.key).and_then(|it| it.left(now))

@@ -8,14 +8,14 @@ use rustc_hash::FxHashMap;
 use super::frame::smallest;
 use super::worth::{CHANGE_MINUTES, Claim};
 use crate::diagnose::{Family, Fits, Need};
-use crate::policy::Group;
+use crate::policy::NodeGroup;
 use crate::pool::{Mode, carved};
 use crate::solve::{Bin, BinId, Item, Problem, Want};
 use crate::units::{Kilobytes, Size};
 
 /// Only so many sizes of request are weighed for one type in one cycle, the most valuable first.
 /// The others get their turn as those are served.
-const MOST_SIZES: usize = 16;
+const MAX_SIZES: usize = 16;
 
 /// Like nodes, and the demand that they could serve.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -125,7 +125,7 @@ impl<'m> Market<'m> {
         bin
     }
 
-    pub fn stall(&mut self, key: StallKey, group: &Group) -> Rc<Stall> {
+    pub fn stall(&mut self, key: StallKey, group: &NodeGroup) -> Rc<Stall> {
         if let Some(stall) = self.stalls.get(&key) {
             return stall.clone();
         }
@@ -141,7 +141,7 @@ impl<'m> Market<'m> {
         self.stalls.entry(key).or_insert(Rc::new(stall)).clone()
     }
 
-    fn add_menu(&mut self, stall: &mut Stall, key: &StallKey, group: &Group) {
+    fn add_menu(&mut self, stall: &mut Stall, key: &StallKey, group: &NodeGroup) {
         let (fits, mut menu) = (self.fits, Vec::new());
         for (index, (kind, (family, disk))) in group.types.iter().zip(&key.slots).enumerate() {
             let slot = Need { size: kind.size, disk: *disk };
@@ -158,7 +158,7 @@ impl<'m> Market<'m> {
         self.problem.menus.push(menu);
     }
 
-    fn add_bids(&mut self, stall: &mut Stall, key: &StallKey, group: &Group, family: Family) {
+    fn add_bids(&mut self, stall: &mut Stall, key: &StallKey, group: &NodeGroup, family: Family) {
         let holds = group.mode == Mode::Partitionable;
         let least_disk = key.slots.iter().map(|(_, disk)| *disk).min().unwrap_or_default();
         for at in 0..self.callers[family.0].len() {
@@ -189,7 +189,7 @@ impl<'m> Market<'m> {
             };
             let at = match stall.bids.iter().position(is_same) {
                 Some(at) => at,
-                None if stall.bids.iter().filter(|it| it.kind == kind).count() >= MOST_SIZES => {
+                None if stall.bids.iter().filter(|it| it.kind == kind).count() >= MAX_SIZES => {
                     continue;
                 }
                 None => {
@@ -207,9 +207,11 @@ impl<'m> Market<'m> {
                 }
             };
             let bid = &mut stall.bids[at];
-            bid.least = bid.least.common(request);
-            bid.need =
-                Need { size: bid.need.size.cover(need.size), disk: bid.need.disk.max(need.disk) };
+            bid.least = bid.least.min_each(request);
+            bid.need = Need {
+                size: bid.need.size.max_each(need.size),
+                disk: bid.need.disk.max(need.disk),
+            };
             // Idle nodes have no other way to serve a hungry class, pressing or not.
             let count =
                 if hungry { claim.tiers.iter().map(|it| it.count).sum() } else { claim.pressing };

@@ -5,13 +5,11 @@ mod check;
 mod checked;
 mod crowd;
 mod fairness;
-mod forecast;
 mod frame;
 mod grace;
 mod hazard;
 mod history;
 mod ledger;
-mod lifetimes;
 mod market;
 mod model;
 mod offers;
@@ -32,19 +30,19 @@ pub use reason::{Bar, HeldBack, Note, Warning};
 
 use crate::apply::Goal;
 use crate::diagnose::{Diagnosis, Verdict, Why};
+use crate::estimate::RuntimeModel;
 use crate::policy::{Control, Policy};
 use crate::pool::{ControllerId, SlotType, Snapshot};
 use crate::units::Size;
 use fairness::Fairness;
 use history::{Notes, Rejected};
 use ledger::Ledger;
-use lifetimes::Lifetimes;
 use site::Site;
 use upkeep::Review;
 
 /// All that a plan follows from.
 #[derive(Clone, Copy)]
-pub struct Situation<'a> {
+pub struct PlanningInput<'a> {
     pub snapshot: &'a Snapshot,
     pub policy: &'a Policy,
     pub history: &'a History,
@@ -87,11 +85,11 @@ pub enum Coverage {
 
 /// One plan in the making. Each step is in a file of its own.
 struct Planner<'a> {
-    situation: Situation<'a>,
+    situation: PlanningInput<'a>,
     snapshot: &'a Snapshot,
     control: &'a Control,
     history: &'a History,
-    lifetimes: &'a Lifetimes,
+    runtimes: &'a RuntimeModel,
     diagnosis: &'a Diagnosis<'a>,
     sites: Vec<Site<'a>>,
     ledger: Ledger,
@@ -102,8 +100,12 @@ struct Planner<'a> {
 }
 
 /// The `rejected` nodes are opened and left alone.
-fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>, rejected: &Rejected) -> Plan {
-    let Situation { snapshot, policy, history, .. } = situation;
+fn plan<'a>(
+    situation: PlanningInput<'a>,
+    diagnosis: &'a Diagnosis<'a>,
+    rejected: &Rejected,
+) -> Plan {
+    let PlanningInput { snapshot, policy, history, .. } = situation;
     let nodes = snapshot.nodes.iter().zip(&diagnosis.groups);
     let nodes = nodes.zip(hazards(snapshot, policy, diagnosis));
     let mut planner = Planner {
@@ -111,7 +113,7 @@ fn plan<'a>(situation: Situation<'a>, diagnosis: &'a Diagnosis<'a>, rejected: &R
         snapshot,
         control: &policy.control,
         history,
-        lifetimes: &history.lifetimes,
+        runtimes: &history.runtimes,
         diagnosis,
         sites: nodes
             .map(|((node, group), hazard)| Site::new(&situation, node, *group, hazard))

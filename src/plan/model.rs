@@ -6,6 +6,7 @@ use super::history::Notes;
 use super::reason::{Bar, HeldBack, Note, Warning};
 use crate::apply::Goal;
 use crate::diagnose::{Resource, Verdict, Why};
+use crate::pool::Unheard;
 use crate::pool::{Layout, Mode};
 use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
 
@@ -38,7 +39,7 @@ pub struct Summary {
     pub enrolled: usize,
     pub held_over_memory: u32,
     /// The schedds that did not answer.
-    pub unheard: Vec<String>,
+    pub unheard: Vec<Unheard>,
     /// What else the plan had to do without, and what endangers jobs.
     pub warnings: Vec<Warning>,
     /// How many nodes may be changing at once.

@@ -1,14 +1,14 @@
 //! What each node could do, and at what cost.
 
 use super::Planner;
-use super::forecast::{Forecast, Wait};
 use super::frame::{Frame, type_of};
 use super::market::{Bid, Market, Stall, StallKey};
 use super::site::Site;
 use super::worth::{CHANGE_MINUTES, Claim};
 use crate::diagnose::{Need, partitionable_slot};
-use crate::policy::{Allowance, Group};
-use crate::pool::{Mode, Slot, SlotKind, Tenant};
+use crate::estimate::{Forecast, Wait};
+use crate::policy::{Allowance, NodeGroup};
+use crate::pool::{Mode, RunningJob, Slot, SlotKind};
 use crate::solve::{Bounds, Offer, Supply};
 use crate::units::{Kilobytes, Size};
 
@@ -97,7 +97,7 @@ impl Planner<'_> {
     fn offer_holds(
         &self,
         site: &Site<'_>,
-        (index, group): (usize, &Group),
+        (index, group): (usize, &NodeGroup),
         market: &mut Market<'_>,
         offers: &mut Offers,
     ) {
@@ -125,7 +125,7 @@ impl Planner<'_> {
             let gathered = || {
                 Forecast::new(
                     children().filter(gathers),
-                    self.lifetimes,
+                    self.runtimes,
                     node.time_at(self.snapshot.now),
                 )
             };
@@ -173,7 +173,7 @@ impl Planner<'_> {
         if each.fits_in(slot.size) {
             // So does a job that is as large, unless smaller ones would break up the class's own slot.
             let user = &self.snapshot.classes[claim.class].user;
-            return claim.threatened && slot.tenant().is_some_and(|tenant| tenant.user == *user);
+            return claim.threatened && slot.running().is_some_and(|running| running.user == *user);
         }
         claim.breaks_up_peers || 2.0 * slot.size.share_of(whole) <= each.share_of(whole)
     }
@@ -181,7 +181,7 @@ impl Planner<'_> {
     fn offer_layouts(
         &self,
         site: &Site<'_>,
-        (index, group): (usize, &Group),
+        (index, group): (usize, &NodeGroup),
         market: &mut Market<'_>,
         offers: &mut Offers,
     ) {
@@ -189,7 +189,7 @@ impl Planner<'_> {
         let taken = || {
             let slots = node.slots.iter().enumerate();
             slots
-                .filter(|(at, it)| it.tenant().is_some() || site.reserved.contains(at))
+                .filter(|(at, it)| it.running().is_some() || site.reserved.contains(at))
                 .map(|it| it.1)
         };
         let idle_room = node.total - taken().map(|slot| slot.size).sum();
@@ -298,8 +298,8 @@ impl Maker<'_> {
                 else {
                     continue;
                 };
-                let tenant = victim.tenant().filter(|_| !frame.is_misfit(victim));
-                if tenant
+                let running = victim.running().filter(|_| !frame.is_misfit(victim));
+                if running
                     .is_none_or(|it| losses.add(self.planner, it, claim, count, count <= exempt))
                 {
                     staying[its] -= 1;
@@ -331,7 +331,7 @@ impl Maker<'_> {
                 |slot: &&Slot| kind.is_none_or(|it| self.frame.types[it].size == slot.size);
             let slots = self.frame.node.slots.iter().filter(of_kind);
             let now = self.frame.node.time_at(self.planner.snapshot.now);
-            let forecast = Forecast::new(slots, self.planner.lifetimes, now);
+            let forecast = Forecast::new(slots, self.planner.runtimes, now);
             self.forecasts.push((kind, forecast));
             self.forecasts.len() - 1
         });
@@ -387,21 +387,22 @@ pub(super) fn slots_with(node: Kilobytes, each: Kilobytes) -> u32 {
 
 /// The slots that one offer takes from users who have jobs to put in them.
 #[derive(Default)]
-struct Losses<'t>(Vec<(&'t Tenant, Option<super::fairness::Party<'t>>, u32)>);
+struct Losses<'t>(Vec<(&'t RunningJob, Option<super::fairness::Party<'t>>, u32)>);
 
 impl<'t> Losses<'t> {
     /// Counts one more slot lost, unless that would be unfair.
     fn add(
         &mut self,
         planner: &Planner<'_>,
-        tenant: &'t Tenant,
+        running: &'t RunningJob,
         claim: &Claim<'_>,
         gained: u32,
         exempt: bool,
     ) -> bool {
-        let same = |known: &Tenant| known.request == tenant.request && known.user == tenant.user;
+        let same =
+            |known: &RunningJob| known.request == running.request && known.user == running.user;
         let at = self.0.iter().position(|(known, ..)| same(known)).unwrap_or_else(|| {
-            self.0.push((tenant, planner.fairness.loser(tenant), 0));
+            self.0.push((running, planner.fairness.loser(running), 0));
             self.0.len() - 1
         });
         let (_, loser, lost) = &mut self.0[at];

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashSet;
 
 use super::budget::solve_by_group;
-use super::forecast::Wait;
 use super::frame::Frame;
 use super::grace::Purpose;
 use super::market::{Market, Wants};
@@ -17,6 +16,7 @@ use super::worth::Claim;
 use super::{Planner, Restraint, seconds};
 use crate::apply::Goal;
 use crate::diagnose::{Family, partitionable_slot};
+use crate::estimate::Wait;
 use crate::policy::Allowance;
 use crate::pool::{Hold, Keep, Layout, SlotKind, carved};
 use crate::solve::{self, Choice, Limits, Offer, Problem, Solution, Supply};
@@ -241,7 +241,7 @@ impl Planner<'_> {
                     each: shares
                         .iter()
                         .map(|it| carved(self.size_of(it.class)))
-                        .reduce(Size::cover)?,
+                        .reduce(Size::max_each)?,
                     count: unblocks,
                     admit: self.least_request(shares.iter())?.0,
                     counted: node.slots.iter().map(|slot| slot.since).max()?,
@@ -302,7 +302,7 @@ impl Planner<'_> {
     ) -> Option<(Size, Kilobytes)> {
         let classes = shares.map(|share| &self.snapshot.classes[share.class]);
         let requests = classes.map(|class| (class.request, class.disk));
-        requests.reduce(|a, b| (a.0.common(b.0), a.1.min(b.1)))
+        requests.reduce(|a, b| (a.0.min_each(b.0), a.1.min(b.1)))
     }
 
     /// A type is kept for its jobs if jobs that another type would hold could take it from them.
@@ -331,7 +331,7 @@ impl Planner<'_> {
             match keep.iter_mut().find(|keep| keep.slot_type == kind.name) {
                 Some(old) => {
                     (old.admit, old.admit_disk) =
-                        (old.admit.common(admit), old.admit_disk.min(admit_disk))
+                        (old.admit.min_each(admit), old.admit_disk.min(admit_disk))
                 }
                 None => keep.push(Keep { slot_type: kind.name.clone(), admit, admit_disk }),
             }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::forecast::Wait;
 use super::frame::{Frame, smallest, type_of};
 use super::model::{Action, Change};
 use super::offers::wait_for;
@@ -10,7 +9,8 @@ use super::worth::hours;
 use super::{Planner, seconds};
 use crate::apply::Goal;
 use crate::diagnose::Family;
-use crate::policy::{Group, Home};
+use crate::estimate::Wait;
+use crate::policy::{Home, NodeGroup};
 use crate::pool::{Mode, Slot};
 use crate::units::{Size, Time, roughly};
 
@@ -47,7 +47,7 @@ impl Planner<'_> {
         restores
     }
 
-    fn interest(&self, group: &Group, family: Family, total: Size) -> Vec<Interest> {
+    fn interest(&self, group: &NodeGroup, family: Family, total: Size) -> Vec<Interest> {
         let fits = &self.diagnosis.fits;
         let mut interest = vec![Interest::default(); group.types.len()];
         for class in self.ledger.by_size().iter().copied() {
@@ -68,7 +68,7 @@ impl Planner<'_> {
         interest
     }
 
-    fn restore(&mut self, at: usize, group: &Group, interest: &[Interest]) -> Option<Change> {
+    fn restore(&mut self, at: usize, group: &NodeGroup, interest: &[Interest]) -> Option<Change> {
         let (node, now) = (self.sites[at].node, self.snapshot.now);
         let frame = Frame::new(node, group);
         // Slots of another size are the admin's own, on a node that is yet to be enrolled.

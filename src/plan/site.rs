@@ -1,14 +1,14 @@
 //! A node as the planner sees it: its group, and whether a change may begin on it.
 
 use super::reason::Bar;
-use super::{Coverage, Hazard, Restraint, Situation};
+use super::{Coverage, Hazard, PlanningInput, Restraint};
 use crate::diagnose::partitionable_slot;
-use crate::policy::Group;
+use crate::policy::NodeGroup;
 use crate::pool::{Drain, Enrolment, Keep, Mode, Node, SlotKind, SlotState};
 
 pub(super) struct Site<'a> {
     pub node: &'a Node,
-    pub group: Option<(usize, &'a Group)>,
+    pub group: Option<(usize, &'a NodeGroup)>,
     pub bar: Option<Bar>,
     /// It is closed or holds room, and so counts against `max_changing`.
     pub changing: bool,
@@ -22,7 +22,7 @@ pub(super) struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub fn new(
-        situation: &Situation<'a>,
+        situation: &PlanningInput<'a>,
         node: &'a Node,
         group: Option<usize>,
         hazard: Option<Hazard>,
@@ -35,7 +35,7 @@ impl<'a> Site<'a> {
     }
 
     /// Its group, if a change may begin on it now.
-    pub fn open_to_change(&self) -> Option<(usize, &'a Group)> {
+    pub fn open_to_change(&self) -> Option<(usize, &'a NodeGroup)> {
         self.group.filter(|_| self.bar.is_none() && !self.changing && !self.hands_off)
     }
 
@@ -50,9 +50,9 @@ impl<'a> Site<'a> {
 }
 
 fn bar(
-    situation: &Situation<'_>,
+    situation: &PlanningInput<'_>,
     node: &Node,
-    group: &Group,
+    group: &NodeGroup,
     hazard: Option<Hazard>,
 ) -> Option<Bar> {
     let now = situation.snapshot.now;

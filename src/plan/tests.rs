@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use super::check::check;
 use super::*;
 use crate::diagnose::{Matcher, diagnose};
-use crate::policy::{Budget, Group};
+use crate::policy::{Budget, NodeGroup};
 use crate::pool::{Hold, Layout, Mode, Observe};
 use crate::sim::{Job, Machine, Scenario, Timings, batch};
 use crate::units::Time;
@@ -22,7 +22,7 @@ fn policy(mode: Mode, sizes: &[Size]) -> Policy {
         max_changing: Budget::Percent(100.0),
         ..Control::default()
     };
-    Policy { control, groups: vec![Group::new("all", mode, types)] }
+    Policy { control, groups: vec![NodeGroup::new("all", mode, types)] }
 }
 
 /// Sizes that all differ in memory, the smallest first.
@@ -47,8 +47,8 @@ fn situation<'a>(
     snapshot: &'a Snapshot,
     policy: &'a Policy,
     history: &'a History,
-) -> Situation<'a> {
-    Situation {
+) -> PlanningInput<'a> {
+    PlanningInput {
         snapshot,
         policy,
         history,

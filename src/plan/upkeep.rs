@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::forecast::{Forecast, Wait};
 use super::frame::type_of;
 use super::grace::Purpose;
 use super::model::{Action, InFlight};
@@ -11,6 +10,7 @@ use super::worth::{horizon, hours};
 use super::{Planner, Restraint, seconds};
 use crate::apply::Goal;
 use crate::diagnose::Need;
+use crate::estimate::{Forecast, Wait};
 use crate::pool::{
     Drain, Gate, Hold, Keep, Layout, Lease, Mode, Node, Slot, SlotKind, SlotType, Terms, carved,
 };
@@ -223,7 +223,7 @@ impl Planner<'_> {
             }
         } else {
             let now = node.time_at(now);
-            let forecast = Forecast::new(children(), self.lifetimes, now);
+            let forecast = Forecast::new(children(), self.runtimes, now);
             wait = forecast.until(hold.each - parent.size, f32::MAX);
             let spent = f64::from(idle_cores) * hours(now.since(lease.since.max(counted))) / 2.0;
             let to_come = wait.idle_core_hours + f64::from(idle_cores) * wait.hours;
@@ -261,9 +261,9 @@ impl Planner<'_> {
             gate.mode == Mode::Static || name.is_some_and(|name| to.count(name) < from.count(name))
         };
         let in_the_way: Vec<_> = node.laid_out().filter(shrinks).collect();
-        let idle = || in_the_way.iter().filter(|slot| slot.tenant().is_none());
+        let idle = || in_the_way.iter().filter(|slot| slot.running().is_none());
         let idle_cores = idle().map(|slot| slot.size.cpus.0).sum();
-        let forecast = Forecast::new(in_the_way.iter().copied(), self.lifetimes, now);
+        let forecast = Forecast::new(in_the_way.iter().copied(), self.runtimes, now);
         let staying =
             gate.types.iter().filter(|kind| to.count(&kind.name) < from.count(&kind.name));
         let staying: Size = staying.map(|kind| kind.size * to.count(&kind.name)).sum();
@@ -314,9 +314,9 @@ impl Planner<'_> {
             };
             let Some(kept) = keep.iter().find(|keep| keep.slot_type == kind.name) else { continue };
             // The dedicated scheduler claims a parallel job's slots one by one before it starts.
-            let taken_by_need = slot.tenant().is_some_and(|tenant| {
-                kept.admit.fits_in(tenant.request)
-                    && !tenant.user.as_str().starts_with("DedicatedScheduler")
+            let taken_by_need = slot.running().is_some_and(|running| {
+                kept.admit.fits_in(running.request)
+                    && !running.user.as_str().starts_with("DedicatedScheduler")
             });
             if taken_by_need {
                 continue;
@@ -410,7 +410,7 @@ impl Planner<'_> {
     /// Whether a closure that serves no job is on its way home.
     fn is_restore(&self, at: usize, to: &Layout, was_for_jobs: bool) -> bool {
         let site = &self.sites[at];
-        let home = |(_, group): (usize, &crate::policy::Group)| {
+        let home = |(_, group): (usize, &crate::policy::NodeGroup)| {
             Layout::of_counts(&group.home_counts(site.node.total), &group.types)
         };
         !was_for_jobs && site.group.map(home).as_ref() == Some(to)

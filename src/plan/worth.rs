@@ -6,10 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::Planner;
 use super::fairness::Party;
-use super::forecast::Wait;
 use super::frame::is_misfit;
 use super::reason::HeldBack;
-use crate::pool::{JobClass, Tenant};
+use crate::estimate::Wait;
+use crate::pool::{JobClass, RunningJob};
 use crate::units::{Size, Time, UserName};
 
 pub(super) const MINUTES_AN_HOUR: f64 = 60.0;
@@ -28,7 +28,7 @@ const CROWDED_IDLE: f64 = 50.0;
 const CROWDED_USE: f64 = 20.0;
 /// That charge is bounded, so that waiting always outgrows it. For a class with no slot at all it
 /// is bounded at half the horizon, so that it never stands in the way of the first.
-const MOST_CROWDING_HOURS: f64 = 240.0;
+const MAX_CROWDING_HOURS: f64 = 240.0;
 /// Breaking up jobs of nearly one's own size only trades one large job for another. Under more
 /// than slight pressure, a class waits this many hours, over the urgency, before it may.
 const PEER_PATIENCE: f64 = 480.0;
@@ -157,7 +157,7 @@ impl<'a> Planner<'a> {
         }
         let flows = self.flows(&claims);
         let largest =
-            self.snapshot.nodes.iter().map(|node| node.total).fold(Size::ZERO, Size::cover);
+            self.snapshot.nodes.iter().map(|node| node.total).fold(Size::ZERO, Size::max_each);
         // Tiers double in size, or grow faster where there are classes enough to smooth them.
         let growth = if claims.len() > 200 { 8 } else { 2 };
         for (claim, flow) in claims.iter_mut().zip(flows) {
@@ -181,7 +181,7 @@ impl<'a> Planner<'a> {
     fn flows(&self, claims: &[Claim<'_>]) -> Vec<f64> {
         let fits = &self.diagnosis.fits;
         let pressing = claims.iter().filter(|claim| claim.pressing > 0);
-        let Some(least) = pressing.map(|claim| self.size_of(claim.class)).reduce(Size::common)
+        let Some(least) = pressing.map(|claim| self.size_of(claim.class)).reduce(Size::min_each)
         else {
             return vec![0.0; claims.len()];
         };
@@ -190,7 +190,7 @@ impl<'a> Planner<'a> {
         for site in &self.sites {
             let types = site.group.map_or(&[][..], |(_, group)| &group.types);
             for slot in site.node.slots.iter().filter(|slot| least.fits_in(slot.size)) {
-                let Some(tenant) = slot.tenant().filter(|_| !is_misfit(types, slot)) else {
+                let Some(running) = slot.running().filter(|_| !is_misfit(types, slot)) else {
                     continue;
                 };
                 let family = fits.family(site.node, slot.profile);
@@ -199,7 +199,7 @@ impl<'a> Planner<'a> {
                     sizes.push((slot.size, 0.0));
                     sizes.len() - 1
                 });
-                let left = self.lifetimes.outlook(tenant, self.snapshot.now.since(slot.since));
+                let left = self.runtimes.outlook(running, self.snapshot.now.since(slot.since));
                 sizes[at].1 += 3600.0 / f64::from(left.mean_seconds);
             }
         }
@@ -223,9 +223,9 @@ impl<'a> Planner<'a> {
         let free = self.diagnosis.findings[claim.class].free.min(open);
         let waited = hours(now.since(class.oldest()));
         let weight = self.fairness.standing(&class.user) * (1.0 + waited / (waited + 1.0));
-        let tenant = Tenant { user: class.user.clone(), request: size, limit: class.limit };
+        let running = RunningJob { user: class.user.clone(), request: size, limit: class.limit };
         let run_hours =
-            f64::from(self.lifetimes.outlook(&tenant, Duration::ZERO).mean_seconds) / 3600.0;
+            f64::from(self.runtimes.outlook(&running, Duration::ZERO).mean_seconds) / 3600.0;
         let provided = entry.under_way + entry.carvable + free;
         let queue = Queue {
             jobs: f64::from(open - free),
@@ -242,7 +242,7 @@ impl<'a> Planner<'a> {
         let most = if claim.party.alike_jobs == 0 && flow == 0.0 {
             HORIZON_HOURS / 2.0
         } else {
-            MOST_CROWDING_HOURS
+            MAX_CROWDING_HOURS
         };
         claim.crowding = MINUTES_AN_HOUR
             * (CROWDED_USE * pressure * core_hours / self.control.urgency).min(most);

@@ -33,14 +33,14 @@ impl Sizer {
     fn new(snapshot: &Snapshot) -> Self {
         Self {
             sample: snapshot.nodes.first().map(|node| node.ad.clone()).unwrap_or_default(),
-            largest: snapshot.nodes.iter().map(|node| node.total).fold(Size::ZERO, Size::cover),
+            largest: snapshot.nodes.iter().map(|node| node.total).fold(Size::ZERO, Size::max_each),
             now: snapshot.now.0,
         }
     }
 
     fn need(&self, job: &Ad, request: Size) -> Size {
         let clauses = job.get("Requirements").map(Expr::conjuncts).unwrap_or_default();
-        let (least, most) = (request.amounts(), self.largest.cover(request).amounts());
+        let (least, most) = (request.amounts(), self.largest.max_each(request).amounts());
         let (small, large) = (self.slot(least), self.slot(most));
         let holds = |clause: &Expr, slot: &Ad| {
             let scope = Scope { my: job, target: Some(slot), now: self.now };

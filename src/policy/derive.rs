@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::fit::{choose_types, commonest_first};
-use super::{Control, Group, Home, Members, Policy, demand, mode_of};
+use super::{Control, Home, Members, NodeGroup, Policy, demand, mode_of};
 use crate::pool::{Mode, Node, SlotType, Snapshot};
 use crate::units::Size;
 
 /// HTCondor's default `MAX_SLOT_TYPES`.
-const MOST_TYPES: usize = 10;
+const MAX_TYPES: usize = 10;
 
 /// The rest of a group's types are left for the queue.
-const MOST_EXISTING: usize = 6;
+const MAX_EXISTING: usize = 6;
 
 /// Each group adds to the integer program, so the last takes in every node that is left.
-const MOST_STATIC_GROUPS: usize = 8;
+const MAX_STATIC_GROUPS: usize = 8;
 
 /// A request gets a type of its own if every slot that holds it is this many times too large.
 const WASTEFUL: f64 = 2.0;
@@ -46,7 +46,7 @@ struct Draft<'a> {
     nodes: Vec<&'a Node>,
 }
 
-fn groups(snapshot: &Snapshot) -> Vec<Group> {
+fn groups(snapshot: &Snapshot) -> Vec<NodeGroup> {
     let mut drafts: Vec<Draft> = Vec::new();
     let mut by_sizes = BTreeMap::<BTreeSet<Size>, Vec<&Node>>::new();
     for node in &snapshot.nodes {
@@ -80,7 +80,7 @@ fn groups(snapshot: &Snapshot) -> Vec<Group> {
             count => format!("{mode}-{count}"),
         };
         let members = Members::Named(nodes.iter().map(|node| node.name.clone()).collect());
-        Group { members, home: Home::AsFound, ..Group::new(&name, mode, types) }
+        NodeGroup { members, home: Home::AsFound, ..NodeGroup::new(&name, mode, types) }
     };
     drafts.into_iter().filter(usable).map(group).collect()
 }
@@ -97,8 +97,8 @@ fn merged(by_sizes: BTreeMap<BTreeSet<Size>, Vec<&Node>>) -> Vec<Vec<&Node>> {
     let mut merged: Vec<(BTreeSet<Size>, Vec<&Node>)> = Vec::new();
     for (sizes, nodes) in sets {
         let has_room =
-            |(known, _): &(BTreeSet<Size>, _)| known.union(&sizes).nth(MOST_EXISTING).is_none();
-        let last = (merged.len() == MOST_STATIC_GROUPS).then_some(MOST_STATIC_GROUPS - 1);
+            |(known, _): &(BTreeSet<Size>, _)| known.union(&sizes).nth(MAX_EXISTING).is_none();
+        let last = (merged.len() == MAX_STATIC_GROUPS).then_some(MAX_STATIC_GROUPS - 1);
         match merged.iter().position(has_room).or(last) {
             Some(index) => {
                 merged[index].0.extend(sizes);
@@ -114,15 +114,15 @@ fn merged(by_sizes: BTreeMap<BTreeSet<Size>, Vec<&Node>>) -> Vec<Vec<&Node>> {
 fn static_types(nodes: &[&Node], demand: &[(Size, f64)]) -> Vec<SlotType> {
     let slots = nodes.iter().flat_map(|node| slot_sizes(node));
     let mut sizes = commonest_first(slots.map(|size| (size, 1.0)));
-    sizes.truncate(MOST_EXISTING);
+    sizes.truncate(MAX_EXISTING);
     let hardware: Vec<_> = nodes.iter().map(|node| node.total).collect();
-    let largest = hardware.iter().copied().fold(Size::ZERO, Size::cover);
+    let largest = hardware.iter().copied().fold(Size::ZERO, Size::max_each);
     let served = |request: Size| {
         let snug = |size: &Size| size.share_of(largest) < WASTEFUL * request.share_of(largest);
         sizes.iter().any(|size| request.fits_in(*size) && (snug(size) || request.memory.0 == 0))
     };
     let unserved: Vec<_> = demand.iter().copied().filter(|(size, _)| !served(*size)).collect();
-    for size in choose_types(&unserved, &hardware, MOST_TYPES - sizes.len()) {
+    for size in choose_types(&unserved, &hardware, MAX_TYPES - sizes.len()) {
         if !sizes.contains(&size) {
             sizes.push(size);
         }

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::units::Size;
 
 /// Requests are merged into at most about this many bins, which bounds the search.
-const MOST_BINS: usize = 64;
+const MAX_BINS: usize = 64;
 
 /// Swapping settles in two or three passes. This bounds it regardless.
-const MOST_PASSES: usize = 6;
+const MAX_PASSES: usize = 6;
 
 /// Swapping can settle short of the best, so the search starts again from other first types. This
 /// much work allows every start for a dozen requests, where one type more or less matters most.
@@ -140,7 +140,8 @@ impl Search {
         let bins = bins(demand, hardware);
         // A best type is exactly as large as some request in each resource.
         let covers = |with: &BTreeSet<Size>| -> BTreeSet<Size> {
-            let pairs = with.iter().flat_map(|size| bins.iter().map(|(bin, _)| size.cover(*bin)));
+            let pairs =
+                with.iter().flat_map(|size| bins.iter().map(|(bin, _)| size.max_each(*bin)));
             pairs.filter(|size| hardware.holds(*size)).collect()
         };
         let mut sizes = covers(&bins.iter().map(|(size, _)| *size).collect());
@@ -212,7 +213,7 @@ impl Search {
 
     /// Improves all but the first `fixed` of `chosen`.
     fn swap(&self, chosen: &mut [Candidate], fixed: usize) {
-        for _ in 0..MOST_PASSES {
+        for _ in 0..MAX_PASSES {
             let mut settled = true;
             for index in fixed..chosen.len() {
                 let others = [&chosen[..index], &chosen[index + 1..]].concat();
@@ -250,11 +251,11 @@ fn bins(demand: &[(Size, f64)], hardware: &Hardware) -> Vec<(Size, f64)> {
     let least = Size::new(1, 1, 0);
     let wanted = demand.iter().filter(|(_, weight)| *weight > 0.0 && weight.is_finite());
     let wanted: Vec<_> = wanted
-        .map(|(size, weight)| (size.cover(least), *weight))
+        .map(|(size, weight)| (size.max_each(least), *weight))
         .filter_map(|(size, weight)| Some((size, weight, hardware.holder(size)?)))
         .collect();
     let sizes = commonest_first(wanted.iter().map(|(size, weight, _)| (*size, *weight)));
-    let exact = if sizes.len() <= MOST_BINS { MOST_BINS } else { MOST_BINS / 2 };
+    let exact = if sizes.len() <= MAX_BINS { MAX_BINS } else { MAX_BINS / 2 };
     let exact: BTreeSet<_> = sizes.into_iter().take(exact).collect();
     let mut bins = BTreeMap::new();
     for steps_a_doubling in [8.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.125] {
@@ -264,9 +265,9 @@ fn bins(demand: &[(Size, f64)], hardware: &Hardware) -> Vec<(Size, f64)> {
             // Members that one node holds have a cover that it holds too.
             let key = (exact.get(&size), holder, size.amounts().map(step));
             let bin = bins.entry(key).or_insert((size, 0.0));
-            *bin = (bin.0.cover(size), bin.1 + weight);
+            *bin = (bin.0.max_each(size), bin.1 + weight);
         }
-        if bins.len() <= MOST_BINS {
+        if bins.len() <= MAX_BINS {
             break;
         }
     }

@@ -6,7 +6,7 @@ use toml::Spanned;
 
 use super::error::{Mistake, quoted, suggest};
 use super::file::{Counts, Field, File, GroupTable, TypeTable};
-use super::{Group, Home, Members, parse_memory};
+use super::{Home, Members, NodeGroup, parse_memory};
 use crate::classad::Expr;
 use crate::pool::{Layout, Mode, SlotType};
 use crate::units::{Size, TypeName};
@@ -14,7 +14,7 @@ use crate::units::{Size, TypeName};
 const MODES: [Mode; 3] = [Mode::Static, Mode::Overlay, Mode::Partitionable];
 
 /// Far above real use. The checks for duplicates are quadratic in it.
-const MOST_TABLES: usize = 1000;
+const MAX_TABLES: usize = 1000;
 
 const LONGEST_NAME: usize = 64;
 
@@ -22,10 +22,10 @@ const LONGEST_NAME: usize = 64;
 type Declared<'a> = (SlotType, &'a Field);
 
 /// `text` is the whole file.
-pub fn read(file: &File, text: &str) -> Result<Vec<Group>, Mistake> {
-    let extra = file.slot_type.get(MOST_TABLES).map(Spanned::span);
-    if let Some(span) = extra.or(file.group.get(MOST_TABLES).map(Spanned::span)) {
-        let message = format!("there are more than {MOST_TABLES} of these tables");
+pub fn read(file: &File, text: &str) -> Result<Vec<NodeGroup>, Mistake> {
+    let extra = file.slot_type.get(MAX_TABLES).map(Spanned::span);
+    if let Some(span) = extra.or(file.group.get(MAX_TABLES).map(Spanned::span)) {
+        let message = format!("there are more than {MAX_TABLES} of these tables");
         return Err(Mistake::new(span, message, "merge those that are alike"));
     }
     let mut declared = Vec::new();
@@ -34,9 +34,9 @@ pub fn read(file: &File, text: &str) -> Result<Vec<Group>, Mistake> {
     }
     if file.group.is_empty() && !declared.is_empty() {
         let types = distinct(declared)?;
-        let of_mode = |mode: Mode| Group {
+        let of_mode = |mode: Mode| NodeGroup {
             members: Members::InMode,
-            ..Group::new(&mode.to_string(), mode, types.clone())
+            ..NodeGroup::new(&mode.to_string(), mode, types.clone())
         };
         return Ok(MODES.map(of_mode).into());
     }
@@ -129,9 +129,9 @@ fn distinct(chosen: Vec<Declared>) -> Result<Vec<SlotType>, Mistake> {
 fn group(
     table: &Spanned<GroupTable>,
     declared: &[Declared],
-    earlier: &[Group],
+    earlier: &[NodeGroup],
     text: &str,
-) -> Result<Group, Mistake> {
+) -> Result<NodeGroup, Mistake> {
     let keys = table.get_ref();
     let place = required(table, &keys.name, "name", "\"workers\"")?;
     let name = name(place, earlier.iter().map(|group| group.name.as_str()))?;
@@ -150,7 +150,7 @@ fn group(
             "give it at least one [[slot_type]], with a name, cpus and memory",
         ));
     }
-    let mut group = Group::new(&name, mode, types);
+    let mut group = NodeGroup::new(&name, mode, types);
     group.matches = keys.matches.as_ref().map(|field| expression(field, text)).transpose()?;
     group.max_changing = super::control::budget(&keys.max_changing)?;
     set_counts(&mut group, keys, declared)?;
@@ -208,7 +208,11 @@ fn expression(field: &Field, text: &str) -> Result<Expr, Mistake> {
 }
 
 /// Reads `home`, `min` and `max`, which must agree.
-fn set_counts(group: &mut Group, keys: &GroupTable, declared: &[Declared]) -> Result<(), Mistake> {
+fn set_counts(
+    group: &mut NodeGroup,
+    keys: &GroupTable,
+    declared: &[Declared],
+) -> Result<(), Mistake> {
     let read = |table| counts(table, group, declared);
     let (home, min, max) = (read(&keys.home)?, read(&keys.min)?, read(&keys.max)?);
     group.max = max.iter().map(|(name, count, _)| (name.clone(), *count)).collect();
@@ -246,7 +250,7 @@ fn set_counts(group: &mut Group, keys: &GroupTable, declared: &[Declared]) -> Re
 
 fn counts<'a>(
     table: &'a Option<Counts>,
-    group: &Group,
+    group: &NodeGroup,
     declared: &[Declared],
 ) -> Result<Vec<(TypeName, u32, &'a Field)>, Mistake> {
     let entry = |(key, field): (&Spanned<String>, &'a Field)| {

@@ -11,7 +11,7 @@ use crate::units::{NodeName, Size, TypeName};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
     pub control: Control,
-    pub groups: Vec<Group>,
+    pub groups: Vec<NodeGroup>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +56,7 @@ impl Default for Control {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Group {
+pub struct NodeGroup {
     pub name: String,
     /// `None` matches every node.
     pub matches: Option<Expr>,
@@ -123,7 +123,7 @@ impl Policy {
     }
 }
 
-impl Group {
+impl NodeGroup {
     /// A group of every node, with no bounds.
     pub fn new(name: &str, mode: Mode, types: Vec<SlotType>) -> Self {
         Self {

@@ -7,7 +7,7 @@ use super::error::quoted;
 use crate::units::Megabytes;
 
 /// HTCondor keeps a slot's megabytes in a 32-bit integer.
-const MOST_MEGABYTES: f64 = i32::MAX as f64;
+const MAX_MEGABYTES: f64 = i32::MAX as f64;
 
 /// Far above any real setting, and far below where adding one to a clock could overflow.
 const LONGEST: Duration = Duration::from_secs(3650 * 24 * 3600);
@@ -39,7 +39,7 @@ pub fn parse_memory(text: &str) -> Result<Megabytes, String> {
         _ if unit.is_empty() && number.fract() != 0.0 => {
             Err(format!("{shown} needs a unit, since a bare number is whole megabytes"))
         }
-        megabytes @ ..=MOST_MEGABYTES => Ok(Megabytes(megabytes.ceil() as u64)),
+        megabytes @ ..=MAX_MEGABYTES => Ok(Megabytes(megabytes.ceil() as u64)),
         _ => Err(format!("{shown} is more memory than HTCondor can count; a bare number is MB")),
     }
 }

@@ -14,7 +14,7 @@ use super::{Policy, control, groups};
 use crate::input;
 
 /// Room for tens of thousands of node names. A larger file is a dump given by mistake.
-const MOST_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 
 pub fn load(path: &Path) -> Result<Policy, PolicyError> {
     parse(&read_text(path, "policy")?, &input::label(path))
@@ -25,10 +25,10 @@ pub fn read_text(path: &Path, kind: &str) -> Result<String, PolicyError> {
     let name = input::label(path);
     let mut bytes = Vec::new();
     input::open(path)
-        .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| PolicyError(format!("cannot read the {kind} {name}: {error}")))?;
-    if bytes.len() > MOST_BYTES {
-        let most = MOST_BYTES >> 20;
+    if bytes.len() > MAX_BYTES {
+        let most = MAX_BYTES >> 20;
         return Err(PolicyError(format!("{name} is over {most} MB, too large to be a {kind}")));
     }
     Ok(String::from_utf8_lossy(&bytes).into_owned())

@@ -53,11 +53,11 @@ fn pool(nodes: Vec<Node>, classes: Vec<JobClass>) -> Snapshot {
     }
 }
 
-fn owner<'a>(policy: &'a Policy, node: &Node) -> &'a Group {
+fn owner<'a>(policy: &'a Policy, node: &Node) -> &'a NodeGroup {
     &policy.groups[policy.group_of(node).unwrap()]
 }
 
-fn names(group: &Group) -> Vec<&str> {
+fn names(group: &NodeGroup) -> Vec<&str> {
     group.types.iter().map(|kind| kind.name.as_str()).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Group, Home, Members, Policy};
+use super::{Home, Members, NodeGroup, Policy};
 use crate::classad::Scope;
 use crate::pool::{Layout, Mode, Node, SlotType, Snapshot};
 
@@ -49,7 +49,7 @@ fn unfit_types(policy: &Policy, owned: &[Vec<&Node>]) -> Vec<String> {
     warnings.collect()
 }
 
-fn why_empty(group: &Group, snapshot: &Snapshot) -> String {
+fn why_empty(group: &NodeGroup, snapshot: &Snapshot) -> String {
     let mut failure = None;
     for node in &snapshot.nodes {
         let scope = Scope { my: &node.ad, target: None, now: node.clock.0 };
@@ -70,7 +70,7 @@ fn why_empty(group: &Group, snapshot: &Snapshot) -> String {
     }
 }
 
-fn misfits(group: &Group, nodes: &[&Node]) -> Vec<String> {
+fn misfits(group: &NodeGroup, nodes: &[&Node]) -> Vec<String> {
     let home = match &group.home {
         Home::Layout(home) => home.clone(),
         _ => Layout::default(),

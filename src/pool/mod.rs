@@ -39,7 +39,7 @@ pub struct Snapshot {
     pub caps: Vec<Cap>,
     /// The schedds that did not answer, each with the cause. While there are any, a job that is
     /// not in `classes` may still be waiting.
-    pub unheard: Vec<String>,
+    pub unheard: Vec<Unheard>,
     /// What else could not be read.
     pub unread: Vec<Unread>,
     /// That of a stock negotiator, if it cannot be had.

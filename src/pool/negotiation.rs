@@ -41,6 +41,39 @@ pub fn rank_of(value: &Value) -> f64 {
     value.as_f64().unwrap_or(f64::from(value.is_true()))
 }
 
+/// A schedd that did not answer. In JSON it is the text `SCHEDD: CAUSE`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct Unheard {
+    pub schedd: String,
+    pub cause: String,
+}
+
+impl Unheard {
+    pub fn new(schedd: &str, cause: impl ToString) -> Self {
+        Self { schedd: schedd.to_owned(), cause: cause.to_string() }
+    }
+}
+
+impl fmt::Display for Unheard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.schedd, self.cause)
+    }
+}
+
+impl From<String> for Unheard {
+    fn from(text: String) -> Self {
+        let (schedd, cause) = text.split_once(": ").unwrap_or((&text, ""));
+        Self::new(schedd, cause)
+    }
+}
+
+impl From<Unheard> for String {
+    fn from(unheard: Unheard) -> Self {
+        unheard.to_string()
+    }
+}
+
 /// Something that a live pool was asked for, and did not give in a form that we understand.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unread {

@@ -87,14 +87,14 @@ pub enum SlotState {
     #[default]
     Free,
     /// Claimed, whether or not a job is running at this instant.
-    Busy(Tenant),
+    Busy(RunningJob),
     /// Any other state, by HTCondor's name for it: Owner, Matched, Preempting, Backfill, Drained.
     Other(Arc<str>),
 }
 
 /// Who has claimed a slot.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tenant {
+pub struct RunningJob {
     pub user: UserName,
     /// What the job asked for, or the slot's size where the ad does not say.
     pub request: Size,
@@ -107,9 +107,9 @@ impl Slot {
         matches!(self.state, SlotState::Free)
     }
 
-    pub fn tenant(&self) -> Option<&Tenant> {
+    pub fn running(&self) -> Option<&RunningJob> {
         match &self.state {
-            SlotState::Busy(tenant) => Some(tenant),
+            SlotState::Busy(running) => Some(running),
             _ => None,
         }
     }

@@ -4,8 +4,8 @@ use crate::doctor::{Check, Finding, Report, Status};
 use crate::text::{count, fit};
 
 /// Of each check's findings, and of each finding's nodes. The JSON has them all.
-const MOST_FINDINGS: usize = 8;
-const MOST_NODES: usize = 3;
+const MAX_FINDINGS: usize = 8;
+const MAX_NODES: usize = 3;
 
 /// Where a check's summary and its findings begin.
 const MARGIN: usize = 19;
@@ -22,8 +22,8 @@ fn check(check: &Check) -> String {
         Status::Fail => "FAIL",
     };
     let mut text = labelled(&format!("{status:6}{}", check.name), &check.summary);
-    text.extend(check.findings.iter().take(MOST_FINDINGS).map(finding));
-    if let Some(more @ 1..) = check.findings.len().checked_sub(MOST_FINDINGS) {
+    text.extend(check.findings.iter().take(MAX_FINDINGS).map(finding));
+    if let Some(more @ 1..) = check.findings.len().checked_sub(MAX_FINDINGS) {
         let more = count(more as u64, "more finding");
         text += &fit(&format!("`--format json` has {more}."), MARGIN);
     }
@@ -35,7 +35,7 @@ fn finding(finding: &Finding) -> String {
     let kind = if finding.status == Status::Fail { "problem:" } else { "warning:" };
     let mut text = side(kind, &finding.problem);
     if !finding.nodes.is_empty() {
-        let named: Vec<_> = finding.nodes.iter().take(MOST_NODES).map(|it| it.as_str()).collect();
+        let named: Vec<_> = finding.nodes.iter().take(MAX_NODES).map(|it| it.as_str()).collect();
         text += &match finding.nodes.len() - named.len() {
             0 => side("on:", &named.join(", ")),
             more => side("on:", &format!("{} and {more} more", named.join(", "))),

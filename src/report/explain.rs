@@ -7,13 +7,13 @@ use serde::Serialize;
 use super::plan::movement;
 use crate::diagnose::Verdict;
 use crate::plan::{Bar, Change, Demand, InFlight, Plan};
-use crate::policy::Group;
+use crate::policy::NodeGroup;
 use crate::pool::{Layout, Mode, Node, SlotKind};
 use crate::text::{count, fit, printable};
 use crate::units::{NodeName, Size, roughly};
 
 /// Of the changes made for one job.
-const MOST_LISTED: usize = 5;
+const MAX_LISTED: usize = 5;
 
 #[derive(Serialize)]
 pub struct JobAnswer<'a> {
@@ -100,7 +100,7 @@ impl<'a> JobAnswer<'a> {
         let mut text: String = lines.iter().map(|line| fit(line, 0)).collect();
         let changes = self.changes.iter().map(|it| format!("{}: {}", it.node, planned(it)));
         let leases = self.in_flight.iter().map(|it| format!("{}: {}", it.node, under_way(it)));
-        text.extend(leases.chain(changes).take(MOST_LISTED).map(|line| fit(&line, 2)));
+        text.extend(leases.chain(changes).take(MAX_LISTED).map(|line| fit(&line, 2)));
         let enrolled = self.changes.iter().all(|it| it.enrolled) || !self.in_flight.is_empty();
         let condition = match () {
             _ if !enrolled => "Once the node is enrolled and `slotwright run` is on, it",
@@ -137,7 +137,7 @@ fn under_way(lease: &InFlight) -> String {
 }
 
 impl<'a> NodeAnswer<'a> {
-    pub fn new(node: &'a Node, group: Option<&'a Group>, plan: &'a Plan) -> Self {
+    pub fn new(node: &'a Node, group: Option<&'a NodeGroup>, plan: &'a Plan) -> Self {
         let change = plan.changes.iter().find(|it| it.node == node.name);
         let in_flight = plan.in_flight.iter().find(|it| it.node == node.name);
         let bar = plan.left_alone.iter().find(|it| it.node == node.name).map(|it| &it.reason);
@@ -151,7 +151,7 @@ impl<'a> NodeAnswer<'a> {
             enrolled: node.gate().is_some(),
             total: node.total,
             layout: node.layout(group.map_or(&[], |group| &group.types)),
-            busy_slots: node.slots.iter().filter(|slot| slot.tenant().is_some()).count(),
+            busy_slots: node.slots.iter().filter(|slot| slot.running().is_some()).count(),
             unclaimed: parents.map(|slot| slot.size).reduce(|a, b| a + b),
             change,
             in_flight,

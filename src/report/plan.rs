@@ -10,7 +10,7 @@ use crate::text::{count, fit, grid, printable};
 use crate::units::{NodeName, roughly};
 
 /// Of each list. The JSON has them all.
-const MOST_ROWS: usize = 20;
+const MAX_ROWS: usize = 20;
 
 pub fn table(plan: &Plan) -> String {
     let parts = [summary(plan), demand(plan), changes(plan), in_flight(plan), left_alone(plan)];
@@ -48,7 +48,7 @@ fn summary(plan: &Plan) -> String {
 fn demand(plan: &Plan) -> String {
     let mut classes: Vec<_> = plan.demand.iter().collect();
     classes.sort_by_key(|demand| (demand.verdict, std::cmp::Reverse(demand.waited_s)));
-    let rows = classes.iter().take(MOST_ROWS).map(|demand| {
+    let rows = classes.iter().take(MAX_ROWS).map(|demand| {
         let verdict = match demand.resource {
             Some(resource) => format!("{}: {resource}", demand.verdict),
             None => demand.verdict.to_string(),
@@ -90,7 +90,7 @@ fn changes(plan: &Plan) -> String {
         };
         return fit(why, 0);
     }
-    let rows = plan.changes.iter().take(MOST_ROWS).map(|change| {
+    let rows = plan.changes.iter().take(MAX_ROWS).map(|change| {
         let [from, to] = movement(change.mode, change.action, &change.from, &change.to);
         let node = format!("{}{}", change.node, if change.enrolled { "" } else { " *" });
         let frees = count(change.unblocks.into(), "job");
@@ -105,7 +105,7 @@ fn changes(plan: &Plan) -> String {
 }
 
 fn in_flight(plan: &Plan) -> String {
-    let rows = plan.in_flight.iter().take(MOST_ROWS).map(|lease| {
+    let rows = plan.in_flight.iter().take(MAX_ROWS).map(|lease| {
         let [from, to] = movement(lease.mode, lease.action, &lease.from, &lease.to);
         let age = roughly(plan.now.since(lease.since));
         (
@@ -127,7 +127,7 @@ fn left_alone(plan: &Plan) -> String {
         reasons.entry(reason).or_default().push(&node.node);
     }
     let mut text = String::new();
-    for (reason, nodes) in reasons.iter().take(MOST_ROWS) {
+    for (reason, nodes) in reasons.iter().take(MAX_ROWS) {
         let mut names = printable(nodes[0].as_str());
         if nodes.len() > 1 {
             let _ = write!(names, " and {} more", nodes.len() - 1);
@@ -138,7 +138,7 @@ fn left_alone(plan: &Plan) -> String {
 }
 
 fn more(rows: usize, noun: &str) -> String {
-    match rows.saturating_sub(MOST_ROWS) {
+    match rows.saturating_sub(MAX_ROWS) {
         0 => String::new(),
         rest => fit(&format!("... and {}; --format json lists all", count(rest as u64, noun)), 0),
     }

@@ -9,7 +9,7 @@ use super::study::Study;
 use crate::units::{Size, Time};
 
 /// So many shapes of job are each reported by themselves. More are gathered into bands.
-const MOST_SHAPES: usize = 8;
+const MAX_SHAPES: usize = 8;
 /// The bands' lower bounds, as multiples of the median job in cores or in memory.
 const BANDS: [u32; 6] = [0, 2, 4, 8, 16, 32];
 
@@ -57,7 +57,7 @@ impl Bands {
             (least, Some(next)) => format!("{least}× to {next}×"),
             (least, None) => format!("{least}× and over"),
         };
-        if shapes.len() > MOST_SHAPES {
+        if shapes.len() > MAX_SHAPES {
             return Self {
                 labels: (0..BANDS.len()).map(label).collect(),
                 shapes: Vec::new(),

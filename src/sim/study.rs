@@ -8,14 +8,14 @@ use super::inputs::{Job, Machine, Timings};
 use super::trace::{Skip, Trace};
 use super::workload::Workload;
 use crate::policy::fit::{choose_types, commonest_first};
-use crate::policy::{Group, Policy};
+use crate::policy::{NodeGroup, Policy};
 use crate::pool::{Mode, SlotType};
 use crate::units::Size;
 
 /// A job is large if it asks for this many times the median job's cores or memory.
 const LARGE: u32 = 4;
 /// Leaves room under HTCondor's default `MAX_SLOT_TYPES` of 10.
-const MOST_TYPES: usize = 8;
+const MAX_TYPES: usize = 8;
 
 /// How a trace is to be replayed.
 #[derive(Clone, Debug)]
@@ -130,7 +130,7 @@ fn pieces(job: &Job, hardware: &BTreeSet<Size>, nodes: usize) -> Option<Vec<Job>
 fn complete(policy: Option<Policy>, mode: Option<Mode>, nodes: &[Machine], jobs: &[Job]) -> Policy {
     let mut policy = policy.unwrap_or_default();
     if policy.groups.is_empty() {
-        policy.groups.push(Group::new("pool", Mode::Partitionable, Vec::new()));
+        policy.groups.push(NodeGroup::new("pool", Mode::Partitionable, Vec::new()));
     }
     let owners: Vec<_> = nodes.iter().map(|machine| group_of(machine, &policy)).collect();
     for (index, group) in policy.groups.iter_mut().enumerate() {
@@ -153,10 +153,10 @@ fn fitted_types(jobs: &[Job], nodes: &[Size]) -> Vec<SlotType> {
     }
     shapes.retain(|shape, _| nodes.iter().any(|node| shape.fits_in(*node)));
     let mut sizes: Vec<Size> = shapes.keys().copied().collect();
-    if sizes.len() > MOST_TYPES {
+    if sizes.len() > MAX_TYPES {
         let demand: Vec<_> =
             shapes.iter().map(|(shape, (_, seconds))| (*shape, *seconds)).collect();
-        sizes = choose_types(&demand, nodes, MOST_TYPES);
+        sizes = choose_types(&demand, nodes, MAX_TYPES);
         sizes.sort_unstable();
     }
     let served = |(shape, (count, _)): (&Size, &(f64, f64))| {

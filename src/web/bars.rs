@@ -54,7 +54,7 @@ pub fn parts(node: &Node, terms: Option<&Terms>, mut each: impl FnMut(Use, Size)
             (SlotState::Other(_), _) | (_, Admission::Closed) => Use::Closed,
             (_, Admission::AtLeast(..)) => Use::Held,
             (_, Admission::Beside { room, .. }) => {
-                let held = slot.size.common(room);
+                let held = slot.size.min_each(room);
                 each(Use::Held, held);
                 each(Use::Free, slot.size - held);
                 continue;
@@ -120,7 +120,7 @@ impl Slots {
     }
 
     pub fn draw(&self, total: Size, types: &[SlotType]) -> Markup {
-        let whole = total.cover(self.0.iter().map(|((_, size), count)| *size * *count).sum());
+        let whole = total.max_each(self.0.iter().map(|((_, size), count)| *size * *count).sum());
         let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64 / 2.0;
         let mut blocks = Vec::new();
         let mut summary = Vec::new();

@@ -15,7 +15,7 @@ use crate::units::Size;
 
 const PAGE: usize = 25;
 /// The kinds of node in the summary. The rest share a row.
-const MOST_KINDS: usize = 8;
+const MAX_KINDS: usize = 8;
 
 /// What the plan says of a node.
 #[derive(Clone, Copy)]
@@ -94,8 +94,8 @@ fn summary(nodes: &[(&Node, Standing<'_>)], decision: &Decision) -> Markup {
     let mut kinds: Vec<_> =
         kinds.into_iter().map(|((mode, size), nodes)| (format!("{mode}, {size}"), nodes)).collect();
     kinds.sort_by_key(|(_, nodes)| std::cmp::Reverse(nodes.len()));
-    if kinds.len() > MOST_KINDS {
-        let rest = kinds.drain(MOST_KINDS - 1..).flat_map(|(_, nodes)| nodes).collect();
+    if kinds.len() > MAX_KINDS {
+        let rest = kinds.drain(MAX_KINDS - 1..).flat_map(|(_, nodes)| nodes).collect();
         kinds.push(("of other kinds".to_owned(), rest));
     }
     let row = |kind: &str, nodes: &[(&Node, Standing<'_>)]| {

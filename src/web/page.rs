@@ -18,8 +18,8 @@ use crate::text::{self, count};
 use crate::units::roughly;
 
 const REFRESH_SECONDS: u32 = 5;
-const MOST_ROWS: usize = 10;
-const MOST_DECISIONS: usize = 20;
+const MAX_ROWS: usize = 10;
+const MAX_DECISIONS: usize = 20;
 
 /// What the reader asked for.
 #[derive(Default, Deserialize)]
@@ -123,7 +123,7 @@ fn banners(status: &Status) -> Markup {
     let plan = status.latest.as_ref().map(|(decision, _)| &decision.plan);
     let unheard = plan.and_then(|plan| match &plan.pool.unheard[..] {
         [] => None,
-        [only] => Some(only.clone()),
+        [only] => Some(only.to_string()),
         [first, rest @ ..] => Some(format!("{first} (and {} more)", rest.len())),
     });
     let banners = [
@@ -196,7 +196,7 @@ fn starved(plan: &Plan, view: &View) -> Markup {
             } @else {
                 table {
                     thead { tr { th { "Job" } th { "User" } th.number { "Jobs" } th { "Needs" } th { "Waited" } th { "Verdict" } th { "Why, and what is being done" } } }
-                    tbody { @for demand in classes.iter().take(MOST_ROWS) { tr {
+                    tbody { @for demand in classes.iter().take(MAX_ROWS) { tr {
                         td.whole { (demand.example) }
                         td.name { (text::cell(demand.user.as_str())) }
                         td.number { (figure(demand.jobs.into())) }
@@ -233,7 +233,7 @@ fn in_flight(plan: &Plan, view: &View) -> Markup {
             } @else {
                 table {
                     thead { tr { th { "Node" } th { "Change" } th { "For" } th { "Since" } th.number { "Idle cores" } th { "State" } } }
-                    tbody { @for lease in leases.iter().take(MOST_ROWS) { tr {
+                    tbody { @for lease in leases.iter().take(MAX_ROWS) { tr {
                         @let [from, to] = movement(lease.mode, lease.action, &lease.from, &lease.to);
                         td.name { (lease.node.as_str()) }
                         td { span.tag.action { (lease.action.to_string()) } " " (from) " → " (to) }
@@ -254,7 +254,7 @@ fn in_flight(plan: &Plan, view: &View) -> Markup {
 
 fn decisions(status: &Status, view: &View) -> Markup {
     let found = status.recent.iter().rev().filter(|entry| view.finds(&entry.message));
-    let entries: Vec<_> = found.take(MOST_DECISIONS).collect();
+    let entries: Vec<_> = found.take(MAX_DECISIONS).collect();
     let stamp = |seconds| {
         let time = jiff::Timestamp::from_second(seconds).unwrap_or_default();
         time.strftime("%b %d %H:%M:%S").to_string()
@@ -275,9 +275,9 @@ fn decisions(status: &Status, view: &View) -> Markup {
 
 fn more(rows: usize, noun: &str) -> Markup {
     html! {
-        @if rows > MOST_ROWS {
+        @if rows > MAX_ROWS {
             p.none {
-                "And " (plural((rows - MOST_ROWS) as u64, noun)) ". Search for one, or see "
+                "And " (plural((rows - MAX_ROWS) as u64, noun)) ". Search for one, or see "
                 a href="api/plan" { "the whole plan" } "."
             }
         }

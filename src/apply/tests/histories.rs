@@ -14,7 +14,7 @@ use super::{Bench, authority, keep_fat};
 use crate::apply::{Authority, Goal, Outcome, Progress, drive};
 use crate::classad::{Ad, Expr, Scope};
 use crate::condor::gate::{Hardware, assignment, node_config};
-use crate::policy::Group;
+use crate::policy::NodeGroup;
 use crate::pool::{Act, Command, Drain, Hold, Mode, Node, PoolError, carved};
 use crate::units::{Size, Time};
 
@@ -231,7 +231,8 @@ fn after_any_history_a_new_controller_reaches_its_goal_and_then_rests() {
 fn advertised(mode: Mode) -> Ad {
     let (cpus, memory) = (Some(HARDWARE.cpus), Some(HARDWARE.memory));
     let hardware = Hardware { cpus, memory, ..Hardware::default() };
-    let file = node_config(&Group::new("g", mode, types()), hardware).unwrap().replace("\\\n", "");
+    let file =
+        node_config(&NodeGroup::new("g", mode, types()), hardware).unwrap().replace("\\\n", "");
     let lines = file.lines().filter_map(|line| line.split_once(" = "));
     let mut ad = Ad::default();
     for (name, text) in lines.filter(|(_, text)| !text.contains('$')) {

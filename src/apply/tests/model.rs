@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::pool::{
-    Command, Drain, Enrolment, Gate, Layout, Mode, Node, PoolError, Setting, Slot, SlotKind,
-    SlotState, SlotType, Tenant, Terms, carved,
+    Command, Drain, Enrolment, Gate, Layout, Mode, Node, PoolError, RunningJob, Setting, Slot,
+    SlotKind, SlotState, SlotType, Terms, carved,
 };
 use crate::units::{Size, Time};
 
@@ -285,7 +285,7 @@ impl Startd {
         }
         let divisible = self.mode == Mode::Partitionable;
         let state = |job: Option<Size>| match job {
-            Some(request) => SlotState::Busy(Tenant { request, ..Tenant::default() }),
+            Some(request) => SlotState::Busy(RunningJob { request, ..RunningJob::default() }),
             None if self.drain.is_some() => SlotState::Other("Drained".into()),
             None => SlotState::Free,
         };

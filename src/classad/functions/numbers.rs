@@ -104,10 +104,10 @@ pub fn quantize(args: &[Value]) -> Value {
 
 fn round_up(value: &Value, amount: f64, step: &Value) -> Value {
     /// HTCondor takes a smaller step for none.
-    const LEAST_STEP: f64 = 1e-8;
+    const MIN_STEP: f64 = 1e-8;
     match (value, step, to_real(step)) {
         (_, _, None) => Error,
-        (_, _, Some(size)) if size.abs() <= LEAST_STEP => value.clone(),
+        (_, _, Some(size)) if size.abs() <= MIN_STEP => value.clone(),
         (&Int(i), &Int(step), _) => {
             Int(i.wrapping_add(step).wrapping_sub(1).wrapping_div(step).wrapping_mul(step))
         }

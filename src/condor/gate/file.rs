@@ -8,13 +8,13 @@ use super::knob::{self, BODY};
 use super::schema::{FORMAT, Schema, escape, size_text};
 use super::{home, rules};
 use crate::condor::read::CHECKPOINTS;
-use crate::policy::Group;
+use crate::policy::NodeGroup;
 use crate::pool::Mode;
 use crate::units::{Cores, Gpus, Kilobytes, Megabytes, Size};
 
 /// Each of an overlay's ads carries the state of every slot and a sum over them, so what the
 /// collector stores for a node grows with the square of this.
-const MOST_OVERLAY_SLOTS: u32 = 128;
+const MAX_OVERLAY_SLOTS: u32 = 128;
 
 /// The default of `MAX_SLOT_TYPES`. A partitionable node's own types are numbered up to it.
 const STOCK_SLOT_TYPES: usize = 10;
@@ -33,7 +33,7 @@ pub struct Hardware {
 }
 
 /// The file for a group's nodes, or why there can be none.
-pub fn node_config(group: &Group, hardware: Hardware) -> Result<String, String> {
+pub fn node_config(group: &NodeGroup, hardware: Hardware) -> Result<String, String> {
     let schema = schema(group, hardware)?;
     let mut file = File::default();
     file.heading(group, &schema);
@@ -47,7 +47,7 @@ pub fn node_config(group: &Group, hardware: Hardware) -> Result<String, String> 
     Ok(file.0)
 }
 
-pub(super) fn schema(group: &Group, given: Hardware) -> Result<Schema, String> {
+pub(super) fn schema(group: &NodeGroup, given: Hardware) -> Result<Schema, String> {
     let types = if group.mode == Mode::Partitionable { Vec::new() } else { group.types.clone() };
     let mut schema =
         Schema { mode: group.mode, slots: vec![0; types.len()], types, hardware: Size::ZERO };
@@ -80,9 +80,9 @@ pub(super) fn schema(group: &Group, given: Hardware) -> Result<Schema, String> {
         *count = kind.size.times_in(schema.hardware).min(group.max_of(&kind.name));
     }
     let slots = knob::layout_fields(&schema);
-    if slots > MOST_OVERLAY_SLOTS as usize {
+    if slots > MAX_OVERLAY_SLOTS as usize {
         return Err(format!(
-            "the overlay would advertise {slots} slots, and the most is {MOST_OVERLAY_SLOTS}: set \
+            "the overlay would advertise {slots} slots, and the most is {MAX_OVERLAY_SLOTS}: set \
              `max` for its small types, or use partitionable mode"
         ));
     }
@@ -124,7 +124,7 @@ impl File {
         self.0.push_str("endif\n");
     }
 
-    fn heading(&mut self, group: &Group, schema: &Schema) {
+    fn heading(&mut self, group: &NodeGroup, schema: &Schema) {
         let restart = match schema.mode {
             Mode::Partitionable => "A reconfig will do if ENABLE_PERSISTENT_CONFIG was on already.",
             Mode::Static => "Until the restart the node keeps the slots that it has.",
@@ -143,7 +143,7 @@ impl File {
         ));
     }
 
-    fn knob(&mut self, group: &Group, schema: &Schema, gpus: Gpus) {
+    fn knob(&mut self, group: &NodeGroup, schema: &Schema, gpus: Gpus) {
         let knob = schema.knob();
         self.note("The one knob. Setting it takes CONFIG access, which this file does not grant.");
         self.set("STARTD.ENABLE_PERSISTENT_CONFIG", "true");

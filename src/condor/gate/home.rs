@@ -3,7 +3,7 @@
 use super::file::File;
 use super::knob::{OPEN, SHUT};
 use super::schema::Schema;
-use crate::policy::{Group, Home};
+use crate::policy::{Home, NodeGroup};
 use crate::pool::Mode;
 use crate::units::Gpus;
 
@@ -11,7 +11,7 @@ use crate::units::Gpus;
 const ANY_NUMBER: u32 = 9999;
 
 /// Defines `SLOTWRIGHT_HOME`, an expression for the layout's fields with commas between.
-pub fn write(file: &mut File, group: &Group, schema: &Schema, gpus: Gpus) {
+pub fn write(file: &mut File, group: &NodeGroup, schema: &Schema, gpus: Gpus) {
     match schema.mode {
         Mode::Static => from_own_size(file, group, gpus),
         Mode::Overlay => {
@@ -26,9 +26,9 @@ pub fn write(file: &mut File, group: &Group, schema: &Schema, gpus: Gpus) {
     }
 }
 
-/// Follows [`Group::home_counts`], step for step. Neither macros nor ClassAds remember a value, so
+/// Follows [`NodeGroup::home_counts`], step for step. Neither macros nor ClassAds remember a value, so
 /// each step reads the one before exactly once, or the work would double with every step.
-fn from_own_size(file: &mut File, group: &Group, gpus: Gpus) {
+fn from_own_size(file: &mut File, group: &NodeGroup, gpus: Gpus) {
     file.note("The node's size, as the startd reckons it.");
     file.set("SLOTWRIGHT_CPUS", "int($(NUM_CPUS))");
     file.set(

@@ -40,7 +40,7 @@ impl Schema {
     /// What an overlay's startd is told that it has. The memory has a surplus that depends on the
     /// schema: `TotalMemory` changes only at a restart, so it shows which file made the slots.
     pub fn inflated(&self) -> Size {
-        let mut total = self.slot_sizes().sum::<Size>().cover(self.hardware);
+        let mut total = self.slot_sizes().sum::<Size>().max_each(self.hardware);
         total.memory = total.memory + Megabytes(1 + u64::from(self.digest() % 997));
         total
     }

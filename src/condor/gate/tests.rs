@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::file::schema;
 use super::*;
 use crate::classad::{Ad, Expr, Scope};
-use crate::policy::{Group, Home};
+use crate::policy::{Home, NodeGroup};
 use crate::pool::{
     ControllerId, Enrolment, Hold, Keep, Layout, Lease, Mode, Node, Setting, Slot, SlotKind,
     SlotType, Terms,
@@ -19,8 +19,8 @@ fn kind(name: &str, cpus: u32, memory: u64, gpus: u32) -> SlotType {
     SlotType { name: name.into(), size: Size::new(cpus, memory, gpus) }
 }
 
-fn group(mode: Mode) -> Group {
-    Group::new("workers", mode, vec![kind("slim", 1, 2048, 0), kind("fat", 1, 6144, 0)])
+fn group(mode: Mode) -> NodeGroup {
+    NodeGroup::new("workers", mode, vec![kind("slim", 1, 2048, 0), kind("fat", 1, 6144, 0)])
 }
 
 fn given(size: Size) -> Hardware {
@@ -31,7 +31,7 @@ fn given(size: Size) -> Hardware {
 struct Config(BTreeMap<String, String>);
 
 impl Config {
-    fn new(group: &Group, size: Size) -> Self {
+    fn new(group: &NodeGroup, size: Size) -> Self {
         let file = node_config(group, given(size)).unwrap().replace("\\\n", "");
         let site = format!("NUM_CPUS = {}\nMEMORY = {}\n", size.cpus.0, size.memory.0);
         let text = format!("{site}DETECTED_MEMORY = 1\n{}", file.replace("$(START:true)", "Site"));
@@ -144,11 +144,11 @@ fn a_static_node_works_out_the_same_home_as_the_planner() {
             Layout::of_counts(&[(); 4].map(|()| rng.u32(..=most) * rng.u32(..2)), &types)
         };
         let (home, min, max) = (counts(6), counts(1), counts(3));
-        let group = Group {
+        let group = NodeGroup {
             home: if home.is_empty() { Home::FirstType } else { Home::Layout(home) },
             max: max.iter().map(|(name, count)| (name.clone(), count)).collect(),
             min,
-            ..Group::new("g", Mode::Static, types.clone())
+            ..NodeGroup::new("g", Mode::Static, types.clone())
         };
         let size = Size::new(rng.u32(1..17), rng.u64(1000..40_000), rng.u32(..3));
         let wanted = Layout::of_counts(&group.home_counts(size), &types);
@@ -160,22 +160,25 @@ fn a_static_node_works_out_the_same_home_as_the_planner() {
 
 #[test]
 fn the_knobs_name_follows_the_schema_and_nothing_else() {
-    let name = |group: &Group, size| schema(group, given(size)).unwrap().knob();
+    let name = |group: &NodeGroup, size| schema(group, given(size)).unwrap().knob();
     let stock = group(Mode::Static);
     // Enrolled nodes depend on this value.
     assert_eq!(name(&stock, NODE), "SLOTWRIGHT_1_A206D090");
     let other_home = Home::Layout(Layout::of_counts(&[1, 1], &stock.types));
-    assert_eq!(name(&Group { home: other_home, ..stock.clone() }, NODE * 2), name(&stock, NODE));
+    assert_eq!(
+        name(&NodeGroup { home: other_home, ..stock.clone() }, NODE * 2),
+        name(&stock, NODE)
+    );
     let reversed = stock.types.iter().rev().cloned().collect();
-    assert_ne!(name(&Group { types: reversed, ..stock.clone() }, NODE), name(&stock, NODE));
+    assert_ne!(name(&NodeGroup { types: reversed, ..stock.clone() }, NODE), name(&stock, NODE));
     assert_ne!(name(&group(Mode::Overlay), NODE), name(&group(Mode::Overlay), NODE * 2));
 }
 
 #[test]
 fn names_stay_text() {
     let odd = "-a \"$(START)\" \\\nSTART = 100%:é";
-    let group = Group::new(odd, Mode::Static, vec![kind(odd, 1, 2048, 0)]);
-    let plain = Group::new("g", Mode::Static, vec![kind("t", 1, 2048, 0)]);
+    let group = NodeGroup::new(odd, Mode::Static, vec![kind(odd, 1, 2048, 0)]);
+    let plain = NodeGroup::new("g", Mode::Static, vec![kind("t", 1, 2048, 0)]);
     let lines = |group| node_config(group, given(NODE)).unwrap().lines().count();
     assert_eq!(lines(&group), lines(&plain));
     assert_eq!(Config::new(&group, NODE).setting().layout, Layout::of_counts(&[4], &group.types));
@@ -183,7 +186,7 @@ fn names_stay_text() {
 
 #[test]
 fn a_file_that_cannot_work_is_refused_with_its_mend() {
-    let with = |mode, types: &[SlotType]| Group::new("g", mode, types.to_vec());
+    let with = |mode, types: &[SlotType]| NodeGroup::new("g", mode, types.to_vec());
     let gpus = [kind("one", 1, 1024, 1), kind("two", 1, 1024, 2)];
     let disk = Hardware { disk: Some(Kilobytes(1)), ..Hardware::default() };
     for (group, hardware, says) in [
@@ -254,7 +257,7 @@ fn some_size(rng: &mut Rng) -> Size {
     Size::new(rng.u32(1..4), memory, rng.u32(..3))
 }
 
-fn some_terms(rng: &mut Rng, group: &Group) -> Terms {
+fn some_terms(rng: &mut Rng, group: &NodeGroup) -> Terms {
     let mut keep = group
         .types
         .iter()

@@ -310,7 +310,7 @@ async fn damage_to_one_ad_node_or_schedd_changes_no_other_jobs_verdict() {
                 .nodes
                 .iter()
                 .any(|it| Some(it.name.as_str()) == node.as_deref() && it.off_limits.is_some()),
-            3 => damaged.unheard == ["west: down"],
+            3 => damaged.unheard == [crate::pool::Unheard::new("west", "down")],
             _ => true,
         };
         assert!(is_named, "seed {seed}");

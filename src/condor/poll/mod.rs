@@ -29,7 +29,7 @@ pub use restd::Restd;
 use super::gate;
 use super::read::{self, Accounting, Dump, Fields, Limits, Names, Needs, SCHEDD, Schedd};
 use crate::classad::{Ad, Expected, Expr, Name, Wrapping, read_expected};
-use crate::pool::{Figure, Observe, PoolError, Snapshot, Unread};
+use crate::pool::{Figure, Observe, PoolError, Snapshot, Unheard, Unread};
 use crate::units::Time;
 
 /// Schedds asked at once. Each query costs the collector a look-up, and us a process.
@@ -215,7 +215,7 @@ impl<D: Daemons> Poller<D> {
     }
 
     /// The schedds to ask, and a word on each that should have been listed and is not.
-    fn schedds(ads: &[Ad], memory: &mut Memory) -> (Vec<String>, Vec<String>) {
+    fn schedds(ads: &[Ad], memory: &mut Memory) -> (Vec<String>, Vec<Unheard>) {
         let mut listed: Vec<_> =
             ads.iter().filter_map(|ad| Some(ad.text("Name")?.to_string())).collect();
         listed.sort_unstable();
@@ -225,14 +225,18 @@ impl<D: Daemons> Poller<D> {
         memory.schedds.extend(listed.iter().map(|name| (name.clone(), now)));
         let gone = memory.schedds.keys().filter(|name| listed.binary_search(name).is_err());
         let mut missed: Vec<_> =
-            gone.map(|name| format!("{name}: the collector no longer lists it")).collect();
+            gone.map(|name| Unheard::new(name, "the collector no longer lists it")).collect();
         if memory.schedds.is_empty() {
-            missed.push("any schedd: the collector lists none".to_owned());
+            missed.push(Unheard::new("any schedd", "the collector lists none"));
         }
         (listed, missed)
     }
 
-    async fn jobs(&self, schedds: &[String], attributes: Option<&Names>) -> (Vec<Ad>, Vec<String>) {
+    async fn jobs(
+        &self,
+        schedds: &[String],
+        attributes: Option<&Names>,
+    ) -> (Vec<Ad>, Vec<Unheard>) {
         let asks = schedds.iter().map(|schedd| self.daemons.jobs(schedd, attributes));
         let (mut jobs, mut unheard) = (Vec::new(), Vec::new());
         for ((place, schedd), answer) in (0_i64..).zip(schedds).zip(bounded(asks.collect()).await) {
@@ -242,21 +246,20 @@ impl<D: Daemons> Poller<D> {
                     ads.iter_mut().for_each(|ad| ad.set(SCHEDD, place.clone()));
                     jobs.extend(ads);
                 }
-                Err(error) => unheard.push(format!("{schedd}: {error}")),
+                Err(error) => unheard.push(Unheard::new(schedd, error)),
             }
         }
         (jobs, unheard)
     }
 
     async fn add_checkpointing(&self, schedds: &[String], dump: &mut Dump) {
-        let is_heard =
-            |it: &&String| !dump.unheard.iter().any(|why| why.starts_with(&format!("{it}: ")));
+        let is_heard = |it: &&String| !dump.unheard.iter().any(|why| why.schedd == **it);
         let heard: Vec<_> = schedds.iter().filter(is_heard).collect();
         let asks = heard.iter().map(|schedd| self.daemons.checkpointing(schedd));
         for (schedd, answer) in heard.iter().zip(bounded(asks.collect()).await) {
             match answer {
                 Ok(ads) => dump.jobs.extend(ads),
-                Err(error) => dump.unheard.push(format!("{schedd}: {error}")),
+                Err(error) => dump.unheard.push(Unheard::new(schedd, error)),
             }
         }
     }

@@ -118,16 +118,25 @@ async fn a_failed_or_partial_poll_is_never_an_empty_queue() {
     let fake = || poller.daemons.lock().unwrap();
     fake().schedds.insert("west", None);
     let partial = poller.observe().await.unwrap();
-    assert_eq!((partial.classes.len(), &partial.unheard[..]), (1, &["west: down".to_owned()][..]));
+    assert_eq!(
+        (partial.classes.len(), &partial.unheard[..]),
+        (1, &[Unheard::new("west", "down")][..])
+    );
 
     fake().schedds.remove("west");
-    assert_eq!(poller.observe().await.unwrap().unheard, ["west: the collector no longer lists it"]);
+    assert_eq!(
+        poller.observe().await.unwrap().unheard,
+        [Unheard::new("west", "the collector no longer lists it")]
+    );
     tokio::time::advance(SCHEDD_LIFE).await;
     assert!(poller.observe().await.unwrap().unheard.is_empty());
 
     fake().schedds.clear();
     tokio::time::advance(SCHEDD_LIFE).await;
-    assert_eq!(poller.observe().await.unwrap().unheard, ["any schedd: the collector lists none"]);
+    assert_eq!(
+        poller.observe().await.unwrap().unheard,
+        [Unheard::new("any schedd", "the collector lists none")]
+    );
     fake().collector_down = true;
     assert!(poller.observe().await.is_err());
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::closure::{Closures, Digest, MAX_DIGEST_STEPS, Names, stable_hash};
 use super::fields::{Fields, is_private, narrow};
 use super::queue::{Idle, JobId, owner};
+use super::references::{Digest, MAX_DIGEST_STEPS, Names, ReferenceCache, stable_hash};
 use super::request::{self, REQUESTS};
 use super::screen;
 use crate::classad::{Ad, Expr, Meter, Name, SET_ASIDE};
@@ -71,7 +71,7 @@ impl Members {
 }
 
 /// `read` is what slots read in a job. The classes come sorted.
-pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> Vec<Draft> {
+pub fn sort(idle: &[Idle], read: &Names, references: &mut ReferenceCache, now: Time) -> Vec<Draft> {
     let own = REQUESTS.iter().chain(&["Requirements"]).map(|name| Name::new(name));
     let roots: Vec<Name> = read.iter().cloned().chain(own).collect();
     let labelled: Vec<Name> =
@@ -82,7 +82,7 @@ pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> 
     let mut text = (Vec::new(), None, None);
     let set_aside = Name::new(SET_ASIDE);
     for (place, job) in idle.iter().enumerate() {
-        closures.gather(|name| job.ad.get(name).cloned(), &labelled, &mut text.0);
+        references.gather(|name| job.ad.get(name).cloned(), &labelled, &mut text.0);
         text.1 = job.gang.as_deref();
         // Each cluster that is set aside is named.
         text.2 = job.ad.get(&set_aside).map(|_| job.id.0);
@@ -107,7 +107,7 @@ pub fn sort(idle: &[Idle], read: &Names, closures: &mut Closures, now: Time) -> 
             None => {
                 let left = MAX_OWNER_STEPS.saturating_sub(account.steps).min(MAX_DIGEST_STEPS);
                 let meter = Meter::new(FREE_STEPS + left);
-                let draft = draft(job, gang, &roots, closures, now, &meter);
+                let draft = draft(job, gang, &roots, references, now, &meter);
                 account.steps += meter.spent().saturating_sub(FREE_STEPS);
                 draft
             }
@@ -138,19 +138,19 @@ fn draft(
     mut job: Ad,
     gang: Option<&str>,
     roots: &[Name],
-    closures: &mut Closures,
+    references: &mut ReferenceCache,
     now: Time,
     meter: &Meter,
 ) -> Draft {
-    let request = request::settle(&mut job, closures, now, meter);
+    let request = request::settle(&mut job, references, now, meter);
     let mut found: Vec<(Name, Expr)> = Vec::new();
-    let complete = closures.gather(|name| job.get(name).cloned(), roots, &mut found);
+    let complete = references.gather(|name| job.get(name).cloned(), roots, &mut found);
     found.retain(|(name, _)| !is_private(name));
     let ad: Ad = found.into_iter().collect();
-    let digest = closures.digest(&ad, roots, &[], now, meter);
+    let digest = references.digest(&ad, roots, &[], now, meter);
     let unreadable = request
         .unreadable
-        .or_else(|| super::gaps::withheld(&ad, roots, closures))
+        .or_else(|| super::gaps::withheld(&ad, roots, references))
         .or_else(|| (!complete).then(|| "an attribute whose name `eval` computes".to_owned()));
 
     let user = user(&job);

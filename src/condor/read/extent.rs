@@ -3,7 +3,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::closure::Closures;
+use super::references::ReferenceCache;
 use crate::classad::{Ad, Expr, Key, Name, Side};
 
 /// Terms of one attribute, with each attribute that it refers to written out in its place. The
@@ -45,7 +45,7 @@ struct Size {
 
 struct Walk<'a> {
     ad: &'a Ad,
-    closures: &'a mut Closures,
+    references: &'a mut ReferenceCache,
     limits: Limits,
     sizes: FxHashMap<Key, Size>,
     named: FxHashSet<Key>,
@@ -59,11 +59,11 @@ pub fn measure<'a>(
     ad: &Ad,
     roots: impl IntoIterator<Item = &'a Name>,
     limits: Limits,
-    closures: &mut Closures,
+    references: &mut ReferenceCache,
 ) -> Result<Extent, String> {
     let (sizes, named, extent) = Default::default();
     let mut walk =
-        Walk { ad, closures, limits, sizes, named, name_bytes: 0, pattern_calls: 0, extent };
+        Walk { ad, references, limits, sizes, named, name_bytes: 0, pattern_calls: 0, extent };
     roots.into_iter().try_for_each(|root| walk.size(root, 1).map(drop))?;
     Ok(walk.extent)
 }
@@ -96,7 +96,7 @@ impl Walk<'_> {
         // An attribute that refers to itself is undefined there, and goes no further.
         self.sizes.insert(name.key(), Size::default());
         self.extent.unreadable = self.extent.unreadable.take().or_else(|| expr.why_unreadable());
-        let facts = self.closures.facts(expr);
+        let facts = self.references.facts(expr);
         self.pattern_calls += facts.pattern_calls;
         if self.pattern_calls > MAX_PATTERN_CALLS {
             return Err(format!("it has more than the limit of {MAX_PATTERN_CALLS} patterns"));

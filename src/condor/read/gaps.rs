@@ -1,8 +1,8 @@
 //! Notices when a match reads what the ads leave out, which would otherwise pass for a refusal.
 
-use super::closure::{Closures, Names};
 use super::fields::JOB_PRIVATE;
 use super::profiles::Kinds;
+use super::references::{Names, ReferenceCache};
 use crate::classad::{Ad, Meter, Name, Scope, Side};
 use crate::units::Time;
 
@@ -31,14 +31,14 @@ const IN_EVERY_JOB: [&str; 6] = ["ClusterId", "ImageSize", "JobUniverse", "Owner
 const REDACTED: &str = "<REDACTED>";
 
 /// An attribute that a match reads in `job`, and that is kept from us or that we do not keep.
-pub fn withheld(job: &Ad, roots: &[Name], closures: &mut Closures) -> Option<String> {
+pub fn withheld(job: &Ad, roots: &[Name], references: &mut ReferenceCache) -> Option<String> {
     let mut read = roots.to_vec();
     for (name, expr) in job.iter() {
         match expr.as_literal() {
             Some(value) if value.as_str() == Some(REDACTED) => return Some(name.to_string()),
             Some(_) => {}
             None => {
-                read.extend(closures.facts(expr).references.iter().map(|(_, name)| name.clone()))
+                read.extend(references.facts(expr).references.iter().map(|(_, name)| name.clone()))
             }
         }
     }

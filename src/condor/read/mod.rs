@@ -2,7 +2,6 @@
 
 mod accounting;
 mod classes;
-mod closure;
 mod extent;
 mod fields;
 mod gaps;
@@ -11,6 +10,7 @@ mod offers;
 mod profiles;
 mod queue;
 mod rank;
+mod references;
 mod request;
 mod screen;
 mod slot;
@@ -28,8 +28,6 @@ pub use accounting::Accounting;
 pub(super) use accounting::Quota;
 pub(super) use accounting::{REFUSAL_LIFE_S, limits_in};
 use classes::Draft;
-pub(super) use closure::Names;
-use closure::{Closures, stable_hash};
 pub(super) use extent::{Limits, bytes_of};
 pub use fields::Fields;
 use fields::Subject;
@@ -44,12 +42,15 @@ pub(super) use queue::{
     ARRIVALS, CHECKPOINTS, COHORT_IDS, IDLE, JobId, OVER_MEMORY, checkpointing, cohorts,
     is_parallel, jobs_in, wanted,
 };
+pub(super) use references::Names;
+use references::{ReferenceCache, stable_hash};
 pub(super) use screen::{JOB_LIMITS, cause as why_set_aside, job_stand_in, why_oversize};
 pub use screen::{expect_file, expect_jobs, expect_slots};
 pub(super) use slot::Address;
 use startd::Startd;
 
 use crate::classad::{Ad, Meter, Name};
+use crate::pool::Unheard;
 use crate::pool::{Figure, Node, PoolError, Profiles, Snapshot, Unread};
 use crate::units::Time;
 
@@ -82,7 +83,7 @@ pub struct Dump {
     /// Only a live pool tells of these.
     pub schedds: Vec<Schedd>,
     /// As in [`Snapshot::unheard`].
-    pub unheard: Vec<String>,
+    pub unheard: Vec<Unheard>,
     /// The queries say what kind a live pool's ads are, and nothing in them is an error. A file is
     /// refused if it is of the wrong kind, or if none of its slots or of its jobs can be read.
     pub live: bool,
@@ -120,12 +121,12 @@ impl Dump {
 
     /// Sets aside the ads that are beyond a limit. Doing so again changes nothing.
     pub(super) fn screen(&mut self, limits: Limits) {
-        self.screen_with(limits, &mut Closures::default());
+        self.screen_with(limits, &mut ReferenceCache::default());
     }
 
-    fn screen_with(&mut self, limits: Limits, closures: &mut Closures) -> screen::Slots {
-        let slots = screen::slots(&mut self.slots, closures);
-        screen::jobs(&mut self.jobs, &slots, limits, closures);
+    fn screen_with(&mut self, limits: Limits, references: &mut ReferenceCache) -> screen::Slots {
+        let slots = screen::slots(&mut self.slots, references);
+        screen::jobs(&mut self.jobs, &slots, limits, references);
         slots
     }
 
@@ -188,8 +189,8 @@ pub fn node(ads: Vec<Ad>) -> Result<Node, DumpError> {
 
 pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
     dump.sift()?;
-    let mut closures = Closures::default();
-    let slots = dump.screen_with(JOB_LIMITS, &mut closures);
+    let mut references = ReferenceCache::default();
+    let slots = dump.screen_with(JOB_LIMITS, &mut references);
     dump.check_times()?;
     let now = dump.now();
     dump.accounting.learn_refusals(&dump.jobs, now);
@@ -203,14 +204,14 @@ pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
         vacant.push(std::mem::take(ad));
     }
 
-    let (kinds, mut drafts) = sort_both(&vacant, &slots, &queue.idle, &mut closures, now);
+    let (kinds, mut drafts) = sort_both(&vacant, &slots, &queue.idle, &mut references, now);
     warn_of_defaults(&drafts, &vacant);
     let (gaps, mut views) = (Gaps::new(&kinds, &vacant, now), Views::new(&kinds, now));
     let mut accounts = FxHashMap::<_, (FxHashSet<Vec<Name>>, usize)>::default();
     for Draft { class, digest, .. } in &mut drafts {
         let (seen, steps) = accounts.entry(class.owner.clone()).or_default();
         let read = digest.asks.iter().filter(|name| is_in_slots(name, &slots)).cloned().collect();
-        let mut names = views.dividing(&read, &mut closures);
+        let mut names = views.dividing(&read, &mut references);
         if seen.len() < MAX_OWNER_VIEWS {
             seen.insert(names.clone());
         } else if !seen.contains(&names) {
@@ -228,7 +229,7 @@ pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
     offers::mark(&mut drafts, &queue.idle, &dump.schedds, now);
     let ranked = startds.iter().any(|startd| startd.node.ranking.preempts);
     let by_rank = ranked.then(|| {
-        let names = views.dividing(&["Rank".into()].into(), &mut closures);
+        let names = views.dividing(&["Rank".into()].into(), &mut references);
         views.of(names)
     });
     let clock = kinds.digest.clock || drafts.iter().any(|draft| draft.digest.clock);
@@ -286,16 +287,16 @@ fn sort_both(
     slots: &[Ad],
     present: &screen::Slots,
     idle: &[Idle],
-    closures: &mut Closures,
+    references: &mut ReferenceCache,
     now: Time,
 ) -> (Kinds, Vec<Draft>) {
     let mut in_slots = Names::new();
     let mut in_jobs = Names::new();
     loop {
-        let drafts = classes::sort(idle, &in_jobs, closures, now);
+        let drafts = classes::sort(idle, &in_jobs, references, now);
         let asks = drafts.iter().flat_map(|draft| &draft.digest.asks);
         in_slots.extend(asks.filter(|name| is_in_slots(name, present)).cloned());
-        let kinds = profiles::sort(slots, &in_slots, closures, now);
+        let kinds = profiles::sort(slots, &in_slots, references, now);
         // Requests are in every class, and are all that most slots read.
         let known =
             |name| in_jobs.contains(name) || request::REQUESTS.map(Into::into).contains(name);

@@ -3,11 +3,11 @@
 use rustc_hash::FxHashSet;
 
 use super::classes::LABELS;
-use super::closure::{Closures, Names};
 use super::fields::{RUN_LIMITS, is_private};
 use super::offers::{self, SCHEDD};
 use super::profiles::all_gpus;
 use super::queue::{ARRIVALS, CHECKPOINTS, COHORT_IDS};
+use super::references::{Names, ReferenceCache};
 use super::request::REQUESTS;
 use super::startd::OPT_OUT;
 use crate::classad::{Ad, Expr, Name, SET_ASIDE, Side};
@@ -51,11 +51,11 @@ impl Needs {
             names(["Requirements", "Start", "Rank", "WithinResourceLimits", OPT_OUT]);
         slot_roots.extend(extra.iter().flat_map(Expr::references).map(|(_, name)| name));
         let mut job_roots = names(shared_fields().chain(REQUESTS).chain(["Requirements"]));
-        let closures = &mut Closures::default();
+        let references = &mut ReferenceCache::default();
         let (in_slots, in_jobs) = loop {
-            let in_jobs = Survey::of(jobs, &job_roots, closures);
+            let in_jobs = Survey::of(jobs, &job_roots, references);
             slot_roots.extend(in_jobs.other.iter().cloned());
-            let in_slots = Survey::of(slots, &slot_roots, closures);
+            let in_slots = Survey::of(slots, &slot_roots, references);
             if in_slots.other.iter().all(|name| job_roots.contains(name)) {
                 break (in_slots, in_jobs);
             }
@@ -114,7 +114,7 @@ struct Survey {
 }
 
 impl Survey {
-    fn of(ads: &[Ad], roots: &Names, closures: &mut Closures) -> Self {
+    fn of(ads: &[Ad], roots: &Names, references: &mut ReferenceCache) -> Self {
         let (our_gate, gpus) = (Name::new("SlotwrightGate"), Name::new("AvailableGPUs"));
         let (mut survey, roots) = (Self::default(), Vec::from_iter(roots.iter().cloned()));
         let (mut found, mut before) = (Vec::new(), Vec::new());
@@ -124,12 +124,12 @@ impl Survey {
                 _ if *name == gpus => all_gpus(ad).or_else(|| ad.get(name).cloned()),
                 _ => ad.get(name).cloned(),
             };
-            survey.computes_names |= !closures.gather(get, &roots, &mut found);
+            survey.computes_names |= !references.gather(get, &roots, &mut found);
             if found == before {
                 continue;
             }
             for (_, expr) in found.iter().filter(|(_, expr)| !expr.is_literal()) {
-                for (side, name) in &closures.facts(expr).references {
+                for (side, name) in &references.facts(expr).references {
                     let side = *side;
                     if side != Side::Target {
                         survey.own.insert(name.clone());

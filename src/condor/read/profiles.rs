@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::closure::{Closures, Digest, MAX_DIGEST_STEPS, Names, stable_hash};
 use super::fields::{Fields, is_private};
+use super::references::{Digest, MAX_DIGEST_STEPS, Names, ReferenceCache, stable_hash};
 use crate::classad::{Ad, Expr, Meter, Name, Value};
 use crate::condor::gate;
 use crate::pool::ProfileId;
@@ -142,7 +142,7 @@ pub struct Kinds {
 }
 
 /// `read` is what jobs read in a slot.
-pub fn sort(slots: &[Ad], read: &Names, closures: &mut Closures, now: Time) -> Kinds {
+pub fn sort(slots: &[Ad], read: &Names, references: &mut ReferenceCache, now: Time) -> Kinds {
     let supplied = SUPPLIED.map(Name::new);
     let mut fixed: FxHashMap<Name, Option<Expr>> =
         SUPPLIED.iter().chain(&TRANSIENT).map(|name| (Name::new(name), None)).collect();
@@ -159,10 +159,10 @@ pub fn sort(slots: &[Ad], read: &Names, closures: &mut Closures, now: Time) -> K
     let mut found = Vec::new();
     for ad in slots {
         let get = |name: &Name| fixed.get(name).cloned().unwrap_or_else(|| ad.get(name).cloned());
-        let complete = closures.gather(get, &roots, &mut found);
+        let complete = references.gather(get, &roots, &mut found);
         if !complete {
             let all: Vec<_> = ad.iter().map(|(name, _)| name).collect();
-            closures.gather(get, &all, &mut found);
+            references.gather(get, &all, &mut found);
         }
         if let Some(&profile) = by_text.get(&found) {
             kinds.of_slot.push(profile);
@@ -171,7 +171,7 @@ pub fn sort(slots: &[Ad], read: &Names, closures: &mut Closures, now: Time) -> K
         let ad: Ad = found.iter().filter(|(name, _)| !is_private(name)).cloned().collect();
         let all: Vec<Name> = found.iter().map(|(name, _)| name.clone()).collect();
         let (read, meter) = (if complete { &roots } else { &all }, Meter::new(MAX_DIGEST_STEPS));
-        let digest = closures.digest(&ad, read, &supplied, now, &meter);
+        let digest = references.digest(&ad, read, &supplied, now, &meter);
         let profile = *by_hash.entry(digest.hash).or_insert_with(|| {
             hashes.push(digest.hash);
             kinds.digest.asks.extend(digest.asks);
@@ -204,14 +204,14 @@ impl<'a> Views<'a> {
     }
 
     /// Those of `read` by which profiles differ. Classes that agree on them share a view.
-    pub fn dividing(&mut self, read: &Names, closures: &mut Closures) -> Vec<Name> {
+    pub fn dividing(&mut self, read: &Names, references: &mut ReferenceCache) -> Vec<Name> {
         let (ads, now) = (&self.kinds.ads, self.now);
         let mut names: Vec<Name> = read.iter().cloned().chain(["Requirements".into()]).collect();
         names.retain(|name| {
             let column = self.columns.entry(name.clone()).or_insert_with(|| {
                 let (supplied, root) = (SUPPLIED.map(Name::new), [name.clone()]);
                 let hash = |ad: &Arc<Ad>| {
-                    closures.digest(ad, &root, &supplied, now, &Meter::new(MAX_DIGEST_STEPS)).hash
+                    references.digest(ad, &root, &supplied, now, &Meter::new(MAX_DIGEST_STEPS)).hash
                 };
                 let column: Vec<u64> = ads.iter().map(hash).collect();
                 column.iter().any(|hash| *hash != column[0]).then_some(column)

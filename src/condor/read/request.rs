@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use super::closure::Closures;
 use super::fields::narrow;
+use super::references::ReferenceCache;
 use crate::classad::{Ad, Expr, Meter, Name, Scope, Side, Value};
 use crate::units::{Kilobytes, Size, Time};
 
@@ -29,9 +29,9 @@ pub struct Request {
 }
 
 /// Reads the request, and writes the defaults into `job` so that both sides' expressions see them.
-pub fn settle(job: &mut Ad, closures: &mut Closures, now: Time, meter: &Meter) -> Request {
+pub fn settle(job: &mut Ad, references: &mut ReferenceCache, now: Time, meter: &Meter) -> Request {
     let mut request = Request::default();
-    let requirements = job.get("Requirements").map(|expr| closures.facts(expr));
+    let requirements = job.get("Requirements").map(|expr| references.facts(expr));
     let tested = |name: &str| match &requirements {
         Some(facts) => facts.references.iter().any(|(_, read)| *read == Name::new(name)),
         None => name == "RequestMemory",
@@ -51,7 +51,7 @@ pub fn settle(job: &mut Ad, closures: &mut Closures, now: Time, meter: &Meter) -
             ("RequestDisk", _) if value == Value::Undefined => {
                 request.assumed.extend(tested(name).then_some(name));
             }
-            (_, Some(expr)) => lacks.push(why_not(name, &expr, job, closures)),
+            (_, Some(expr)) => lacks.push(why_not(name, &expr, job, references)),
             (_, None) if tested(name) => lacks.push(name.to_owned()),
             // Slots test for an undefined request, and most jobs have none.
             ("RequestGPUs", None) => return 0,
@@ -75,11 +75,11 @@ pub fn settle(job: &mut Ad, closures: &mut Closures, now: Time, meter: &Meter) -
 }
 
 /// Names what keeps the request `name` from being a number.
-fn why_not(name: &str, expr: &Expr, job: &Ad, closures: &mut Closures) -> String {
+fn why_not(name: &str, expr: &Expr, job: &Ad, references: &mut ReferenceCache) -> String {
     if let Some(cause) = expr.why_unreadable() {
         return format!("{name}: {cause}");
     }
-    let facts = closures.facts(expr);
+    let facts = references.facts(expr);
     let absent = facts.references.iter().filter_map(|(side, read)| match side {
         Side::Target => Some(format!("TARGET.{read}")),
         _ => job.get(read).is_none().then(|| read.to_string()),

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::LABELS;
-use super::closure::{Closures, Names};
 use super::extent::{self, Extent, Limits, bytes_of};
 use super::fields::{Fields, MAX_FIELD_STEPS};
 use super::needs::{job_fields, per_job};
 use super::queue::{ARRIVALS, COHORT_IDS, HELD, IDLE, owner};
+use super::references::{Names, ReferenceCache};
 use super::request::REQUESTS;
 use crate::classad::{
     Ad, Expected, Expr, Key, Meter, Name, SET_ASIDE, Scope, Side, Unknown, Wrapping,
@@ -107,7 +107,7 @@ pub fn why_oversize(job: &Ad) -> Option<String> {
     job.why_too_large().or_else(|| {
         let terms = job.expressions().map(|(_, expr)| expr.weight()).sum::<usize>();
         let roots = (terms >= MIN_OVERSIZE_TERMS).then(|| [Name::new("Requirements")])?;
-        extent::measure(job, &roots, JOB_LIMITS, &mut Closures::default()).err()
+        extent::measure(job, &roots, JOB_LIMITS, &mut ReferenceCache::default()).err()
     })
 }
 
@@ -158,12 +158,12 @@ impl Slots {
     }
 
     /// What `roots` may read in a job, in any slot.
-    fn asks(&self, mut pending: Vec<Name>, closures: &mut Closures) -> Names {
+    fn asks(&self, mut pending: Vec<Name>, references: &mut ReferenceCache) -> Names {
         let (mut seen, mut asks) = (FxHashSet::default(), Names::new());
         while let Some(name) = pending.pop() {
             let exprs = self.attributes.get(&name).filter(|_| seen.insert(name.key()));
             for expr in exprs.into_iter().flatten() {
-                for (side, read) in &closures.facts(expr).references {
+                for (side, read) in &references.facts(expr).references {
                     asks.extend((*side != Side::My).then(|| read.clone()));
                     pending.extend((*side != Side::Target).then(|| read.clone()));
                 }
@@ -179,21 +179,21 @@ fn match_roots() -> [Name; 4] {
 }
 
 /// Screens slots, and returns what the others have.
-pub fn slots(ads: &mut [Ad], closures: &mut Closures) -> Slots {
+pub fn slots(ads: &mut [Ad], references: &mut ReferenceCache) -> Slots {
     let mut sound = FxHashMap::<*const Ad, bool>::default();
     let mut tried = FxHashSet::default();
     let mut faults = Vec::new();
     for (place, ad) in ads.iter().enumerate() {
-        let mut check = |ad| check_slot(ad, &mut tried, closures);
+        let mut check = |ad| check_slot(ad, &mut tried, references);
         let shared = ad.beneath_literals();
         if !*sound.entry(shared).or_insert_with(|| check(shared).is_ok()) {
             faults.extend(check(ad).err().map(|cause| (place, cause)));
         }
     }
     for (place, cause) in faults {
-        let trimmed = without_costly_extras(&ads[place], closures);
+        let trimmed = without_costly_extras(&ads[place], references);
         ads[place] = trimmed
-            .filter(|ad| check_slot(ad, &mut tried, closures).is_ok())
+            .filter(|ad| check_slot(ad, &mut tried, references).is_ok())
             .unwrap_or_else(|| stand_in(&ads[place], SLOT_ESSENTIALS.iter().copied(), &cause));
     }
     Slots::of(ads)
@@ -212,14 +212,14 @@ fn without_gate(ad: &Ad) -> Ad {
 
 /// A startd copies attributes of its job into the slot's ad. One that the slot's side of a match
 /// does not read costs only those who ask for it. `None` if that side is itself at fault.
-fn without_costly_extras(ad: &Ad, closures: &mut Closures) -> Option<Ad> {
+fn without_costly_extras(ad: &Ad, references: &mut ReferenceCache) -> Option<Ad> {
     let theirs = without_gate(ad);
     let roots = match_roots();
     let mut trimmed = Ad::over(Arc::new(ad.clone()));
-    let read = extent::measure(&theirs, &roots, SLOT_LIMITS, closures).ok()?.names;
+    let read = extent::measure(&theirs, &roots, SLOT_LIMITS, references).ok()?.names;
     let read: FxHashSet<_> = read.iter().chain(&roots).map(Name::key).collect();
     for (name, _) in theirs.expressions().filter(|it| !read.contains(&it.0.key())) {
-        if let Err(cause) = extent::measure(&theirs, [name], EXTRA_LIMITS, closures) {
+        if let Err(cause) = extent::measure(&theirs, [name], EXTRA_LIMITS, references) {
             trimmed.set(name, Expr::unread(format_args!("the slot's {name}: {cause}")));
         }
     }
@@ -230,7 +230,7 @@ fn without_costly_extras(ad: &Ad, closures: &mut Closures) -> Option<Ad> {
 fn check_slot(
     ad: &Ad,
     tried: &mut FxHashSet<Vec<(Key, Expr)>>,
-    closures: &mut Closures,
+    references: &mut ReferenceCache,
 ) -> Result<(), String> {
     // A job may ask for any attribute, so all are measured.
     let (names, exprs): (Vec<_>, Vec<_>) =
@@ -239,9 +239,9 @@ fn check_slot(
         return Ok(());
     }
     let theirs = without_gate(ad);
-    extent::measure(&theirs, names, SLOT_LIMITS, closures)?;
+    extent::measure(&theirs, names, SLOT_LIMITS, references)?;
     let own = &match_roots()[..3];
-    extent::measure(&theirs, own, SLOT_LIMITS, closures)?.unreadable.map_or(Ok(()), Err)?;
+    extent::measure(&theirs, own, SLOT_LIMITS, references)?.unreadable.map_or(Ok(()), Err)?;
     let (scope, meter) = (Scope { my: &theirs, target: None, now: 0 }, Meter::new(MAX_START_STEPS));
     for clause in theirs.get("Start").map(Expr::conjuncts).unwrap_or_default() {
         if let Some(cause) = scope.eval_within(&clause, &meter).err().filter(Unknown::is_limit) {
@@ -272,7 +272,7 @@ struct Account {
 struct JobScreen<'a> {
     slots: &'a Slots,
     limits: Limits,
-    closures: &'a mut Closures,
+    references: &'a mut ReferenceCache,
     fields: Vec<Name>,
     roots: Vec<Name>,
     /// What would divide everyone's jobs one from another, and that no slot reads by itself.
@@ -282,14 +282,14 @@ struct JobScreen<'a> {
 }
 
 /// Screens the jobs that wait. An owner's jobs are charged in the order in which they come.
-pub fn jobs(ads: &mut [Ad], slots: &Slots, limits: Limits, closures: &mut Closures) {
+pub fn jobs(ads: &mut [Ad], slots: &Slots, limits: Limits, references: &mut ReferenceCache) {
     let fields: Vec<_> = job_fields().into_iter().collect();
     let matched = REQUESTS.iter().chain(&["Requirements"]).map(|name| Name::new(name));
-    let asked = slots.asks(slots.attributes.keys().cloned().collect(), closures);
+    let asked = slots.asks(slots.attributes.keys().cloned().collect(), references);
     let roots = matched.chain(fields.iter().cloned()).chain(asked).collect();
-    let per_job = &per_job() - &slots.asks(match_roots().into(), closures);
+    let per_job = &per_job() - &slots.asks(match_roots().into(), references);
     let leads_to = FxHashMap::default();
-    let mut screen = JobScreen { slots, limits, closures, fields, roots, per_job, leads_to };
+    let mut screen = JobScreen { slots, limits, references, fields, roots, per_job, leads_to };
 
     let mut known = FxHashMap::<*const Ad, Result<Rc<Shared>, String>>::default();
     let mut accounts = FxHashMap::<Arc<str>, Account>::default();
@@ -323,10 +323,10 @@ pub fn jobs(ads: &mut [Ad], slots: &Slots, limits: Limits, closures: &mut Closur
 impl JobScreen<'_> {
     fn study(&mut self, ad: &Ad) -> Result<Rc<Shared>, String> {
         let Extent { names, asks, .. } =
-            extent::measure(ad, &self.roots, self.limits, self.closures)?;
+            extent::measure(ad, &self.roots, self.limits, self.references)?;
         for ask in asks.into_iter().filter(|name| self.slots.has(name)) {
             let first = self.leads_to.entry(ask.key()).or_insert_with(|| {
-                let read = self.slots.asks(vec![ask.clone()], self.closures);
+                let read = self.slots.asks(vec![ask.clone()], self.references);
                 read.intersection(&self.per_job).next().cloned()
             });
             if let Some(name) = first {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fields::{Fields, narrow};
 use crate::classad::{Ad, Value};
-use crate::pool::{Slot, SlotId, SlotKind, SlotState, Tenant};
+use crate::pool::{RunningJob, Slot, SlotId, SlotKind, SlotState};
 use crate::text::brief;
 use crate::units::{Kilobytes, Size, Time};
 
@@ -87,7 +87,7 @@ pub fn read(ad: &Ad, address: &Address) -> Result<Slot, String> {
         None if state.eq_ignore_ascii_case("Unclaimed") && ad.flag("Draining") => {
             SlotState::Other("Drained".into())
         }
-        None => state_of(state, || tenant(ad, size)),
+        None => state_of(state, || running(ad, size)),
     };
     let started = matches!(state, SlotState::Busy(_)).then(|| ad.time("JobStart")).flatten();
     Ok(Slot {
@@ -130,19 +130,19 @@ pub fn size(ad: &Ad, [cpus, memory, gpus]: [&str; 3], otherwise: Size) -> Size {
     )
 }
 
-fn state_of(state: Arc<str>, tenant: impl FnOnce() -> Tenant) -> SlotState {
+fn state_of(state: Arc<str>, running: impl FnOnce() -> RunningJob) -> SlotState {
     if state.eq_ignore_ascii_case("Unclaimed") {
         SlotState::Free
     } else if state.eq_ignore_ascii_case("Claimed") {
-        SlotState::Busy(tenant())
+        SlotState::Busy(running())
     } else {
         SlotState::Other(state)
     }
 }
 
-fn tenant(ad: &Ad, slot: Size) -> Tenant {
+fn running(ad: &Ad, slot: Size) -> RunningJob {
     let user = ["AccountingGroup", "RemoteUser", "RemoteOwner"].iter().find_map(|n| ad.text(n));
-    Tenant {
+    RunningJob {
         user: user.as_deref().unwrap_or_default().into(),
         request: size(ad, ["RequestCpus", "RequestMemory", "RequestGPUs"], slot),
         limit: ad.run_limit(),
@@ -182,7 +182,7 @@ pub fn children(ad: &Ad, parent: &Slot) -> Option<Vec<(Option<u32>, Slot)>> {
             kind: SlotKind::Dynamic,
             size,
             disk: Kilobytes(amount(disk.as_deref()).unwrap_or(0)),
-            state: state_of(state, || Tenant { user, request: size, limit: None }),
+            state: state_of(state, || RunningJob { user, request: size, limit: None }),
             since: amount(since.as_deref()).map_or(parent.since, |time| Time(time as i64)),
             profile: 0,
         };

@@ -10,7 +10,7 @@ use super::rank::ranking;
 use super::slot::{self, Address, UNKNOWN_DISK};
 use crate::classad::Ad;
 use crate::condor::gate;
-use crate::pool::{Drain, Node, Slot, SlotKind, SlotState, Tenant};
+use crate::pool::{Drain, Node, RunningJob, Slot, SlotKind, SlotState};
 use crate::units::{Kilobytes, Size, Time};
 
 /// An admin sets this in a slot's ad to have its node left alone.
@@ -162,7 +162,7 @@ fn family(parent: &mut Entry, mut heard: Vec<Entry>) -> Vec<Slot> {
     // Cores that are gone with no ad or list to show for it are in use all the same.
     let unseen = whole - sum;
     if unseen.cpus.0 > 0 {
-        let state = SlotState::Busy(Tenant { request: unseen, ..Tenant::default() });
+        let state = SlotState::Busy(RunningJob { request: unseen, ..RunningJob::default() });
         let (kind, disk) = (SlotKind::Dynamic, Kilobytes(0));
         children.push(Slot { kind, size: unseen, disk, state, ..parent.clone() });
     }

@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::classad::{Ad, Expr, Name, Scope, Value, quote};
 use crate::condor::gate::FENCE_REASON;
 use crate::condor::read::{Accounting, Address, Dump, Fields, Flocking, Schedd};
-use crate::pool::Unread;
+use crate::pool::{Unheard, Unread};
 use crate::units::UserName;
 
 /// Reading depends on these, so they stay even where they are also someone's name.
@@ -80,7 +80,7 @@ pub fn anonymize(dump: &Dump, extra: &[Expr]) -> (Dump, Vec<Expr>) {
         jobs: dump.jobs.iter().map(|ad| renamer.ad(ad)).collect(),
         accounting: Accounting { priorities, limits, groups, ceilings, preemption, unread },
         schedds: dump.schedds.iter().map(|schedd| renamer.schedd(schedd)).collect(),
-        unheard: vec!["a schedd: it did not answer".to_owned(); dump.unheard.len()],
+        unheard: vec![Unheard::new("a schedd", "it did not answer"); dump.unheard.len()],
         ..*dump
     };
     (renamed, extra.iter().map(|expr| renamer.expr(expr)).collect())

@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use super::read::{self, Accounting, Dump, DumpError, Names, Needs, Schedd, is_private};
 use crate::classad::{Ad, Expected, Expr, SET_ASIDE, Scope, Wrapping, read_expected};
 use crate::pool::Snapshot;
+use crate::pool::Unheard;
 use crate::units::Time;
 
 const FORMAT: u64 = 1;
@@ -26,7 +27,7 @@ struct Head {
     /// The slot attributes that were kept where present, or `None` for all.
     slot_attributes: Option<Vec<String>>,
     #[serde(default)]
-    unheard: Vec<String>,
+    unheard: Vec<Unheard>,
     #[serde(default)]
     accounting: Accounting,
     #[serde(default)]

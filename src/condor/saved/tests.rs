@@ -38,7 +38,11 @@ fn secretive() -> Dump {
         groups: [("botany".into(), Quota::Room(4.0))].into(),
         ..Accounting::default()
     };
-    Dump { accounting, unheard: vec!["west.uni.edu: down".to_owned()], ..dump(slots, jobs) }
+    Dump {
+        accounting,
+        unheard: vec![crate::pool::Unheard::new("west.uni.edu", "down")],
+        ..dump(slots, jobs)
+    }
 }
 
 #[test]

@@ -8,8 +8,8 @@ use crate::policy::{Mistake, PolicyError, quoted};
 use crate::units::Size;
 
 /// Bounds on one value's expansion. Only macros that loop or multiply come near them.
-const MOST_MACROS: usize = 1000;
-const MOST_BYTES: usize = 1 << 16;
+const MAX_MACROS: usize = 1000;
+const MAX_BYTES: usize = 1 << 16;
 
 const ASK_CONDOR: &str = "let HTCondor work it out: on a node, run \
      `condor_config_val -dump -expand SLOT > slots.conf`, and import that";
@@ -130,7 +130,7 @@ impl Config {
             false => Ok(knob.value.clone()),
         };
         let mut text = certain(knob)?;
-        for _ in 0..MOST_MACROS {
+        for _ in 0..MAX_MACROS {
             let Some(start) = text.rfind('$') else { return Ok(text) };
             let unreadable = || format!("cannot expand {}", quoted(&text[start..]));
             let (function, rest) = text[start + 1..].split_once('(').ok_or_else(unreadable)?;
@@ -155,7 +155,7 @@ impl Config {
             };
             let end = start + function.len() + inner.len() + "$()".len();
             text.replace_range(start..end, &value);
-            if text.len() > MOST_BYTES {
+            if text.len() > MAX_BYTES {
                 break;
             }
         }

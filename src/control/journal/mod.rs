@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::breaker::Breaker;
 use super::state::StateError;
-use super::status::MOST_RECENT;
+use super::status::MAX_RECENT;
 use crate::apply::{Goal, Outcome};
 use crate::plan::{Backoff, Backoffs};
 use crate::pool::{ClassKey, Command};
@@ -24,7 +24,7 @@ const FILE_BYTES: u64 = 4 << 20;
 /// The one being written, and the older ones.
 const FILES: usize = 8;
 /// The lines that are kept in memory while the disk will not take them.
-const MOST_UNWRITTEN: usize = 5000;
+const MAX_UNWRITTEN: usize = 5000;
 
 /// Something that was decided, or that happened.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -156,7 +156,7 @@ impl Journal {
     }
 
     pub fn append(&mut self, entry: &Entry) {
-        if self.unwritten.len() == MOST_UNWRITTEN {
+        if self.unwritten.len() == MAX_UNWRITTEN {
             self.unwritten.pop_front();
             self.lost += 1;
         }
@@ -282,7 +282,7 @@ impl Past {
             }
             if let Ok(entry) = serde_json::from_slice::<Entry>(line) {
                 self.entries.extend(Some(entry).filter(|entry| entry.level > Level::Debug));
-                self.entries.drain(..self.entries.len().saturating_sub(MOST_RECENT));
+                self.entries.drain(..self.entries.len().saturating_sub(MAX_RECENT));
             } else if let Ok(Remembered { memory }) = serde_json::from_slice(line) {
                 self.whole |= memory.whole;
                 memory.apply(&mut self.memory);

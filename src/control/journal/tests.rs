@@ -104,7 +104,7 @@ fn a_full_disk_delays_lines_and_drops_only_the_oldest_of_very_many() {
     std::os::unix::fs::symlink("/dev/full", journal.path()).unwrap();
     strike(&mut memory, 0);
     journal.remember(&memory.backoffs, &memory.breaker);
-    (0..MOST_UNWRITTEN).for_each(|_| journal.append(&entry("early")));
+    (0..MAX_UNWRITTEN).for_each(|_| journal.append(&entry("early")));
     assert_eq!(write(&mut journal, "late").unwrap_err().kind(), ErrorKind::StorageFull);
 
     fs::remove_file(journal.path()).unwrap();

@@ -1,6 +1,6 @@
 use super::*;
 use crate::control::Pace;
-use crate::control::dispatch::MOST_AT_ONCE;
+use crate::control::dispatch::MAX_AT_ONCE;
 use crate::control::journal::{Entry, Event};
 use crate::control::status::Ending;
 
@@ -14,7 +14,7 @@ async fn all_held(site: &Site, nodes: usize) {
 
 /// The nodes with holds, once there are more than can be served at once and no more are coming.
 async fn many_held(site: &Site) -> Vec<NodeName> {
-    site.wait_until(|site| site.leased() > MOST_AT_ONCE).await;
+    site.wait_until(|site| site.leased() > MAX_AT_ONCE).await;
     wait(120).await;
     site.with_leases()
 }
@@ -53,7 +53,7 @@ async fn queued_orders_are_all_carried_out_a_bounded_number_at_a_time() {
     let site = starving("partitionable", 44);
     site.call_takes.set(5000);
     let handle = site.run(None, async |_| drop(many_held(&site).await)).await;
-    assert!((2..=MOST_AT_ONCE).contains(&site.calls.get().1));
+    assert!((2..=MAX_AT_ONCE).contains(&site.calls.get().1));
     assert_eq!(handle.said("will hold"), site.leased());
 }
 
@@ -151,7 +151,7 @@ async fn a_halt_drops_the_changes_that_are_still_queued() {
     site.writes_refused.set(true);
     site.call_takes.set(500);
     site.run(None, async |_| wait(100).await).await;
-    assert!((3..MOST_AT_ONCE).contains(&site.written().len()), "{}", site.written().len());
+    assert!((3..MAX_AT_ONCE).contains(&site.written().len()), "{}", site.written().len());
 }
 
 #[tokio::test(start_paused = true)]

@@ -123,7 +123,7 @@ async fn a_silent_schedd_keeps_only_the_room_that_may_be_for_its_jobs_and_only_f
     );
     site.run(None, async |_| {
         site.wait_until(|site| site.leased() == 2).await;
-        site.silent.replace(vec!["west: down".to_owned()]);
+        site.silent.replace(vec![crate::pool::Unheard::new("west", "down")]);
         site.hidden.borrow_mut().push("bob");
         wait(60).await;
         assert_eq!(site.leased(), 2);
@@ -141,7 +141,7 @@ async fn a_silent_schedd_keeps_only_the_room_that_may_be_for_its_jobs_and_only_f
 #[tokio::test(start_paused = true)]
 async fn nodes_go_home_although_a_schedd_stays_silent() {
     let site = Site::new(policy("overlay", "1"), 1, batch(1, "bob", LARGE, 0, 60));
-    site.silent.replace(vec!["west: down".to_owned()]);
+    site.silent.replace(vec![crate::pool::Unheard::new("west", "down")]);
     let handle = site.run(None, async |_| wait(3000).await).await;
     assert_eq!((site.now().starts("bob").len(), handle.said("now has 4 slim")), (1, 1));
 }

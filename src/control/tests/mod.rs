@@ -64,7 +64,7 @@ struct Site {
     /// Every node's `START` is false.
     unhealthy: Cell<bool>,
     /// The schedds that do not answer, and the users whose jobs are out of sight.
-    silent: RefCell<Vec<String>>,
+    silent: RefCell<Vec<crate::pool::Unheard>>,
     hidden: RefCell<Vec<&'static str>>,
     /// Calls to these time out after a minute.
     hung: RefCell<BTreeSet<NodeName>>,

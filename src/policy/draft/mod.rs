@@ -21,13 +21,13 @@ use crate::units::{Megabytes, Size};
 const SAME_MEMORY: f64 = 1.03;
 
 /// More would not be read by anyone. The rarest nodes are left out, and the draft says so.
-const MOST_GROUPS: usize = 100;
+const MAX_GROUPS: usize = 100;
 
 /// One more type must cut the waste by this much of the whole to be worth having.
 const WORTH_A_TYPE: f64 = 0.03;
 
 /// A job that has not run yet asks for a megabyte or so, which is no size for a slot.
-const LEAST_MEMORY: Megabytes = Megabytes(128);
+const MIN_MEMORY: Megabytes = Megabytes(128);
 
 pub struct Draft<'a> {
     snapshot: &'a Snapshot,
@@ -86,7 +86,7 @@ impl<'a> Draft<'a> {
             }
         }
         groups.sort_by_key(|group| Reverse(group.nodes.len()));
-        groups.truncate(MOST_GROUPS);
+        groups.truncate(MAX_GROUPS);
         let left_out = others.len() - groups.iter().map(|group| group.nodes.len()).sum::<usize>();
         Self { snapshot, groups, partitionable, left_out }
     }
@@ -185,7 +185,7 @@ impl<'a> GroupDraft<'a> {
         let per_core = self.total.memory.0 / u64::from(self.total.cpus.0.max(1));
         let sized = |size: Size| match size.memory.0 {
             0 => Size { memory: Megabytes(per_core) * size.cpus.0, ..size },
-            _ => Size { memory: size.memory.max(LEAST_MEMORY.min(Megabytes(per_core))), ..size },
+            _ => Size { memory: size.memory.max(MIN_MEMORY.min(Megabytes(per_core))), ..size },
         };
         let demand: Vec<_> = jobs.iter().map(|jobs| (sized(jobs.size), jobs.seconds)).collect();
         let node = [self.total];

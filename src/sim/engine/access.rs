@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::startd::{Claim, Phase, Startd};
 use super::{Engine, Event};
 use crate::pool::{
-    Act, Command, Drain, Enrolment, Node, Observe, PoolError, Setting, Slot, SlotKind, SlotState,
-    Snapshot, Tenant, Terms,
+    Act, Command, Drain, Enrolment, Node, Observe, PoolError, RunningJob, Setting, Slot, SlotKind,
+    SlotState, Snapshot, Terms,
 };
 use crate::units::NodeName;
 
@@ -79,10 +79,11 @@ impl Engine {
         let profile = startd.profile;
         let busy = |claim: &Claim, kind| {
             let ask = self.workload.ask(claim.job);
-            let tenant = Tenant { user: ask.user.clone(), request: ask.request, limit: ask.limit };
+            let running =
+                RunningJob { user: ask.user.clone(), request: ask.request, limit: ask.limit };
             let Claim { size, disk, since, .. } = *claim;
             let id = startd.slots[claim.slot].id;
-            Slot { id, kind, size, disk, state: SlotState::Busy(tenant), since, profile }
+            Slot { id, kind, size, disk, state: SlotState::Busy(running), since, profile }
         };
         let unclaimed = match (&startd.drain, startd.phase) {
             (Some(_), _) => SlotState::Other("Drained".into()),

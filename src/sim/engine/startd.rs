@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ads;
 use crate::classad::{Ad, Scope};
-use crate::policy::{Group, Policy};
+use crate::policy::{NodeGroup, Policy};
 use crate::pool::{
     Drain, Gate, Layout, Mode, Node, ProfileId, Setting, SlotId, SlotKind, SlotType, Terms, carved,
 };
@@ -82,7 +82,7 @@ pub fn group_of(machine: &Machine, policy: &Policy) -> Option<usize> {
 impl Startd {
     pub fn new(machine: &Machine, policy: &Policy, profile: ProfileId) -> Self {
         let ad = ads::node(machine);
-        let stock = Group::new("", Mode::Partitionable, Vec::new());
+        let stock = NodeGroup::new("", Mode::Partitionable, Vec::new());
         let owner = group_of(machine, policy).map(|index| &policy.groups[index]);
         let group = owner.unwrap_or(&stock);
         let dedicated = machine.attributes.as_ref().and_then(|my| {

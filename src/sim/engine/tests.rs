@@ -3,7 +3,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 
 use super::*;
-use crate::policy::Group;
+use crate::policy::NodeGroup;
 use crate::pool::{
     Act, Command, ControllerId, Hold, Keep, Layout, Lease, Mode, Node, Setting, SlotType,
 };
@@ -20,7 +20,7 @@ fn at(seconds: u64) -> Time {
 
 fn pool_of(mode: Mode, machines: &[Machine], jobs: &[Vec<Job>]) -> Engine {
     let kind = |name: &str, size| SlotType { name: name.into(), size };
-    let group = Group::new("all", mode, vec![kind("slim", SLIM), kind("fat", FAT)]);
+    let group = NodeGroup::new("all", mode, vec![kind("slim", SLIM), kind("fat", FAT)]);
     let policy = Policy { groups: vec![group], ..Policy::default() };
     Engine::new(machines, Arc::new(Workload::new(jobs.concat())), &policy, Timings::default())
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::policy::Group;
+use crate::policy::NodeGroup;
 use crate::pool::{Layout, Mode};
 use crate::sim::engine::group_of;
 use crate::sim::inputs::Machine;
@@ -51,12 +51,12 @@ impl<'a> Packer<'a> {
                 size: kind.size,
             }));
         }
-        let largest = study.machines.iter().fold(Size::ZERO, |all, node| all.cover(node.size));
+        let largest = study.machines.iter().fold(Size::ZERO, |all, node| all.max_each(node.size));
         levers.sort_by(|a, b| b.size.share_of(largest).total_cmp(&a.size.share_of(largest)));
         Self { study, owners, levers }
     }
 
-    fn group(&self, node: usize) -> Option<&'a Group> {
+    fn group(&self, node: usize) -> Option<&'a NodeGroup> {
         Some(&self.study.policy.groups[self.owners[node]?])
     }
 
@@ -65,13 +65,14 @@ impl<'a> Packer<'a> {
     pub fn pack(&self, wanted: &[u32]) -> Packing {
         let mut rooms: Vec<Size> = self.study.machines.iter().map(|node| node.size).collect();
         let mut nodes = vec![Vec::new(); rooms.len()];
-        let fill = |group: &Group, counts: &mut Vec<u32>, room: &mut Size, at: usize, most: u32| {
-            let kind = &group.types[at];
-            let allowed = group.max_of(&kind.name).min(most).saturating_sub(counts[at]);
-            let more = allowed.min(kind.size.times_in(*room));
-            counts[at] += more;
-            *room -= kind.size * more;
-        };
+        let fill =
+            |group: &NodeGroup, counts: &mut Vec<u32>, room: &mut Size, at: usize, most: u32| {
+                let kind = &group.types[at];
+                let allowed = group.max_of(&kind.name).min(most).saturating_sub(counts[at]);
+                let more = allowed.min(kind.size.times_in(*room));
+                counts[at] += more;
+                *room -= kind.size * more;
+            };
         for (node, (counts, room)) in nodes.iter_mut().zip(&mut rooms).enumerate() {
             let Some(group) = self.group(node) else { continue };
             counts.resize(group.types.len(), 0);

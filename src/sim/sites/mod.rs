@@ -61,5 +61,5 @@ fn layouts(site: &Scenario) -> Vec<String> {
 /// How many jobs of the user's are running.
 fn running(site: &Scenario, user: &str) -> usize {
     let slots = site.nodes().into_iter().flat_map(|node| node.slots);
-    slots.filter(|slot| slot.tenant().is_some_and(|it| it.user.as_str() == user)).count()
+    slots.filter(|slot| slot.running().is_some_and(|it| it.user.as_str() == user)).count()
 }

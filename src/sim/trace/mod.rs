@@ -23,8 +23,8 @@ const HEAD_BYTES: u64 = 256 << 10;
 /// Longer than any real log. It catches a mix of clocks, which would take hours to replay.
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 /// Several times the largest pool and the largest machine. Each node and core costs memory.
-const MOST_NODES: usize = 200_000;
-const MOST_CORES: u32 = 16_384;
+const MAX_NODES: usize = 200_000;
+const MAX_CORES: u32 = 16_384;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -91,7 +91,7 @@ impl Trace {
         match job {
             Ok(mut job) => {
                 // HTCondor gives no job less than this.
-                job.ask.request = job.ask.request.cover(Size::new(1, 1, 0));
+                job.ask.request = job.ask.request.max_each(Size::new(1, 1, 0));
                 self.jobs.push(job);
             }
             Err(why) => *self.skipped.entry(why).or_default() += 1,
@@ -167,10 +167,9 @@ fn nodes_from(file: impl Read, label: &str) -> Result<Vec<Machine>, TraceError> 
         Content::Ads(ads) => dump::nodes(ads),
         Content::Text(text) => table::nodes(&text),
     };
-    let check = |machines: Vec<Machine>| match machines.iter().find(|m| m.size.cpus.0 > MOST_CORES)
-    {
+    let check = |machines: Vec<Machine>| match machines.iter().find(|m| m.size.cpus.0 > MAX_CORES) {
         Some(huge) => Err(Fault::whole(format!(
-            "a node has {}, and the limit is {MOST_CORES}",
+            "a node has {}, and the limit is {MAX_CORES}",
             huge.size.cpus
         ))),
         None if machines.is_empty() => Err(Fault::whole("has no node")),

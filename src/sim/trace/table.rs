@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::cells::Cell;
 use super::sheet::{Column, Sheet};
-use super::{Fault, MOST_NODES, Skip, Trace};
+use super::{Fault, MAX_NODES, Skip, Trace};
 use crate::sim::inputs::{Job, Machine};
 use crate::units::{Size, UserName};
 
@@ -103,8 +103,8 @@ pub fn nodes(text: &str) -> Result<Vec<Machine>, Fault> {
             gpus.count()?.unwrap_or(0),
         );
         let count = count.count()?.ok_or_else(|| lacking(count))? as usize;
-        if sizes.len() + count > MOST_NODES {
-            return Err(format!("takes the pool past the limit of {MOST_NODES} nodes"));
+        if sizes.len() + count > MAX_NODES {
+            return Err(format!("takes the pool past the limit of {MAX_NODES} nodes"));
         }
         sizes.extend(std::iter::repeat_n(size, count));
         Ok(())

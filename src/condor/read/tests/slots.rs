@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::condor::gate::FENCE_REASON;
-use crate::pool::{Drain, SlotKind, SlotState, Tenant};
+use crate::pool::{Drain, RunningJob, SlotKind, SlotState};
 use crate::units::Size;
 
 fn names(pool: &Snapshot) -> Vec<(&str, usize)> {
@@ -24,7 +24,7 @@ fn child(number: u32, made: i64) -> Ad {
 }
 
 fn tenants(node: &Node) -> Vec<&str> {
-    node.slots.iter().filter_map(|slot| Some(slot.tenant()?.user.as_str())).collect()
+    node.slots.iter().filter_map(|slot| Some(slot.running()?.user.as_str())).collect()
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn only_an_unclaimed_slot_is_idle() {
         assert!(!node.is_idle());
     }
     let claimed = node(vec![slot("slot1@a", r#"State = "Claimed"; Activity = "Idle""#)]).unwrap();
-    assert!(claimed.slots[0].tenant().is_some());
+    assert!(claimed.slots[0].running().is_some());
 }
 
 #[test]
@@ -109,8 +109,8 @@ fn a_tenant_is_its_accounting_group_with_what_its_job_said() {
         EnteredCurrentState = 600"#;
     let slot = node(vec![slot("slot1@a", claim)]).unwrap().slots.remove(0);
     let limit = Some(Duration::from_secs(60));
-    let tenant = Tenant { user: "bio.ann@lab".into(), request: Size::new(1, 500, 0), limit };
-    assert_eq!((slot.state, slot.since), (SlotState::Busy(tenant), Time(700)));
+    let running = RunningJob { user: "bio.ann@lab".into(), request: Size::new(1, 500, 0), limit };
+    assert_eq!((slot.state, slot.since), (SlotState::Busy(running), Time(700)));
 }
 
 #[test]

@@ -46,12 +46,12 @@ pub struct Digest {
 
 /// Studies each distinct expression once.
 #[derive(Default)]
-pub struct Closures {
+pub struct ReferenceCache {
     facts: FxHashMap<Expr, Rc<Facts>>,
     seen: FxHashSet<Key>,
 }
 
-impl Closures {
+impl ReferenceCache {
     pub fn facts(&mut self, expr: &Expr) -> Rc<Facts> {
         if let Some(facts) = self.facts.get(expr) {
             return facts.clone();

@@ -1,6 +1,6 @@
 //! When a set of running jobs will have freed some room, and what stands idle until then.
 
-use super::lifetimes::{BANDS, Lifetimes, band_end};
+use super::runtimes::{BANDS, RuntimeModel, band_end};
 use crate::pool::Slot;
 use crate::units::{Size, Time};
 
@@ -28,13 +28,13 @@ pub struct Wait {
 impl Forecast {
     pub fn new<'a>(
         slots: impl Iterator<Item = &'a Slot>,
-        lifetimes: &Lifetimes,
+        runtimes: &RuntimeModel,
         now: Time,
     ) -> Self {
         let mut forecast = Self::default();
         for slot in slots {
-            let Some(tenant) = slot.tenant() else { continue };
-            let ended = lifetimes.outlook(tenant, now.since(slot.since)).ended;
+            let Some(running) = slot.running() else { continue };
+            let ended = runtimes.outlook(running, now.since(slot.since)).ended;
             forecast.total += slot.size;
             let amounts = slot.size.amounts().into_iter().enumerate();
             for (resource, amount) in amounts.filter(|(_, amount)| *amount > 0) {

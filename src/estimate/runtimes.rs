@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::pool::{Node, Snapshot, Tenant};
+use crate::pool::{Node, RunningJob, Snapshot};
 use crate::units::{Time, UserName};
 
 /// Ages and horizons are taken in bands that double: 2 s, 4 s, and so on to half a year.
@@ -38,7 +38,7 @@ const PRIOR_ENDINGS: f32 = 2.0;
 /// Counts are halved at this many endings, so that a user's new habits outweigh the old.
 const MEMORY_ENDINGS: f32 = 20_000.0;
 /// Bounds the memory in a pool where every job declares another limit.
-const MOST_MODELS: usize = 2_000;
+const MAX_MODELS: usize = 2_000;
 /// Estimates are worked out afresh after this many looks, or when the endings grow by a tenth.
 const LOOKS_PER_REFRESH: u32 = 24;
 
@@ -60,7 +60,7 @@ struct Model {
 }
 
 #[derive(Default)]
-pub struct Lifetimes {
+pub struct RuntimeModel {
     /// Everyone's jobs, by the band of their limit.
     by_limit: FxHashMap<Option<usize>, Model>,
     by_user: FxHashMap<(UserName, Option<Duration>), Model>,
@@ -70,7 +70,7 @@ pub struct Lifetimes {
     looks: u32,
 }
 
-impl Lifetimes {
+impl RuntimeModel {
     /// Compares the running jobs with the last look's, if that was at least `every` ago.
     pub fn learn(&mut self, snapshot: &Snapshot, every: Duration) {
         if self.last.as_ref().is_some_and(|(then, _)| snapshot.now.since(*then) < every) {
@@ -79,31 +79,31 @@ impl Lifetimes {
         let Some((then, before)) = self.last.replace((snapshot.now, snapshot.nodes.clone())) else {
             return;
         };
-        if self.by_user.len() > MOST_MODELS {
+        if self.by_user.len() > MAX_MODELS {
             self.by_user.clear();
         }
         let gap = snapshot.now.since(then).as_secs_f32();
         // A dynamic slot has its parent's id, so jobs that started in one second may look alike.
-        let mut running = FxHashMap::<_, u32>::default();
+        let mut present = FxHashMap::<_, u32>::default();
         for old in &before {
             let Some(new) = snapshot.node(&old.name) else { continue };
-            running.clear();
+            present.clear();
             for slot in &new.slots {
-                let Some(tenant) = slot.tenant() else { continue };
-                *running.entry((slot.id, slot.since, slot.size, &tenant.user)).or_default() += 1;
+                let Some(running) = slot.running() else { continue };
+                *present.entry((slot.id, slot.since, slot.size, &running.user)).or_default() += 1;
             }
             for slot in &old.slots {
-                let Some(tenant) = slot.tenant() else { continue };
+                let Some(running) = slot.running() else { continue };
                 let alike =
-                    running.entry((slot.id, slot.since, slot.size, &tenant.user)).or_default();
+                    present.entry((slot.id, slot.since, slot.size, &running.user)).or_default();
                 let ended = *alike == 0;
                 *alike = alike.saturating_sub(1);
                 let watched = if ended { gap / 2.0 } else { gap };
                 let age = old.time_at(then).since(slot.since);
-                let own = self.by_user.entry((tenant.user.clone(), tenant.limit)).or_default();
+                let own = self.by_user.entry((running.user.clone(), running.limit)).or_default();
                 own.watch(age, watched, ended);
                 self.by_limit
-                    .entry(tenant.limit.map(band_of))
+                    .entry(running.limit.map(band_of))
                     .or_default()
                     .watch(age, watched, ended);
             }
@@ -116,10 +116,10 @@ impl Lifetimes {
             .for_each(|model| model.refresh(due));
     }
 
-    pub fn outlook(&self, tenant: &Tenant, age: Duration) -> Outlook {
+    pub fn outlook(&self, running: &RunningJob, age: Duration) -> Outlook {
         let band = band_of(age);
-        let own = self.by_user.get(&(tenant.user.clone(), tenant.limit));
-        let limit = tenant.limit.map(band_of);
+        let own = self.by_user.get(&(running.user.clone(), running.limit));
+        let limit = running.limit.map(band_of);
         let all = self.by_limit.get(&limit);
         let extra = limit.map_or(UNSEEN_EXTRA, |limit| band_end(limit) * UNSEEN_PART_OF_LIMIT);
         let rate = |band| {
@@ -129,7 +129,7 @@ impl Lifetimes {
         let model = own.or(all).unwrap_or(&self.unseen[limit.map_or(0, |limit| limit + 1)]);
         let mut outlook = **model.outlooks[band].get_or_init(|| Box::new(Outlook::new(band, rate)));
         // A job past its limit shows that the limit is not enforced.
-        if let Some(left) = tenant.limit.and_then(|limit| limit.checked_sub(age)) {
+        if let Some(left) = running.limit.and_then(|limit| limit.checked_sub(age)) {
             outlook.ended[band_of(left)..].fill(1.0);
             outlook.mean_seconds = outlook.mean_seconds.min(left.as_secs_f32().max(1.0));
         }
@@ -198,7 +198,7 @@ mod tests {
     fn pool(now: i64, behind: i64) -> Snapshot {
         let job = |user: &str, since: i64| Slot {
             kind: SlotKind::Dynamic,
-            state: SlotState::Busy(Tenant { user: user.into(), ..Tenant::default() }),
+            state: SlotState::Busy(RunningJob { user: user.into(), ..RunningJob::default() }),
             since: Time(since - behind),
             ..Slot::default()
         };
@@ -213,10 +213,10 @@ mod tests {
     #[test]
     fn jobs_are_seen_to_end_although_another_that_started_in_the_same_second_runs_on() {
         for behind in [0, 660] {
-            let mut lifetimes = Lifetimes::default();
-            (0..600).for_each(|now| lifetimes.learn(&pool(now, behind), Duration::ZERO));
-            let ann = Tenant { user: "ann".into(), ..Tenant::default() };
-            let ended = lifetimes.outlook(&ann, Duration::from_secs(2)).ended;
+            let mut runtimes = RuntimeModel::default();
+            (0..600).for_each(|now| runtimes.learn(&pool(now, behind), Duration::ZERO));
+            let ann = RunningJob { user: "ann".into(), ..RunningJob::default() };
+            let ended = runtimes.outlook(&ann, Duration::from_secs(2)).ended;
             let within = |seconds: u64| ended[band_of(Duration::from_secs(seconds - 1))];
             assert!(within(8) < 0.05 && within(32) > 0.95, "{ended:?}");
         }

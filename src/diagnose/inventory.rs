@@ -5,28 +5,28 @@ use rustc_hash::FxHashMap;
 use super::finding::{Finding, Nearest, Resource, Shortfall, Why};
 use super::matching::TOO_COSTLY;
 use super::{Family, Fits, Need};
-use crate::policy::{Group, Policy};
+use crate::policy::{NodeGroup, Policy};
 use crate::pool::{Admission, Mode, Node, Slot, SlotKind, Snapshot};
 use crate::units::{Kilobytes, NodeName, Size};
 
-pub(super) struct Stock<'a> {
+pub(super) struct Inventory<'a> {
     snapshot: &'a Snapshot,
     policy: &'a Policy,
     fits: &'a Fits<'a>,
-    shelves: Vec<Shelf>,
+    families: Vec<FamilyInventory>,
 }
 
 /// One family's.
 #[derive(Clone, Default)]
-struct Shelf {
-    slots: Vec<Pile>,
+struct FamilyInventory {
+    slots: Vec<SlotCount>,
     leftovers: Vec<Leftover>,
     hardware: Vec<Hardware>,
 }
 
 /// Slots of one kind and size.
 #[derive(Clone)]
-struct Pile {
+struct SlotCount {
     offer: Need,
     /// The disk of one of them before rounding, to report.
     disk: Kilobytes,
@@ -67,15 +67,15 @@ pub fn partitionable_slot(node: &Node) -> Option<(&Slot, Size)> {
     parents.max_by_key(|(_, whole)| whole.memory)
 }
 
-impl<'a> Stock<'a> {
+impl<'a> Inventory<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
         policy: &'a Policy,
         groups: &[Option<usize>],
         fits: &'a Fits<'a>,
     ) -> Self {
-        let mut shelves = vec![Shelf::default(); fits.family_count()];
-        let mut piles = FxHashMap::default();
+        let mut families = vec![FamilyInventory::default(); fits.family_count()];
+        let mut counts = FxHashMap::default();
         let mut known = FxHashMap::default();
         for (node, group) in snapshot.nodes.iter().zip(groups) {
             let whole = partitionable_slot(node).map(|(_, whole)| whole);
@@ -90,18 +90,18 @@ impl<'a> Stock<'a> {
                         == (slot.size, slot.disk, slot.kind, slot.profile, admission)
                 });
                 let family = alike.map_or_else(|| fits.family(node, slot.profile), |it| it.1);
-                let shelf = &mut shelves[family.0];
+                let inventory = &mut families[family.0];
                 if alike.is_none() && slot.kind != SlotKind::Dynamic {
                     let overlay = node.gate().is_some_and(|gate| gate.mode == Mode::Overlay);
                     let disk = if overlay { slot.disk } else { node.disk.max(slot.disk) };
                     let hardware = Hardware { group: *group, total: node.total, whole, disk };
                     let key = Hardware { disk: fits.disk(node, disk), ..hardware };
                     known.entry((family, key)).or_insert_with(|| {
-                        shelf.hardware.push(Hardware { disk: disk.max(key.disk), ..hardware });
+                        inventory.hardware.push(Hardware { disk: disk.max(key.disk), ..hardware });
                     });
                 }
                 if let SlotKind::Partitionable { .. } = slot.kind {
-                    shelf.leftovers.push(Leftover::new(node, slot, gate(), fits));
+                    inventory.leftovers.push(Leftover::new(node, slot, gate(), fits));
                     continue;
                 }
                 if !node.is_open(slot) {
@@ -112,9 +112,9 @@ impl<'a> Stock<'a> {
                     // A dynamic slot's disk is cut to its job, and says nothing of the next one's.
                     let disk = fits.disk(node, if dynamic { node.disk } else { slot.disk });
                     let offer = Need { size: slot.size, disk };
-                    *piles.entry((family, offer, dynamic, admission)).or_insert_with(|| {
+                    *counts.entry((family, offer, dynamic, admission)).or_insert_with(|| {
                         let disk = disk.max(slot.disk);
-                        shelf.slots.push(Pile {
+                        inventory.slots.push(SlotCount {
                             offer,
                             disk,
                             dynamic,
@@ -122,26 +122,26 @@ impl<'a> Stock<'a> {
                             free: 0,
                             busy: 0,
                         });
-                        shelf.slots.len() - 1
+                        inventory.slots.len() - 1
                     })
                 });
-                shelf.slots[at].free += u32::from(free);
-                shelf.slots[at].busy += u32::from(!free);
+                inventory.slots[at].free += u32::from(free);
+                inventory.slots[at].busy += u32::from(!free);
                 last = Some((slot, family, at, admission));
             }
         }
-        Self { snapshot, policy, fits, shelves }
+        Self { snapshot, policy, fits, families }
     }
 
-    fn shelves(&self, class: usize) -> impl Iterator<Item = (Family, Need, &Shelf)> {
+    fn families(&self, class: usize) -> impl Iterator<Item = (Family, Need, &FamilyInventory)> {
         let families = self.fits.families(class);
-        let shelves = families.map(|(family, need)| (family, need, &self.shelves[family.0]));
-        shelves.filter(|(.., shelf)| !shelf.hardware.is_empty())
+        let families = families.map(|(family, need)| (family, need, &self.families[family.0]));
+        families.filter(|(.., inventory)| !inventory.hardware.is_empty())
     }
 
     pub fn finding(&self, class: usize) -> Finding {
         let job = &self.snapshot.classes[class];
-        let Some(need) = self.shelves(class).map(|(_, need, _)| need).min_by_key(|it| it.size)
+        let Some(need) = self.families(class).map(|(_, need, _)| need).min_by_key(|it| it.size)
         else {
             return Finding { why: self.unmatched(class), need: None, free: 0 };
         };
@@ -157,19 +157,19 @@ impl<'a> Stock<'a> {
             }
             admitted
         };
-        for (family, need, shelf) in self.shelves(class) {
-            for pile in shelf.slots.iter().filter(|pile| need.disk <= pile.offer.disk) {
-                let size = pile.offer.size;
-                let usable = match pile.dynamic {
+        for (family, need, inventory) in self.families(class) {
+            for like in inventory.slots.iter().filter(|like| need.disk <= like.offer.disk) {
+                let size = like.offer.size;
+                let usable = match like.dynamic {
                     true => need.size.fits_in(size),
                     false => self.fits.matches(class, family, size),
                 };
-                if usable && admits(&pile.gate, size, pile.free) {
-                    free += pile.free;
-                    busy += pile.busy;
+                if usable && admits(&like.gate, size, like.free) {
+                    free += like.free;
+                    busy += like.busy;
                 }
             }
-            for left in shelf.leftovers.iter().filter(|it| it.usable && need.fits_in(it.now)) {
+            for left in inventory.leftovers.iter().filter(|it| it.usable && need.fits_in(it.now)) {
                 let slots = need.size.times_in(left.now.size);
                 if admits(&left.gate, left.now.size, slots) {
                     carvable = carvable.saturating_add(slots);
@@ -216,10 +216,10 @@ impl<'a> Stock<'a> {
 
     fn nearest_free(&self, class: usize) -> Option<Shortfall> {
         let mut nearest = Nearest::default();
-        for (_, need, shelf) in self.shelves(class) {
-            let piles = shelf.slots.iter().filter(|pile| pile.free > 0).map(Pile::exact);
-            let leftovers = shelf.leftovers.iter().filter(|it| it.usable).map(|it| it.now);
-            piles.chain(leftovers).for_each(|offer| nearest.consider(need, offer));
+        for (_, need, inventory) in self.families(class) {
+            let counts = inventory.slots.iter().filter(|like| like.free > 0).map(SlotCount::exact);
+            let leftovers = inventory.leftovers.iter().filter(|it| it.usable).map(|it| it.now);
+            counts.chain(leftovers).for_each(|offer| nearest.consider(need, offer));
         }
         nearest.shortfall().filter(|short| short.offered < short.needed)
     }
@@ -231,10 +231,10 @@ impl<'a> Stock<'a> {
             let size = Size { gpus: left.largest_part.gpus, ..left.now.size };
             left.now.size.gpus < gpus && need.fits_in(Need { size, ..left.now })
         };
-        let on_shelf = |(_, need, shelf): (Family, Need, &Shelf)| {
-            shelf.leftovers.iter().filter(|left| lacks_only_gpus(need, left)).count()
+        let in_family = |(_, need, inventory): (Family, Need, &FamilyInventory)| {
+            inventory.leftovers.iter().filter(|left| lacks_only_gpus(need, left)).count()
         };
-        let slots: usize = if gpus.0 > 0 { self.shelves(class).map(on_shelf).sum() } else { 0 };
+        let slots: usize = if gpus.0 > 0 { self.families(class).map(in_family).sum() } else { 0 };
         let short = Shortfall { resource: Resource::Gpus, needed: gpus.0.into(), offered: 0 };
         (slots > 0).then_some(Why::Waiting(slots as u32, Some(short)))
     }
@@ -243,8 +243,8 @@ impl<'a> Stock<'a> {
     fn too_small(&self, class: usize) -> Why {
         let (mut nodes, mut types) = (Nearest::default(), Nearest::default());
         let mut could_hold = false;
-        for (family, need, shelf) in self.shelves(class) {
-            for hardware in &shelf.hardware {
+        for (family, need, inventory) in self.families(class) {
+            for hardware in &inventory.hardware {
                 let node = Need { size: hardware.total, disk: hardware.disk };
                 nodes.consider(need, node);
                 if !need.fits_in(node) {
@@ -271,10 +271,11 @@ impl<'a> Stock<'a> {
 
     fn nearest_slot(&self, class: usize) -> Shortfall {
         let mut nearest = Nearest::default();
-        for (_, need, shelf) in self.shelves(class) {
-            let piles = shelf.slots.iter().filter(|pile| !pile.dynamic).map(Pile::exact);
-            let parts = shelf.leftovers.iter().map(|it| Need { size: it.largest_part, ..it.now });
-            let offers = piles.chain(parts).filter(|offer| !need.fits_in(*offer));
+        for (_, need, inventory) in self.families(class) {
+            let counts = inventory.slots.iter().filter(|like| !like.dynamic).map(SlotCount::exact);
+            let parts =
+                inventory.leftovers.iter().map(|it| Need { size: it.largest_part, ..it.now });
+            let offers = counts.chain(parts).filter(|offer| !need.fits_in(*offer));
             offers.for_each(|offer| nearest.consider(need, offer));
         }
         let needed = self.snapshot.classes[class].request.memory.0;
@@ -283,7 +284,7 @@ impl<'a> Stock<'a> {
     }
 }
 
-impl Pile {
+impl SlotCount {
     fn exact(&self) -> Need {
         Need { disk: self.disk, ..self.offer }
     }
@@ -294,7 +295,7 @@ impl Leftover {
         let parts = node.slots.iter().filter(|slot| slot.id == parent.id);
         Self {
             now: Need { size: parent.size, disk: parent.disk.max(fits.disk(node, parent.disk)) },
-            largest_part: parts.map(|slot| slot.size).fold(Size::ZERO, Size::cover),
+            largest_part: parts.map(|slot| slot.size).fold(Size::ZERO, Size::max_each),
             usable: parent.is_free(),
             gate,
         }
@@ -303,7 +304,7 @@ impl Leftover {
 
 impl Hardware {
     /// The slots that the group could make on it.
-    fn offers(&self, group: &Group) -> impl Iterator<Item = Need> {
+    fn offers(&self, group: &NodeGroup) -> impl Iterator<Item = Need> {
         let room = match group.mode {
             Mode::Partitionable => self.whole.unwrap_or_default(),
             Mode::Static | Mode::Overlay => self.total,

@@ -1,0 +1,7 @@
+//! How long jobs will run, and so when room will be free.
+
+mod forecast;
+mod runtimes;
+
+pub use forecast::{Forecast, Wait};
+pub use runtimes::RuntimeModel;
