@@ -19,7 +19,7 @@ pub(super) fn solve_by_group(
     let bound = solution.bound;
     for round in 1..=MAX_ROUNDS {
         let value = |at: &usize| value(problem, *at, &solution.choices[*at]);
-        let changed = (0..groups.len()).filter(|at| solution.choices[*at].offer > 0);
+        let changed = (0..groups.len()).filter(|at| solution.choices[*at].candidate > 0);
         let mut changed: Vec<_> = changed.map(|at| (value(&at), at)).collect();
         changed.sort_by(|a, b| b.0.total_cmp(&a.0));
         let (mut left, mut kept) = (budget.clone(), vec![false; groups.len()]);
@@ -40,7 +40,7 @@ pub(super) fn solve_by_group(
 }
 
 fn value(problem: &Problem, node: usize, choice: &Choice) -> f64 {
-    let each = |it: &Use| problem.wants[it.want].value - problem.bins[it.bin].cost;
+    let each = |it: &Use| problem.wants[it.want].value - problem.slot_classes[it.slot_class].cost;
     let served: f64 = choice.uses.iter().map(|it| each(it) * f64::from(it.count)).sum();
-    served - problem.nodes[node][choice.offer].cost
+    served - problem.nodes[node][choice.candidate].cost
 }

@@ -10,7 +10,7 @@ use super::worth::{CHANGE_MINUTES, Claim};
 use crate::diagnose::{Family, Fits, Need};
 use crate::policy::NodeGroup;
 use crate::pool::{Mode, carved};
-use crate::solve::{Bin, BinId, Item, Problem, Want};
+use crate::solve::{Item, Problem, SlotClass, SlotClassId, Want};
 use crate::units::{Kilobytes, Size};
 
 /// Only so many sizes of request are weighed for one type in one cycle, the most valuable first.
@@ -38,7 +38,7 @@ pub(super) struct Stall {
 
 /// The demand for one size that would wait for running jobs to end.
 pub(super) struct Bid {
-    pub bin: BinId,
+    pub bin: SlotClassId,
     /// `None` where the group has no types.
     pub kind: Option<usize>,
     /// The largest need among its classes.
@@ -65,10 +65,10 @@ pub(super) struct Market<'m> {
     /// For each bin, the type of the new slots in it.
     pub kinds: Vec<Option<usize>>,
     /// For each claim, the bins that any of its jobs may use, and those for its pressing ones.
-    usable: Vec<[Vec<BinId>; 2]>,
+    usable: Vec<[Vec<SlotClassId>; 2]>,
     /// For each family, the claims that match it.
     callers: Vec<Vec<(u32, Need)>>,
-    free: FxHashMap<(Family, Need), Option<BinId>>,
+    free: FxHashMap<(Family, Need), Option<SlotClassId>>,
     stalls: FxHashMap<StallKey, Rc<Stall>>,
 }
 
@@ -87,8 +87,8 @@ impl<'m> Market<'m> {
         Self { fits, claims, problem, kinds, usable, callers, free, stalls }
     }
 
-    fn bin(&mut self, cost: f64, kind: Option<usize>) -> BinId {
-        self.problem.bins.push(Bin { cost });
+    fn bin(&mut self, cost: f64, kind: Option<usize>) -> SlotClassId {
+        self.problem.slot_classes.push(SlotClass { cost });
         self.kinds.push(kind);
         self.kinds.len() - 1
     }
@@ -103,7 +103,7 @@ impl<'m> Market<'m> {
         family: Family,
         (cost, kind): (f64, Option<usize>),
         can_use: impl Fn(usize, Need) -> bool,
-    ) -> Option<BinId> {
+    ) -> Option<SlotClassId> {
         let users =
             self.callers(family).filter(|(it, need)| can_use(self.claims[*it].class, *need));
         let users: Vec<_> = users.map(|(claim, _)| claim).collect();
@@ -113,7 +113,7 @@ impl<'m> Market<'m> {
     }
 
     /// The bin of a static slot that is free now, if any class can use it.
-    pub fn free_bin(&mut self, family: Family, slot: Need) -> Option<BinId> {
+    pub fn free_bin(&mut self, family: Family, slot: Need) -> Option<SlotClassId> {
         if let Some(bin) = self.free.get(&(family, slot)) {
             return *bin;
         }
@@ -151,7 +151,7 @@ impl<'m> Market<'m> {
                 kind.size.fits_in(key.total) && fits.serves(class, *family, need, slot)
             };
             if let Some(bin) = self.bin_for(*family, (cost, Some(index)), serves) {
-                menu.push(Item { bin, size: kind.size });
+                menu.push(Item { slot_class: bin, size: kind.size });
                 stall.packable.push(index);
             }
         }
@@ -229,7 +229,9 @@ impl<'m> Market<'m> {
                     slots.iter().for_each(|(bin, _)| offered[*bin] = true)
                 }
                 crate::solve::Supply::Pack { menu, .. } => {
-                    self.problem.menus[*menu].iter().for_each(|item| offered[item.bin] = true);
+                    self.problem.menus[*menu]
+                        .iter()
+                        .for_each(|item| offered[item.slot_class] = true);
                 }
             }
         }
@@ -242,10 +244,10 @@ impl<'m> Market<'m> {
     }
 
     pub fn wants(&self, is_parallel: impl Fn(usize) -> bool) -> Wants {
-        let mut lists = rustc_hash::FxHashSet::<Arc<[BinId]>>::default();
-        let mut shared = |bins: &[BinId]| {
+        let mut lists = rustc_hash::FxHashSet::<Arc<[SlotClassId]>>::default();
+        let mut shared = |bins: &[SlotClassId]| {
             lists.get(bins).cloned().unwrap_or_else(|| {
-                let list = Arc::<[BinId]>::from(bins);
+                let list = Arc::<[SlotClassId]>::from(bins);
                 lists.insert(list.clone());
                 list
             })
@@ -259,7 +261,12 @@ impl<'m> Market<'m> {
                 let bins = lists[usize::from(tier.pressing)].clone();
                 if !bins.is_empty() {
                     let all_or_none = is_parallel(claim.class);
-                    wants.push(Want { count: tier.count, value: tier.value, bins, all_or_none });
+                    wants.push(Want {
+                        count: tier.count,
+                        value: tier.value,
+                        slot_classes: bins,
+                        all_or_none,
+                    });
                     claims.push(index);
                 }
             }

@@ -9,7 +9,7 @@ use crate::diagnose::{Need, partitionable_slot};
 use crate::estimate::{Forecast, Wait};
 use crate::policy::{Allowance, NodeGroup};
 use crate::pool::{Mode, RunningJob, Slot, SlotKind};
-use crate::solve::{Bounds, Offer, Supply};
+use crate::solve::{Bounds, Candidate, Supply};
 use crate::units::{Kilobytes, Size};
 
 /// What an offer stands for.
@@ -35,7 +35,7 @@ pub(super) enum Intent {
 
 /// One node's offers.
 pub(super) struct Offers {
-    pub offers: Vec<Offer>,
+    pub offers: Vec<Candidate>,
     pub intents: Vec<Intent>,
     /// Makes the node a later choice than one that is otherwise its equal.
     markup: f64,
@@ -43,7 +43,7 @@ pub(super) struct Offers {
 
 impl Offers {
     fn add(&mut self, cost: f64, supply: Supply, intent: Intent) {
-        self.offers.push(Offer { cost: (cost + CHANGE_MINUTES) * self.markup, supply });
+        self.offers.push(Candidate { cost: (cost + CHANGE_MINUTES) * self.markup, supply });
         self.intents.push(intent);
     }
 }
@@ -82,7 +82,7 @@ impl Planner<'_> {
         let markup = 1.0
             + 0.5 * f64::from(node.dedicated.is_some())
             + 0.25 * f64::from(node.gate().is_none());
-        let stay = Offer { cost: 0.0, supply: Supply::Fixed(free) };
+        let stay = Candidate { cost: 0.0, supply: Supply::Fixed(free) };
         let mut offers = Offers { offers: vec![stay], intents: vec![Intent::Stay], markup };
         match site.open_to_change().filter(|(group, _)| budget.of(*group) > 0) {
             Some(group) if group.1.mode == Mode::Partitionable => {

@@ -19,7 +19,7 @@ use crate::diagnose::{Family, partitionable_slot};
 use crate::estimate::Wait;
 use crate::policy::Allowance;
 use crate::pool::{Hold, Keep, Layout, SlotKind, carved};
-use crate::solve::{self, Choice, Limits, Offer, Problem, Solution, Supply};
+use crate::solve::{self, Candidate, Choice, Limits, Problem, Solution, Supply};
 use crate::units::{Kilobytes, Size, roughly};
 
 /// Far above what the search takes on the largest pools, and well below a lease.
@@ -85,7 +85,7 @@ impl Planner<'_> {
         let (mut sites, mut intents) = (Vec::new(), Vec::new());
         for (at, site) in self.sites.iter().enumerate() {
             let offers = self.offers(site, &mut market, budget);
-            let idle = matches!(&offers.offers[..], [Offer { supply: Supply::Fixed(free), .. }] if free.is_empty());
+            let idle = matches!(&offers.offers[..], [Candidate { supply: Supply::Fixed(free), .. }] if free.is_empty());
             if !idle {
                 sites.push(at);
                 intents.push(offers.intents);
@@ -116,11 +116,11 @@ impl Planner<'_> {
             for ((at, intents), choice) in sites.into_iter().zip(intents).zip(&solution.choices) {
                 let shares = choice.uses.iter().map(|used| Share {
                     class: claims[owners[used.want]].class,
-                    kind: market.kinds[used.bin],
+                    kind: market.kinds[used.slot_class],
                     count: used.count,
                 });
                 let shares: Vec<_> = shares.collect();
-                match self.realise(at, &intents[choice.offer], choice, &shares) {
+                match self.realise(at, &intents[choice.candidate], choice, &shares) {
                     Some((change, wait)) => {
                         let classes: Vec<_> =
                             shares.iter().map(|it| (it.class, it.count)).collect();
@@ -184,7 +184,7 @@ impl Planner<'_> {
     ) -> Solution {
         let limits = Limits { deadline: DEADLINE };
         let solution = solve::solve(problem, limits);
-        if solution.choices.iter().filter(|choice| choice.offer > 0).count() < problem.budget {
+        if solution.choices.iter().filter(|choice| choice.candidate > 0).count() < problem.budget {
             return solution;
         }
         let user = |want: usize| &self.snapshot.classes[claims[owners[want]].class].user;

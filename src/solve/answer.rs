@@ -3,12 +3,12 @@
 use super::demand::Demand;
 use super::flow::Flow;
 use super::model::{Model, Plan};
-use super::problem::{BinId, Choice, Problem, Supply, Use};
+use super::problem::{Choice, Problem, SlotClassId, Supply, Use};
 
-/// Slots of one node in one of the problem's bins.
+/// Slots of one node in one of the problem's classes.
 struct Lot {
     node: usize,
-    bin: BinId,
+    class: SlotClassId,
     count: u32,
 }
 
@@ -18,32 +18,37 @@ pub fn choices(problem: &Problem, model: &Model, plan: &Plan) -> (Vec<Choice>, f
     for (node, pick) in model.nodes.iter().zip(plan) {
         let Some(pick) = pick else { continue };
         let choice = &mut choices[node.index];
-        choice.offer = pick.change.offer;
-        if let Supply::Pack { bounds, .. } = &problem.nodes[node.index][choice.offer].supply {
+        choice.candidate = pick.change.candidate;
+        if let Supply::Pack { bounds, .. } = &problem.nodes[node.index][choice.candidate].supply {
             choice.counts = bounds.iter().map(|bounds| bounds.min).collect();
-            let pieces = model.shapes[pick.change.shape].pieces.iter().zip(&*pick.counts);
+            let pieces = model.patterns[pick.change.pattern].pieces.iter().zip(&*pick.counts);
             pieces.for_each(|(piece, count)| choice.counts[piece.item] += count);
         }
     }
     // The jobs are placed afresh, since a node that they leave unused need not change.
     loop {
         serve(problem, model, &mut choices);
-        let idle = |choice: &&mut Choice| choice.offer > 0 && choice.uses.is_empty();
+        let idle = |choice: &&mut Choice| choice.candidate > 0 && choice.uses.is_empty();
         if choices.iter_mut().filter(idle).map(std::mem::take).count() == 0 {
             break;
         }
     }
     let mut objective = 0.0;
-    for (offers, choice) in problem.nodes.iter().zip(&mut choices) {
-        let net = |used: &Use| problem.wants[used.want].value - problem.bins[used.bin].cost;
+    for (candidates, choice) in problem.nodes.iter().zip(&mut choices) {
+        let net = |used: &Use| {
+            problem.wants[used.want].value - problem.slot_classes[used.slot_class].cost
+        };
         objective += choice.uses.iter().map(|used| net(used) * f64::from(used.count)).sum::<f64>();
-        let Some(offer) = offers.get(choice.offer).filter(|_| choice.offer > 0) else { continue };
-        objective -= offer.cost;
-        if let Supply::Pack { menu, bounds, .. } = &offer.supply {
+        let Some(candidate) = candidates.get(choice.candidate).filter(|_| choice.candidate > 0)
+        else {
+            continue;
+        };
+        objective -= candidate.cost;
+        if let Supply::Pack { menu, bounds, .. } = &candidate.supply {
             for ((item, bounds), count) in
                 problem.menus[*menu].iter().zip(bounds).zip(&mut choice.counts)
             {
-                let used = choice.uses.iter().filter(|used| used.bin == item.bin);
+                let used = choice.uses.iter().filter(|used| used.slot_class == item.slot_class);
                 *count = used.map(|used| used.count).sum::<u32>().clamp(bounds.min, *count);
             }
         }
@@ -53,20 +58,26 @@ pub fn choices(problem: &Problem, model: &Model, plan: &Plan) -> (Vec<Choice>, f
 
 /// Sets every choice's uses.
 fn serve(problem: &Problem, model: &Model, choices: &mut [Choice]) {
-    // Each bin is split in two, and its new slots cost the least bit more than its old ones.
+    // Each class is split in two, and its new slots cost the least bit more than its old ones.
     let mut lots: Vec<Vec<Lot>> = (0..2 * model.demand.costs.len()).map(|_| Vec::new()).collect();
     for (node, choice) in choices.iter_mut().enumerate() {
         choice.uses.clear();
-        let mut add = |bin: BinId, count: u32| {
-            if let Some(merged) = model.bin_of[bin].filter(|_| count > 0) {
-                lots[2 * merged + usize::from(choice.offer > 0)].push(Lot { node, bin, count });
+        let mut add = |class: SlotClassId, count: u32| {
+            if let Some(merged) = model.class_of[class].filter(|_| count > 0) {
+                lots[2 * merged + usize::from(choice.candidate > 0)].push(Lot {
+                    node,
+                    class,
+                    count,
+                });
             }
         };
-        match problem.nodes[node].get(choice.offer).map(|offer| &offer.supply) {
-            Some(Supply::Fixed(slots)) => slots.iter().for_each(|&(bin, count)| add(bin, count)),
+        match problem.nodes[node].get(choice.candidate).map(|candidate| &candidate.supply) {
+            Some(Supply::Fixed(slots)) => {
+                slots.iter().for_each(|&(class, count)| add(class, count))
+            }
             Some(Supply::Pack { menu, .. }) => {
                 let items = problem.menus[*menu].iter().zip(&choice.counts);
-                items.for_each(|(item, &count)| add(item.bin, count));
+                items.for_each(|(item, &count)| add(item.slot_class, count));
             }
             None => {}
         }
@@ -81,10 +92,13 @@ fn serve(problem: &Problem, model: &Model, choices: &mut [Choice]) {
     halves.iter().enumerate().for_each(|(at, &half)| place[half] = Some(at));
     let mut demand = Demand::new(halves.iter().map(|&half| cost(half)).collect());
     for list in &model.demand.lists {
-        let both = model.demand.bins_of(list).flat_map(|bin| [place[2 * bin], place[2 * bin + 1]]);
-        let mut bins: Vec<usize> = both.flatten().collect();
-        bins.sort_unstable();
-        demand.add_list(bins, list.tiers.clone());
+        let both = model
+            .demand
+            .classes_of(list)
+            .flat_map(|class| [place[2 * class], place[2 * class + 1]]);
+        let mut classes: Vec<usize> = both.flatten().collect();
+        classes.sort_unstable();
+        demand.add_list(classes, list.tiers.clone());
     }
     let slots = |&half: &usize| lots[half].iter().map(|lot| u64::from(lot.count)).sum();
     let flow = Flow::best(&demand, halves.iter().map(slots).collect());
@@ -95,11 +109,11 @@ fn serve(problem: &Problem, model: &Model, choices: &mut [Choice]) {
         let (mut tier, mut served) = (0, 0);
         for link in list.links.clone() {
             let (lots, end) =
-                (&mut lots[halves[demand.links[link].bin]], served + flow.along[link]);
+                (&mut lots[halves[demand.links[link].class]], served + flow.along[link]);
             while let Some(lot) = lots.last_mut().filter(|_| served < end) {
                 let (want, tier_end) = (list.tiers[tier].want, list.tiers[tier].end);
                 let count = (end.min(tier_end) - served).min(lot.count.into()) as u32;
-                choices[lot.node].uses.push(Use { want, bin: lot.bin, count });
+                choices[lot.node].uses.push(Use { want, slot_class: lot.class, count });
                 (lot.count, served) = (lot.count - count, served + u64::from(count));
                 tier += usize::from(served == tier_end);
                 lots.pop_if(|lot| lot.count == 0);

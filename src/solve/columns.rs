@@ -35,9 +35,10 @@ pub struct Aim {
 /// Puts like nodes into blocks, with `start` as their first column.
 pub fn begin<'a>(model: &'a Model, start: &Scored, guide: &Quote) -> Master<'a> {
     let kind = |node: usize| {
-        let shape = &model.shapes[model.nodes[node].changes[0].shape];
-        let bins = shape.pieces.iter().map(|p| p.bin).chain(shape.fixed.iter().map(|f| f.0));
-        bins.min().map(|bin| FxBuildHasher.hash_one(bin))
+        let pattern = &model.patterns[model.nodes[node].changes[0].pattern];
+        let classes =
+            pattern.pieces.iter().map(|p| p.class).chain(pattern.fixed.iter().map(|f| f.0));
+        classes.min().map(|class| FxBuildHasher.hash_one(class))
     };
     let mut nodes: Vec<_> =
         guide.ceilings.iter().map(|lead| (kind(lead.node), lead.node)).collect();

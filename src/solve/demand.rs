@@ -1,16 +1,16 @@
-//! The demand side of the program: which jobs can use which bins, and what they are worth.
+//! The demand side of the program: which jobs can use which classes, and what they are worth.
 
 use std::ops::Range;
 
-/// Wants that can use the same bins form one list, which is served from the top down.
+/// Wants that can use the same classes form one list, which is served from the top down.
 #[derive(Clone, Debug, Default)]
 pub struct Demand {
-    /// Each bin's cost, in rising order.
+    /// Each class's cost, in rising order.
     pub costs: Vec<f64>,
     pub lists: Vec<List>,
-    /// Grouped by list, and in the order of the bins within each.
+    /// Grouped by list, and in the order of the classes within each.
     pub links: Vec<Link>,
-    /// For each bin, the links that lead to it.
+    /// For each class, the links that lead to it.
     pub inward: Vec<Vec<usize>>,
 }
 
@@ -21,11 +21,11 @@ pub struct List {
     pub tiers: Vec<Tier>,
 }
 
-/// Leave for one list to use one bin.
+/// Leave for one list to use one class.
 #[derive(Clone, Copy, Debug)]
 pub struct Link {
     pub list: usize,
-    pub bin: usize,
+    pub class: usize,
 }
 
 /// One want's place in its list.
@@ -84,12 +84,12 @@ impl Demand {
         Self { inward: vec![Vec::new(); costs.len()], costs, ..Self::default() }
     }
 
-    /// `bins` must be in rising order.
-    pub fn add_list(&mut self, bins: impl IntoIterator<Item = usize>, mut tiers: Vec<Tier>) {
+    /// `classes` must be in rising order.
+    pub fn add_list(&mut self, classes: impl IntoIterator<Item = usize>, mut tiers: Vec<Tier>) {
         let start = self.links.len();
-        for bin in bins {
-            self.inward[bin].push(self.links.len());
-            self.links.push(Link { list: self.lists.len(), bin });
+        for class in classes {
+            self.inward[class].push(self.links.len());
+            self.links.push(Link { list: self.lists.len(), class });
         }
         tiers.sort_by(|a, b| b.value.total_cmp(&a.value).then(a.want.cmp(&b.want)));
         let mut list = List { links: start..self.links.len(), tiers };
@@ -105,18 +105,18 @@ impl Demand {
         }
     }
 
-    pub fn bins_of(&self, list: &List) -> impl Iterator<Item = usize> + use<'_> {
-        self.links[list.links.clone()].iter().map(|link| link.bin)
+    pub fn classes_of(&self, list: &List) -> impl Iterator<Item = usize> + use<'_> {
+        self.links[list.links.clone()].iter().map(|link| link.class)
     }
 
-    pub fn lists_of(&self, bin: usize) -> impl Iterator<Item = usize> {
-        self.inward[bin].iter().map(|&link| self.links[link].list)
+    pub fn lists_of(&self, class: usize) -> impl Iterator<Item = usize> {
+        self.inward[class].iter().map(|&link| self.links[link].list)
     }
 
     /// What the jobs would gain if they could buy any number of slots at `prices`.
     pub fn surplus(&self, prices: &[f64]) -> f64 {
         let of = |list: &List| {
-            let each = self.bins_of(list).map(|bin| self.costs[bin] + prices[bin]);
+            let each = self.classes_of(list).map(|class| self.costs[class] + prices[class]);
             let price = each.fold(list.top_value(), f64::min);
             let jobs = list.jobs_above(price);
             list.worth(jobs) - price * jobs as f64
@@ -124,9 +124,9 @@ impl Demand {
         self.lists.iter().map(of).sum()
     }
 
-    /// Each bin's price, if the lists bid so much for a slot.
+    /// Each class's price, if the lists bid so much for a slot.
     pub fn highest_bids(&self, bid: impl Fn(usize) -> f64) -> Vec<f64> {
-        let price = |bin| self.lists_of(bin).map(&bid).fold(0.0, f64::max) - self.costs[bin];
-        (0..self.costs.len()).map(|bin| price(bin).max(0.0)).collect()
+        let price = |class| self.lists_of(class).map(&bid).fold(0.0, f64::max) - self.costs[class];
+        (0..self.costs.len()).map(|class| price(class).max(0.0)).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! The best plan for a few nodes, by a mixed-integer program.
 //!
 //! A plan that reaches a target cannot fall further below a quote's bound than the target does,
-//! and that rules out most offers and packings. Where few packings are left they are listed, which
+//! and that rules out most candidates and packings. Where few packings are left they are listed, which
 //! gives a far tighter program than counts do. Where many are, the node keeps its counts.
 
 use std::collections::BTreeMap;
@@ -10,11 +10,11 @@ use std::rc::Rc;
 use super::knapsack::Knapsack;
 use super::lp::Program;
 use super::master::state_demand;
-use super::model::{Amounts, Change, Model, Pick, Plan, Scope, Shape, fitting, less};
+use super::model::{Amounts, Change, Model, Pattern, Pick, Plan, Scope, fitting, less};
 use super::pricing::Quote;
 use super::work::{RELAXATION, Work};
 
-/// The most packings listed for one shape, and the most branches followed in listing them.
+/// The most packings listed for one pattern, and the most branches followed in listing them.
 const PACKINGS: usize = 150;
 const BRANCHES: u64 = 60_000;
 
@@ -29,7 +29,7 @@ pub struct Found {
     pub complete: bool,
 }
 
-/// How the program says what a shape's nodes hold.
+/// How the program says what a pattern's nodes hold.
 enum Contents {
     /// Each packing, with the column that counts the nodes that take it.
     Listed(Vec<(Rc<[u32]>, usize)>),
@@ -57,9 +57,9 @@ pub fn search(
     let once: BTreeMap<_, _> = scope.nodes.iter().map(|&node| (node, program.row(1.0))).collect();
 
     let mut stated = Vec::new();
-    for (shape, (takers, least)) in shortlist(model, scope, quotes, target) {
-        let shape = &model.shapes[shape];
-        let packings = list_packings(shape, quotes, &least, work);
+    for (pattern, (takers, least)) in shortlist(model, scope, quotes, target) {
+        let pattern = &model.patterns[pattern];
+        let packings = list_packings(pattern, quotes, &least, work);
         if packings.as_ref().is_some_and(Vec::is_empty) {
             continue;
         }
@@ -68,14 +68,17 @@ pub fn search(
             let take = program.whole_column(-change.cost, 1.0);
             program.put(once[node], take, 1.0);
             program.put(budget, take, 1.0);
-            model.staying(*node).slots(&[]).for_each(|(bin, n)| program.put(bin, take, n.into()));
+            model
+                .staying(*node)
+                .slots(&[])
+                .for_each(|(class, n)| program.put(class, take, n.into()));
             takes.push(take);
         }
         let contents = match packings {
-            Some(packings) => state_listed(&mut program, shape, &takes, packings),
-            None => state_counted(&mut program, shape, &takes),
+            Some(packings) => state_listed(&mut program, pattern, &takes, packings),
+            None => state_counted(&mut program, pattern, &takes),
         };
-        stated.push((shape, takers, takes, contents));
+        stated.push((pattern, takers, takes, contents));
     }
     if program.size() > LARGEST {
         return Found::default();
@@ -88,7 +91,7 @@ pub fn search(
     };
     let whole = |column: usize| levels[column].round() as u32;
     let mut plan = model.no_change();
-    for (shape, takers, takes, contents) in stated {
+    for (pattern, takers, takes, contents) in stated {
         let taken = (0..takers.len()).filter(|&at| whole(takes[at]) > 0);
         let held: Vec<Rc<[u32]>> = match &contents {
             Contents::Listed(packings) => packings
@@ -101,7 +104,7 @@ pub fn search(
         };
         for (at, counts) in taken.zip(held) {
             // The library works to a tolerance, and a node's memory does not.
-            if !shape.holds(&counts) {
+            if !pattern.holds(&counts) {
                 return Found::default();
             }
             plan[takers[at].0] = Some(Pick { change: takers[at].1, counts });
@@ -113,7 +116,7 @@ pub fn search(
     }
 }
 
-/// For each shape: the changes to it that could be in a plan that reaches `target`, and the least
+/// For each pattern: the changes to it that could be in a plan that reaches `target`, and the least
 /// that its pieces must then be worth at each quote's prices.
 type Shortlist = BTreeMap<usize, (Vec<(usize, Change)>, Vec<f64>)>;
 
@@ -131,14 +134,14 @@ fn shortlist(model: &Model, scope: &Scope, quotes: &[Quote], target: f64) -> Sho
         };
         let needed: Vec<f64> = quotes.iter().map(needed).collect();
         for change in &model.nodes[node].changes {
-            let shape = &model.shapes[change.shape];
+            let pattern = &model.patterns[change.pattern];
             let least = |(quote, needed): (&Quote, &f64)| {
-                let least = needed + change.cost - shape.worth(&[], &quote.prices);
-                knapsack.load(shape, |bin| (quote.prices[bin], u32::MAX));
-                (knapsack.ceiling(0, shape.room) >= least).then_some(least)
+                let least = needed + change.cost - pattern.worth(&[], &quote.prices);
+                knapsack.load(pattern, |class| (quote.prices[class], u32::MAX));
+                (knapsack.ceiling(0, pattern.room) >= least).then_some(least)
             };
             if let Some(least) = quotes.iter().zip(&needed).map(least).collect::<Option<Vec<_>>>() {
-                let entry = shortlist.entry(change.shape).or_insert((Vec::new(), least.clone()));
+                let entry = shortlist.entry(change.pattern).or_insert((Vec::new(), least.clone()));
                 entry.0.push((node, *change));
                 entry.1.iter_mut().zip(least).for_each(|(all, own)| *all = all.min(own));
             }
@@ -149,26 +152,26 @@ fn shortlist(model: &Model, scope: &Scope, quotes: &[Quote], target: f64) -> Sho
 
 /// Every packing with no room for another piece that is worth `least`, unless there are too many.
 fn list_packings(
-    shape: &Shape,
+    pattern: &Pattern,
     quotes: &[Quote],
     least: &[f64],
     work: &mut Work,
 ) -> Option<Vec<Rc<[u32]>>> {
     let test = |(quote, &least): (&Quote, &f64)| {
         let mut knapsack = Knapsack::default();
-        knapsack.load(shape, |bin| (quote.prices[bin], u32::MAX));
-        (knapsack, shape.pieces.iter().map(|piece| quote.prices[piece.bin]).collect(), least)
+        knapsack.load(pattern, |class| (quote.prices[class], u32::MAX));
+        (knapsack, pattern.pieces.iter().map(|piece| quote.prices[piece.class]).collect(), least)
     };
     let tests = quotes.iter().zip(least).filter(|test| *test.1 > 0.0).map(test).collect();
-    let mut lister = Lister { shape, tests, counts: Vec::new(), found: Vec::new(), branches: 0 };
-    let all = lister.extend(shape.room);
+    let mut lister = Lister { pattern, tests, counts: Vec::new(), found: Vec::new(), branches: 0 };
+    let all = lister.extend(pattern.room);
     let relaxations: u64 = lister.tests.iter().map(|test| test.0.steps).sum();
     work.spend(RELAXATION * relaxations + 10 * lister.branches);
     all.then_some(lister.found)
 }
 
 struct Lister<'a> {
-    shape: &'a Shape,
+    pattern: &'a Pattern,
     /// A loaded knapsack, each piece's price, and the least that a packing must be worth.
     tests: Vec<(Knapsack, Vec<f64>, f64)>,
     counts: Vec<u32>,
@@ -180,7 +183,7 @@ impl Lister<'_> {
     /// Returns false on giving up.
     fn extend(&mut self, room: Amounts) -> bool {
         self.branches += 1;
-        let (pieces, depth) = (&self.shape.pieces, self.counts.len());
+        let (pieces, depth) = (&self.pattern.pieces, self.counts.len());
         for (knapsack, prices, least) in &mut self.tests {
             let worth: f64 = prices.iter().zip(&self.counts).map(|(p, &n)| p * f64::from(n)).sum();
             if worth < *least && worth + knapsack.ceiling(depth, room) < *least {
@@ -208,7 +211,7 @@ impl Lister<'_> {
 /// Like nodes share the packings' columns, so that the search need not try each in turn.
 fn state_listed(
     program: &mut Program,
-    shape: &Shape,
+    pattern: &Pattern,
     takes: &[usize],
     packings: Vec<Rc<[u32]>>,
 ) -> Contents {
@@ -217,30 +220,30 @@ fn state_listed(
     let state = |counts: Rc<[u32]>| {
         let column = program.whole_column(0.0, takes.len() as f64);
         program.put(row, column, 1.0);
-        shape.slots(&counts).for_each(|(bin, n)| program.put(bin, column, -f64::from(n)));
+        pattern.slots(&counts).for_each(|(class, n)| program.put(class, column, -f64::from(n)));
         (counts, column)
     };
     Contents::Listed(packings.into_iter().map(state).collect())
 }
 
-fn state_counted(program: &mut Program, shape: &Shape, takes: &[usize]) -> Contents {
+fn state_counted(program: &mut Program, pattern: &Pattern, takes: &[usize]) -> Contents {
     let state = |&take: &usize| {
-        shape.slots(&[]).for_each(|(bin, n)| program.put(bin, take, -f64::from(n)));
-        let rooms = shape.room.map(|amount| {
+        pattern.slots(&[]).for_each(|(class, n)| program.put(class, take, -f64::from(n)));
+        let rooms = pattern.room.map(|amount| {
             let row = program.row(0.0);
             program.put(row, take, -(amount as f64));
             row
         });
         let state = |piece: &super::model::Piece| {
             let column = program.whole_column(0.0, piece.most.into());
-            program.put(piece.bin, column, -1.0);
+            program.put(piece.class, column, -1.0);
             (0..3).for_each(|r| program.put(rooms[r], column, piece.size[r] as f64));
             let only_if_taken = program.row(0.0);
             program.put(only_if_taken, column, 1.0);
             program.put(only_if_taken, take, -f64::from(piece.most));
             column
         };
-        shape.pieces.iter().map(state).collect()
+        pattern.pieces.iter().map(state).collect()
     };
     Contents::Counted(takes.iter().map(state).collect())
 }

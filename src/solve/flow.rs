@@ -7,7 +7,7 @@ use super::demand::Demand;
 
 #[derive(Clone, Debug)]
 pub struct Flow {
-    /// For each bin.
+    /// For each class.
     pub supply: Vec<u64>,
     pub used: Vec<u64>,
     /// For each list.
@@ -18,13 +18,13 @@ pub struct Flow {
 
 impl Flow {
     pub fn best(demand: &Demand, supply: Vec<u64>) -> Self {
-        let (bins, lists) = (supply.len(), demand.lists.len());
+        let (classes, lists) = (supply.len(), demand.lists.len());
         let along = vec![0; demand.links.len()];
         let mut filling = Filling {
             demand,
-            flow: Self { supply, used: vec![0; bins], served: vec![0; lists], along },
+            flow: Self { supply, used: vec![0; classes], served: vec![0; lists], along },
             lists: demand.lists.iter().map(|list| Visit::new(0.0, list.links.start)).collect(),
-            bins: demand.costs.iter().map(|&cost| Visit::new(cost, 0)).collect(),
+            classes: demand.costs.iter().map(|&cost| Visit::new(cost, 0)).collect(),
             queue: Vec::new(),
             crossed: Vec::new(),
             search: 0,
@@ -49,7 +49,7 @@ impl Flow {
         earned.sum::<f64>() - paid.sum::<f64>()
     }
 
-    /// What one more slot in each bin would gain.
+    /// What one more slot in each class would gain.
     pub fn low_prices(&self, demand: &Demand) -> Vec<f64> {
         let next = |list: usize| {
             let tiers = &demand.lists[list].tiers;
@@ -58,19 +58,19 @@ impl Flow {
         };
         let mut bids: Vec<f64> = (0..demand.lists.len()).map(next).collect();
         for (link, _) in demand.links.iter().zip(&self.along).filter(|link| *link.1 > 0) {
-            bids[link.list] = bids[link.list].max(demand.costs[link.bin]);
+            bids[link.list] = bids[link.list].max(demand.costs[link.class]);
         }
         self.spread(demand, &mut bids, true);
         demand.highest_bids(|list| bids[list])
     }
 
-    /// What one slot fewer in each bin would lose.
+    /// What one slot fewer in each class would lose.
     pub fn high_prices(&self, demand: &Demand) -> Vec<f64> {
         let last = |(list, &served): (&super::demand::List, &u64)| {
             let at = list.tiers.partition_point(|tier| tier.end < served);
-            let free = demand.bins_of(list).find(|&bin| self.used[bin] < self.supply[bin]);
+            let free = demand.classes_of(list).find(|&class| self.used[class] < self.supply[class]);
             let value = list.tiers.get(at).map_or(0.0, |tier| tier.value);
-            free.map_or(value, |bin| value.min(demand.costs[bin]))
+            free.map_or(value, |class| value.min(demand.costs[class]))
         };
         let mut bids: Vec<f64> = demand.lists.iter().zip(&self.served).map(last).collect();
         self.spread(demand, &mut bids, false);
@@ -91,11 +91,11 @@ impl Flow {
             done[list] = true;
             for out in demand.lists[list].links.clone().filter(|&out| raise || self.along[out] > 0)
             {
-                let bin = demand.links[out].bin;
-                if std::mem::replace(&mut crossed[bin], true) {
+                let class = demand.links[out].class;
+                if std::mem::replace(&mut crossed[class], true) {
                     continue;
                 }
-                for &back in demand.inward[bin].iter().filter(|&&b| !raise || self.along[b] > 0) {
+                for &back in demand.inward[class].iter().filter(|&&b| !raise || self.along[b] > 0) {
                     let other = demand.links[back].list;
                     if !std::mem::replace(&mut done[other], true) {
                         bids[other] = bids[list];
@@ -107,7 +107,7 @@ impl Flow {
     }
 }
 
-/// What the searches know of a list or a bin.
+/// What the searches know of a list or a class.
 #[derive(Clone, Copy)]
 struct Visit {
     /// No free slot that can be reached from here costs less. Slots only fill, so this only rises,
@@ -130,7 +130,7 @@ struct Filling<'a> {
     demand: &'a Demand,
     flow: Flow,
     lists: Vec<Visit>,
-    bins: Vec<Visit>,
+    classes: Vec<Visit>,
     queue: Vec<usize>,
     crossed: Vec<usize>,
     search: usize,
@@ -154,13 +154,13 @@ impl Filling<'_> {
         'search: while let Some(&list) = self.queue.get(next).filter(|_| least > floor) {
             next += 1;
             for out in demand.lists[list].links.start..self.lists[list].cursor {
-                let bin = demand.links[out].bin;
-                if self.bins[bin].search == self.search || self.bins[bin].floor >= least {
+                let class = demand.links[out].class;
+                if self.classes[class].search == self.search || self.classes[class].floor >= least {
                     continue;
                 }
-                (self.bins[bin].search, self.bins[bin].via) = (self.search, out);
-                self.crossed.push(bin);
-                for &back in &demand.inward[bin] {
+                (self.classes[class].search, self.classes[class].via) = (self.search, out);
+                self.crossed.push(class);
+                for &back in &demand.inward[class] {
                     if self.flow.along[back] == 0 {
                         continue;
                     }
@@ -177,17 +177,19 @@ impl Filling<'_> {
             }
         }
         self.queue.iter().for_each(|&at| self.lists[at].floor = self.lists[at].floor.max(least));
-        self.crossed.iter().for_each(|&at| self.bins[at].floor = self.bins[at].floor.max(least));
+        self.crossed
+            .iter()
+            .for_each(|&at| self.classes[at].floor = self.classes[at].floor.max(least));
         last
     }
 
     fn try_free(&mut self, list: usize, least: &mut f64, last: &mut Option<usize>) {
         let cursor = &mut self.lists[list].cursor;
         while *cursor < self.demand.lists[list].links.end {
-            let bin = self.demand.links[*cursor].bin;
-            if self.flow.used[bin] < self.flow.supply[bin] {
-                if self.demand.costs[bin] < *least {
-                    (*least, *last) = (self.demand.costs[bin], Some(*cursor));
+            let class = self.demand.links[*cursor].class;
+            if self.flow.used[class] < self.flow.supply[class] {
+                if self.demand.costs[class] < *least {
+                    (*least, *last) = (self.demand.costs[class], Some(*cursor));
                 }
                 return;
             }
@@ -200,10 +202,10 @@ impl Filling<'_> {
         let (links, flow) = (&self.demand.links, &mut self.flow);
         let step_back = |out: usize| {
             let back = Some(links[out].list).filter(|&l| l != start).map(|l| self.lists[l].via)?;
-            Some((back, self.bins[links[back].bin].via))
+            Some((back, self.classes[links[back].class].via))
         };
         let chain = || std::iter::successors(step_back(last), |&(_, out)| step_back(out));
-        let end = links[last].bin;
+        let end = links[last].class;
         let free = flow.supply[end] - flow.used[end];
         let count = chain().fold(most.min(free), |count, (back, _)| count.min(flow.along[back]));
         for (back, out) in chain() {

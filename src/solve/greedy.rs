@@ -13,7 +13,7 @@ const ORDERS: [Order; 4] = [Order::Density, Order::Value, Order::PerCore, Order:
 /// would take time in the square of the pool's size.
 const RANKINGS: usize = 12;
 
-/// How many offers of a node are tried.
+/// How many candidates of a node are tried.
 const TRIES: usize = 3;
 
 /// One plan for each order. `unchanged` is the best flow when no node changes.
@@ -23,7 +23,7 @@ pub fn plans<'a>(model: &'a Model, unchanged: Flow) -> impl Iterator<Item = Plan
     let leads = mover.leads(0..model.nodes.len());
     let queue: BinaryHeap<_> = leads.into_iter().map(|lead| (lead, 0)).collect();
     // With nothing to pack, the orders are all alike.
-    let orders = if model.shapes.iter().any(|shape| shape.pieces.len() > 1) { 4 } else { 1 };
+    let orders = if model.patterns.iter().any(|pattern| pattern.pieces.len() > 1) { 4 } else { 1 };
     ORDERS.into_iter().take(orders).map(move |order| {
         mover.market.roll_back(0);
         Run { model, mover: &mut mover, order, queue: queue.clone(), ranking: 0 }.plan()
@@ -33,10 +33,10 @@ pub fn plans<'a>(model: &'a Model, unchanged: Flow) -> impl Iterator<Item = Plan
 /// Returns whether any job is left that a slot could serve.
 fn reprice(model: &Model, mover: &mut Mover<'_>) -> bool {
     let demand = &model.demand;
-    mover.reprice(|market, bin| {
+    mover.reprice(|market, class| {
         let waiting = |list: usize| demand.lists[list].jobs() - market.flow.served[list];
-        let takers = u32::try_from(demand.lists_of(bin).map(waiting).sum::<u64>());
-        (market.margin(bin).map_or(0.0, |margin| margin.0), takers.unwrap_or(u32::MAX))
+        let takers = u32::try_from(demand.lists_of(class).map(waiting).sum::<u64>());
+        (market.margin(class).map_or(0.0, |margin| margin.0), takers.unwrap_or(u32::MAX))
     })
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Branching on whole counts keeps memory exact to the megabyte, where a table would round it.
 
-use super::model::{Amounts, Shape, fitting, less};
+use super::model::{Amounts, Pattern, fitting, less};
 
 /// How hard to try.
 #[derive(Clone, Copy, Debug)]
@@ -46,11 +46,11 @@ pub struct Knapsack {
 }
 
 impl Knapsack {
-    /// Loads a shape's pieces. `terms` gives a bin's price, and the most slots that fetch it.
-    pub fn load(&mut self, shape: &Shape, terms: impl Fn(usize) -> (f64, u32)) -> &mut Self {
+    /// Loads a pattern's pieces. `terms` gives a class's price, and the most slots that fetch it.
+    pub fn load(&mut self, pattern: &Pattern, terms: impl Fn(usize) -> (f64, u32)) -> &mut Self {
         self.goods.clear();
-        for (at, piece) in shape.pieces.iter().enumerate() {
-            let (price, most) = terms(piece.bin);
+        for (at, piece) in pattern.pieces.iter().enumerate() {
+            let (price, most) = terms(piece.class);
             if price > 0.0 && most > 0 {
                 let (size, most) = (piece.size, most.min(piece.most));
                 self.goods.push(Good {
@@ -71,15 +71,15 @@ impl Knapsack {
         self.relax(self.goods.partition_point(|good| good.piece < first), room)
     }
 
-    /// Packs the shape that was loaded.
-    pub fn pack(&mut self, shape: &Shape, effort: Effort) -> Packing<'_> {
+    /// Packs the pattern that was loaded.
+    pub fn pack(&mut self, pattern: &Pattern, effort: Effort) -> Packing<'_> {
         for counts in [&mut self.trial, &mut self.counts] {
             counts.clear();
-            counts.resize(shape.pieces.len(), 0);
+            counts.resize(pattern.pieces.len(), 0);
         }
         (self.best, self.ceiling, self.tolerance) = (0.0, 0.0, effort.tolerance);
         self.stop_at = self.steps + effort.steps + self.goods.len() as u64;
-        self.branch(0, shape.room, 0.0, None);
+        self.branch(0, pattern.room, 0.0, None);
         Packing { counts: &self.counts, worth: self.best, ceiling: self.ceiling.max(self.best) }
     }
 

@@ -6,7 +6,7 @@ use super::flow::Flow;
 /// How far a change of supply may be passed on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
-    /// Only to jobs that use the bin itself. Quick, and the flow stays feasible.
+    /// Only to jobs that use the class itself. Quick, and the flow stays feasible.
     Direct,
     /// Along any chain of moves. The flow stays optimal.
     Chains,
@@ -15,7 +15,7 @@ pub enum Reach {
 #[derive(Clone, Copy)]
 enum Place {
     List(usize),
-    Bin(usize),
+    Class(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -43,9 +43,9 @@ pub struct Market<'a> {
     /// For each list, the tier of its best job that is not served.
     next: Vec<usize>,
     journal: Vec<(Cell, usize, i64)>,
-    /// The last search to come to each list and bin, and the link that it came by.
+    /// The last search to come to each list and class, and the link that it came by.
     lists: Vec<(u64, usize)>,
-    bins: Vec<(u64, usize)>,
+    classes: Vec<(u64, usize)>,
     search: u64,
     queue: Vec<usize>,
 }
@@ -62,7 +62,7 @@ impl<'a> Market<'a> {
                 .collect(),
             journal: Vec::new(),
             lists: vec![(0, 0); demand.lists.len()],
-            bins: vec![(0, 0); demand.costs.len()],
+            classes: vec![(0, 0); demand.costs.len()],
             search: 0,
             queue: Vec::new(),
             flow,
@@ -86,19 +86,19 @@ impl<'a> Market<'a> {
         self.journal.clear();
     }
 
-    /// What the next slot in `bin` would gain, and for how many slots that holds at least.
-    pub fn margin(&mut self, bin: usize) -> Option<(f64, u64)> {
-        self.find(bin, true).map(|end| (end.level - self.demand.costs[bin], end.count))
+    /// What the next slot in `class` would gain, and for how many slots that holds at least.
+    pub fn margin(&mut self, class: usize) -> Option<(f64, u64)> {
+        self.find(class, true).map(|end| (end.level - self.demand.costs[class], end.count))
     }
 
     /// Adds up to `most` slots, for as long as each gains. Returns their number and the gain.
-    pub fn add_useful(&mut self, bin: usize, most: u32) -> (u32, f64) {
+    pub fn add_useful(&mut self, class: usize, most: u32) -> (u32, f64) {
         let (mut left, mut gain) = (u64::from(most), 0.0);
         while left > 0 {
-            let Some(end) = self.find(bin, true) else { break };
-            let count = self.pass_on(bin, end, left, true);
-            self.edit(Cell::Supply, bin, count as i64);
-            gain += (end.level - self.demand.costs[bin]) * count as f64;
+            let Some(end) = self.find(class, true) else { break };
+            let count = self.pass_on(class, end, left, true);
+            self.edit(Cell::Supply, class, count as i64);
+            gain += (end.level - self.demand.costs[class]) * count as f64;
             left -= count;
         }
         (most - left as u32, gain)
@@ -107,9 +107,9 @@ impl<'a> Market<'a> {
     /// Returns the gain.
     pub fn add(&mut self, slots: impl Iterator<Item = (usize, u32)>) -> f64 {
         let mut total = 0.0;
-        for (bin, count) in slots {
-            let (useful, gain) = self.add_useful(bin, count);
-            self.edit(Cell::Supply, bin, i64::from(count - useful));
+        for (class, count) in slots {
+            let (useful, gain) = self.add_useful(class, count);
+            self.edit(Cell::Supply, class, i64::from(count - useful));
             total += gain;
         }
         total
@@ -118,19 +118,19 @@ impl<'a> Market<'a> {
     /// Returns the loss.
     pub fn remove(&mut self, slots: impl Iterator<Item = (usize, u32)>) -> f64 {
         let mut loss = 0.0;
-        for (bin, count) in slots {
-            self.edit(Cell::Supply, bin, -i64::from(count));
-            while self.flow.used[bin] > self.flow.supply[bin] {
-                let Some(end) = self.find(bin, false) else { break };
-                let over = self.flow.used[bin] - self.flow.supply[bin];
-                let count = self.pass_on(bin, end, over, false);
-                loss += (end.level - self.demand.costs[bin]) * count as f64;
+        for (class, count) in slots {
+            self.edit(Cell::Supply, class, -i64::from(count));
+            while self.flow.used[class] > self.flow.supply[class] {
+                let Some(end) = self.find(class, false) else { break };
+                let over = self.flow.used[class] - self.flow.supply[class];
+                let count = self.pass_on(class, end, over, false);
+                loss += (end.level - self.demand.costs[class]) * count as f64;
             }
         }
         loss
     }
 
-    /// The best end for a chain from `start`, when that bin's use is to grow or to shrink.
+    /// The best end for a chain from `start`, when that class's use is to grow or to shrink.
     fn find(&mut self, start: usize, grow: bool) -> Option<End> {
         let (demand, flow) = (self.demand, &self.flow);
         if grow && self.reach == Reach::Chains && flow.used[start] < flow.supply[start] {
@@ -144,14 +144,14 @@ impl<'a> Market<'a> {
             }
         };
         self.search += 1;
-        self.bins[start].0 = self.search;
+        self.classes[start].0 = self.search;
         self.queue.clear();
         self.queue.push(start);
         let mut at = 0;
-        while let Some(&bin) = self.queue.get(at) {
+        while let Some(&class) = self.queue.get(at) {
             at += 1;
-            self.steps += demand.inward[bin].len() as u64;
-            for &link in demand.inward[bin].iter().filter(|&&link| grow || flow.along[link] > 0) {
+            self.steps += demand.inward[class].len() as u64;
+            for &link in demand.inward[class].iter().filter(|&&link| grow || flow.along[link] > 0) {
                 let list = demand.links[link].list;
                 if self.lists[list].0 == self.search {
                     continue;
@@ -177,18 +177,18 @@ impl<'a> Market<'a> {
                 let links = demand.lists[list].links.clone();
                 self.steps += links.len() as u64;
                 for link in links.filter(|&link| !grow || flow.along[link] > 0) {
-                    let bin = demand.links[link].bin;
-                    if self.bins[bin].0 != self.search {
-                        self.bins[bin] = (self.search, link);
-                        let (used, supply) = (flow.used[bin], flow.supply[bin]);
+                    let class = demand.links[link].class;
+                    if self.classes[class].0 != self.search {
+                        self.classes[class] = (self.search, link);
+                        let (used, supply) = (flow.used[class], flow.supply[class]);
                         consider(
-                            Place::Bin(bin),
-                            demand.costs[bin],
+                            Place::Class(class),
+                            demand.costs[class],
                             if grow { used } else { supply - used },
                         );
                         // The flow is optimal, so nothing beyond a free slot beats that slot.
                         if used == supply {
-                            self.queue.push(bin);
+                            self.queue.push(class);
                         }
                     }
                 }
@@ -217,7 +217,7 @@ impl<'a> Market<'a> {
         self.edit(Cell::Used, start, by);
         match end.place {
             Place::List(list) => self.edit(Cell::Served, list, by),
-            Place::Bin(bin) => self.edit(Cell::Used, bin, -by),
+            Place::Class(class) => self.edit(Cell::Used, class, -by),
         }
         count
     }
@@ -225,14 +225,14 @@ impl<'a> Market<'a> {
     /// The link that led to `place`, which way its flow goes as use grows, and the place before.
     fn step_back(&self, place: Place, start: usize) -> Option<(usize, i64, Place)> {
         match place {
-            Place::Bin(bin) if bin == start => None,
-            Place::Bin(bin) => {
-                let link = self.bins[bin].1;
+            Place::Class(class) if class == start => None,
+            Place::Class(class) => {
+                let link = self.classes[class].1;
                 Some((link, -1, Place::List(self.demand.links[link].list)))
             }
             Place::List(list) => {
                 let link = self.lists[list].1;
-                Some((link, 1, Place::Bin(self.demand.links[link].bin)))
+                Some((link, 1, Place::Class(self.demand.links[link].class)))
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The LP that mixes ways of changing blocks of nodes. Its size does not grow with the pool.
 //!
 //! Nor does it grow with the queue: tiers far from the margin are lumped together, and a list
-//! with many bins is linked only to those that it has used lately or would like to.
+//! with many classes is linked only to those that it has used lately or would like to.
 
 use super::demand::{Demand, List};
 use super::flow::Flow;
@@ -39,12 +39,13 @@ impl Block {
         if picks.is_empty() {
             return false;
         }
-        let mut by_bin = vec![0; model.demand.costs.len()];
+        let mut by_class = vec![0; model.demand.costs.len()];
         picks.sort_unstable_by_key(|pick| pick.0);
-        for (bin, by) in picks.iter().flat_map(|(node, pick)| model.shifts(*node, pick)) {
-            by_bin[bin] += by;
+        for (class, by) in picks.iter().flat_map(|(node, pick)| model.shifts(*node, pick)) {
+            by_class[class] += by;
         }
-        let shifts: Vec<_> = by_bin.into_iter().enumerate().filter(|shift| shift.1 != 0).collect();
+        let shifts: Vec<_> =
+            by_class.into_iter().enumerate().filter(|shift| shift.1 != 0).collect();
         let cost = picks.iter().map(|pick| pick.1.change.cost).sum();
         let same = |old: &Column| {
             old.shifts == shifts && old.cost <= cost && old.picks.len() <= picks.len()
@@ -99,7 +100,7 @@ impl<'a> Master<'a> {
                 let at = program.column(-column.cost, f64::INFINITY);
                 program.put(once, at, 1.0);
                 program.put(budget, at, column.picks.len() as f64);
-                column.shifts.iter().for_each(|&(bin, by)| program.put(bin, at, -by as f64));
+                column.shifts.iter().for_each(|&(class, by)| program.put(class, at, -by as f64));
                 columns.push(at);
             }
         }
@@ -117,7 +118,8 @@ impl<'a> Master<'a> {
             let (link, jobs) = (demand.links[at], answer.levels[column]);
             self.served[link.list] += jobs;
             self.leases[at] = if jobs > 0.0 { LINK_PATIENCE } else { self.leases[at] - 1 };
-            bids[link.list] = bids[link.list].min(demand.costs[link.bin] + answer.duals[link.bin]);
+            bids[link.list] =
+                bids[link.list].min(demand.costs[link.class] + answer.duals[link.class]);
         }
         self.link_cheapest(&answer.duals);
         self.link_best_flow(work);
@@ -133,7 +135,10 @@ impl<'a> Master<'a> {
         }
         let mut supply: Vec<f64> = self.scope.supply.iter().map(|&slots| slots as f64).collect();
         for column in self.blocks.iter().flat_map(|block| &block.columns) {
-            column.shifts.iter().for_each(|&(bin, by)| supply[bin] += column.weight * by as f64);
+            column
+                .shifts
+                .iter()
+                .for_each(|&(class, by)| supply[class] += column.weight * by as f64);
         }
         let flow = Flow::best(demand, supply.iter().map(|slots| slots.round() as u64).collect());
         work.spend(20 * demand.links.len() as u64);
@@ -149,10 +154,10 @@ impl<'a> Master<'a> {
         let each = (FEW_LINKS / demand.lists.len()).max(2);
         for (at, list) in demand.lists.iter().enumerate() {
             let price = |&link: &usize| {
-                let bin = demand.links[link].bin;
-                demand.costs[bin] + prices[bin]
+                let class = demand.links[link].class;
+                demand.costs[class] + prices[class]
             };
-            // Each list starts elsewhere, so that ties do not send them all to one bin.
+            // Each list starts elsewhere, so that ties do not send them all to one class.
             let mut links: Vec<usize> = list.links.clone().collect();
             links.rotate_left(at % list.links.len());
             links.sort_by(|a, b| price(a).total_cmp(&price(b)));
@@ -175,7 +180,7 @@ fn lump(list: &List, served: f64, lists: usize) -> Vec<u64> {
     list.tiers.iter().enumerate().filter(cut).map(|(_, tier)| tier.end).collect()
 }
 
-/// States the jobs and their use of slots in an empty program, whose first rows are then the bins.
+/// States the jobs and their use of slots in an empty program, whose first rows are then the classes.
 /// Returns each link that was stated, with its column.
 pub fn state_demand(
     program: &mut Program,
@@ -198,10 +203,10 @@ pub fn state_demand(
             start = end;
         }
         for link in list.links.clone().filter(|&link| linked(link)) {
-            let bin = demand.links[link].bin;
-            let column = program.column(-demand.costs[bin], f64::INFINITY);
+            let class = demand.links[link].class;
+            let column = program.column(-demand.costs[class], f64::INFINITY);
             program.put(row, column, -1.0);
-            program.put(bin, column, 1.0);
+            program.put(class, column, 1.0);
             stated.push((link, column));
         }
     }

@@ -41,10 +41,11 @@ const LARGE_POOL_BRANCHING: u64 = 5_000_000;
 
 /// The best solution found, with a bound on the best that there is.
 pub fn solve(problem: &Problem, limits: Limits) -> Solution {
-    let (depth, steps) = match problem.nodes.iter().filter(|offers| offers.len() > 1).count() {
-        ..=SMALL_POOL => (Depth::PROOF, SMALL_POOL_BRANCHING),
-        _ => (Depth::NEAR, LARGE_POOL_BRANCHING),
-    };
+    let (depth, steps) =
+        match problem.nodes.iter().filter(|candidates| candidates.len() > 1).count() {
+            ..=SMALL_POOL => (Depth::PROOF, SMALL_POOL_BRANCHING),
+            _ => (Depth::NEAR, LARGE_POOL_BRANCHING),
+        };
     let mut work = Work::new(limits.deadline);
     let found = parallel::branch(problem, &mut work, steps, |model, bonus, work| {
         search::thoroughly(model, depth, bonus, work)

@@ -13,19 +13,19 @@ pub const EPSILON: f64 = 1e-9;
 #[derive(Clone, Debug)]
 pub struct Model {
     pub demand: Demand,
-    /// For each of the problem's bins, the bin that stands for it here, if any job can use it.
-    pub bin_of: Vec<Option<usize>>,
-    pub shapes: Vec<Shape>,
+    /// For each of the problem's classes, the class that stands for it here, if any job can use it.
+    pub class_of: Vec<Option<usize>>,
+    pub patterns: Vec<Pattern>,
     /// The nodes that could be worth changing, in the problem's order.
     pub nodes: Vec<Node>,
-    /// Each bin's slots if no node changes.
+    /// Each class's slots if no node changes.
     pub supply: Vec<u64>,
     pub budget: usize,
 }
 
-/// What an offer supplies: some slots for certain, and any pieces that fit the room.
+/// What a candidate supplies: some slots for certain, and any pieces that fit the room.
 #[derive(Clone, Debug, Default)]
-pub struct Shape {
+pub struct Pattern {
     pub fixed: Vec<(usize, u32)>,
     /// Largest first.
     pub pieces: Vec<Piece>,
@@ -36,7 +36,7 @@ pub struct Shape {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Piece {
-    pub bin: usize,
+    pub class: usize,
     pub size: Amounts,
     /// At least one, and no more than fit the room.
     pub most: u32,
@@ -48,21 +48,21 @@ pub struct Piece {
 pub struct Node {
     /// Its place in the problem.
     pub index: usize,
-    /// The shape of its first offer.
+    /// The pattern of its first candidate.
     pub stay: usize,
     pub changes: Vec<Change>,
 }
 
-/// An offer other than the first.
+/// A candidate other than the first.
 #[derive(Clone, Copy, Debug)]
 pub struct Change {
-    /// Its place among the node's offers in the problem.
-    pub offer: usize,
-    pub shape: usize,
+    /// Its place among the node's candidates in the problem.
+    pub candidate: usize,
+    pub pattern: usize,
     pub cost: f64,
 }
 
-/// A change, with a count for each piece of its shape.
+/// A change, with a count for each piece of its pattern.
 #[derive(Clone, Debug)]
 pub struct Pick {
     pub change: Change,
@@ -71,7 +71,7 @@ pub struct Pick {
 
 impl PartialEq for Pick {
     fn eq(&self, other: &Self) -> bool {
-        self.change.offer == other.change.offer && self.counts == other.counts
+        self.change.candidate == other.change.candidate && self.counts == other.counts
     }
 }
 
@@ -103,14 +103,14 @@ pub fn share(size: Amounts, room: Amounts) -> f64 {
     (0..3).map(|r| size[r] as f64 / room[r].max(1) as f64).fold(f64::MIN_POSITIVE, f64::max)
 }
 
-impl Shape {
+impl Pattern {
     pub fn slots(&self, counts: &[u32]) -> impl Iterator<Item = (usize, u32)> {
-        let packed = self.pieces.iter().zip(counts).map(|(piece, &count)| (piece.bin, count));
+        let packed = self.pieces.iter().zip(counts).map(|(piece, &count)| (piece.class, count));
         self.fixed.iter().copied().chain(packed.filter(|slots| slots.1 > 0))
     }
 
     pub fn worth(&self, counts: &[u32], prices: &[f64]) -> f64 {
-        self.slots(counts).map(|(bin, count)| prices[bin] * f64::from(count)).sum()
+        self.slots(counts).map(|(class, count)| prices[class] * f64::from(count)).sum()
     }
 
     pub fn holds(&self, counts: &[u32]) -> bool {
@@ -122,20 +122,21 @@ impl Shape {
 }
 
 impl Model {
-    pub fn staying(&self, node: usize) -> &Shape {
-        &self.shapes[self.nodes[node].stay]
+    pub fn staying(&self, node: usize) -> &Pattern {
+        &self.patterns[self.nodes[node].stay]
     }
 
     /// What a pick adds to the supply, and (as negative counts) what it takes away.
     pub fn shifts(&self, node: usize, pick: &Pick) -> impl Iterator<Item = (usize, i64)> {
-        let made = self.shapes[pick.change.shape].slots(&pick.counts);
-        let lost = self.staying(node).fixed.iter().map(|&(bin, count)| (bin, -i64::from(count)));
-        made.map(|(bin, count)| (bin, i64::from(count))).chain(lost)
+        let made = self.patterns[pick.change.pattern].slots(&pick.counts);
+        let lost =
+            self.staying(node).fixed.iter().map(|&(class, count)| (class, -i64::from(count)));
+        made.map(|(class, count)| (class, i64::from(count))).chain(lost)
     }
 
     /// What a pick would gain if slots were bought and sold at `prices`.
     pub fn gain(&self, node: usize, pick: &Pick, prices: &[f64]) -> f64 {
-        let sold: f64 = self.shifts(node, pick).map(|(bin, by)| prices[bin] * by as f64).sum();
+        let sold: f64 = self.shifts(node, pick).map(|(class, by)| prices[class] * by as f64).sum();
         sold - pick.change.cost
     }
 
@@ -165,7 +166,7 @@ impl Model {
 #[derive(Clone, Debug)]
 pub struct Scope {
     pub nodes: Vec<usize>,
-    /// Each bin's slots if none of `nodes` changes.
+    /// Each class's slots if none of `nodes` changes.
     pub supply: Vec<u64>,
     pub budget: usize,
     /// Of the changes to the other nodes.
@@ -174,8 +175,8 @@ pub struct Scope {
 
 impl Scope {
     pub fn hold(&mut self, model: &Model, node: usize, pick: &Pick) {
-        for (bin, by) in model.shifts(node, pick) {
-            self.supply[bin] = self.supply[bin].saturating_add_signed(by);
+        for (class, by) in model.shifts(node, pick) {
+            self.supply[class] = self.supply[class].saturating_add_signed(by);
         }
         self.budget -= 1;
         self.cost += pick.change.cost;

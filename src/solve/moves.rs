@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::knapsack::{Effort, Knapsack};
 use super::market::Market;
-use super::model::{Amounts, Change, EPSILON, Model, Pick, Piece, Shape, fitting, less, share};
+use super::model::{Amounts, Change, EPSILON, Model, Pattern, Pick, Piece, fitting, less, share};
 
 /// How a node's room is filled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +65,7 @@ pub struct Mover<'a> {
     model: &'a Model,
     pub market: Market<'a>,
     knapsack: Knapsack,
-    /// For guessing: each bin's price and takers, and each shape's worth (NaN until asked).
+    /// For guessing: each class's price and takers, and each pattern's worth (NaN until asked).
     terms: Vec<(f64, u32)>,
     worths: Vec<f64>,
     margins: Vec<Option<(f64, u64)>>,
@@ -81,7 +81,7 @@ impl<'a> Mover<'a> {
             market,
             knapsack: Knapsack::default(),
             terms: vec![(0.0, 0); model.demand.costs.len()],
-            worths: vec![f64::NAN; model.shapes.len()],
+            worths: vec![f64::NAN; model.patterns.len()],
             margins: Vec::new(),
             counts: Vec::new(),
             ranked: Vec::new(),
@@ -94,10 +94,10 @@ impl<'a> Mover<'a> {
         self.market.steps + self.surveyed + super::work::RELAXATION * self.knapsack.steps
     }
 
-    /// Sets the terms that guesses rest on: the most that a slot in a bin fetches, and how many
+    /// Sets the terms that guesses rest on: the most that a slot in a class fetches, and how many
     /// can be sold. Returns whether any fetches anything.
     pub fn reprice(&mut self, terms: impl Fn(&mut Market<'a>, usize) -> (f64, u32)) -> bool {
-        (0..self.terms.len()).for_each(|bin| self.terms[bin] = terms(&mut self.market, bin));
+        (0..self.terms.len()).for_each(|class| self.terms[class] = terms(&mut self.market, class));
         self.worths.fill(f64::NAN);
         self.surveyed += 2 * self.model.demand.links.len() as u64;
         self.terms.iter().any(|terms| terms.0 > 0.0)
@@ -117,24 +117,25 @@ impl<'a> Mover<'a> {
     }
 
     fn guess(&mut self, change: &Change) -> f64 {
-        self.worth(change.shape) - change.cost
+        self.worth(change.pattern) - change.cost
     }
 
     fn worth(&mut self, index: usize) -> f64 {
         if self.worths[index].is_nan() {
-            let shape = &self.model.shapes[index];
-            let terms = |bin: usize| self.terms[bin];
-            let sold =
-                |&(bin, count): &(usize, u32)| terms(bin).0 * f64::from(count.min(terms(bin).1));
-            self.worths[index] = shape.fixed.iter().map(sold).sum();
-            if !shape.pieces.is_empty() {
-                self.worths[index] += self.knapsack.load(shape, terms).ceiling(0, shape.room);
+            let pattern = &self.model.patterns[index];
+            let terms = |class: usize| self.terms[class];
+            let sold = |&(class, count): &(usize, u32)| {
+                terms(class).0 * f64::from(count.min(terms(class).1))
+            };
+            self.worths[index] = pattern.fixed.iter().map(sold).sum();
+            if !pattern.pieces.is_empty() {
+                self.worths[index] += self.knapsack.load(pattern, terms).ceiling(0, pattern.room);
             }
         }
         self.worths[index]
     }
 
-    /// The best change found for an unchanged node, and its gain. Tries at most `tries` offers, as
+    /// The best change found for an unchanged node, and its gain. Tries at most `tries` candidates, as
     /// the guesses rank them, and leaves the market as it was.
     pub fn best(&mut self, node: usize, orders: &[Order], tries: usize) -> Option<(f64, Pick)> {
         let model = self.model;
@@ -150,15 +151,15 @@ impl<'a> Mover<'a> {
                 break;
             };
             let (guess, change) = ranked.remove(top);
-            let shape = &model.shapes[change.shape];
-            for &order in &orders[..if shape.pieces.len() > 1 { orders.len() } else { 1 }] {
+            let pattern = &model.patterns[change.pattern];
+            for &order in &orders[..if pattern.pieces.len() > 1 { orders.len() } else { 1 }] {
                 let bar = best.as_ref().map_or(0.0, |best| best.0) + EPSILON;
                 // A node's own slots may free jobs that the guess knows nothing of.
                 if guess <= bar && loss == 0.0 {
                     break;
                 }
                 let mark = self.market.mark();
-                let gain = self.fill(shape, order) - change.cost - loss;
+                let gain = self.fill(pattern, order) - change.cost - loss;
                 self.market.roll_back(mark);
                 if gain > bar {
                     best = Some((gain, Pick { change, counts: Rc::from(&self.counts[..]) }));
@@ -173,33 +174,33 @@ impl<'a> Mover<'a> {
     /// Puts a change into the market, and returns its gain.
     pub fn take(&mut self, node: usize, pick: &Pick) -> f64 {
         let loss = self.market.remove(self.model.staying(node).slots(&[]));
-        let made = self.model.shapes[pick.change.shape].slots(&pick.counts);
+        let made = self.model.patterns[pick.change.pattern].slots(&pick.counts);
         self.market.add(made) - loss - pick.change.cost
     }
 
     /// Takes a change out of the market, and returns what it was gaining.
     pub fn undo(&mut self, node: usize, pick: &Pick) -> f64 {
-        let loss = self.market.remove(self.model.shapes[pick.change.shape].slots(&pick.counts));
+        let loss = self.market.remove(self.model.patterns[pick.change.pattern].slots(&pick.counts));
         loss - self.market.add(self.model.staying(node).slots(&[])) - pick.change.cost
     }
 
-    /// Adds a shape's slots to the market, leaves their counts in `counts`, and returns the gain.
-    fn fill(&mut self, shape: &Shape, order: Order) -> f64 {
-        let mut gain = self.market.add(shape.slots(&[]));
-        let mut room = shape.room;
+    /// Adds a pattern's slots to the market, leaves their counts in `counts`, and returns the gain.
+    fn fill(&mut self, pattern: &Pattern, order: Order) -> f64 {
+        let mut gain = self.market.add(pattern.slots(&[]));
+        let mut room = pattern.room;
         self.counts.clear();
-        self.counts.resize(shape.pieces.len(), 0);
+        self.counts.resize(pattern.pieces.len(), 0);
         self.margins.clear();
-        self.margins.extend(shape.pieces.iter().map(|piece| self.market.margin(piece.bin)));
+        self.margins.extend(pattern.pieces.iter().map(|piece| self.market.margin(piece.class)));
         if order == Order::Knapsack {
-            let terms = |bin| {
-                let margin = shape.pieces.iter().position(|piece| piece.bin == bin);
+            let terms = |class| {
+                let margin = pattern.pieces.iter().position(|piece| piece.class == class);
                 (margin.and_then(|at| self.margins[at]).map_or(0.0, |margin| margin.0), u32::MAX)
             };
             let effort = Effort { tolerance: 1e-3, steps: 30 };
-            let packing = self.knapsack.load(shape, terms).pack(shape, effort);
-            for (at, piece) in shape.pieces.iter().enumerate() {
-                let (count, earned) = self.market.add_useful(piece.bin, packing.counts[at]);
+            let packing = self.knapsack.load(pattern, terms).pack(pattern, effort);
+            for (at, piece) in pattern.pieces.iter().enumerate() {
+                let (count, earned) = self.market.add_useful(piece.class, packing.counts[at]);
                 (self.counts[at], room) = (count, less(room, piece.size, count));
                 gain += earned;
             }
@@ -208,18 +209,18 @@ impl<'a> Mover<'a> {
         loop {
             let open =
                 |at: usize, piece: &Piece| fitting(piece.size, room, piece.most - self.counts[at]);
-            let ranks = shape.pieces.iter().enumerate().filter_map(|(at, piece)| {
+            let ranks = pattern.pieces.iter().enumerate().filter_map(|(at, piece)| {
                 let (margin, _) = self.margins[at]?;
                 let fits = self.counts[at] < piece.most && (0..3).all(|r| piece.size[r] <= room[r]);
                 fits.then(|| (order.rank(margin, piece.size, room), at, margin))
             });
             // Of equals the last is the smallest.
             let Some((_, at, was)) = ranks.max_by(|a, b| a.0.total_cmp(&b.0)) else { return gain };
-            let piece = &shape.pieces[at];
-            self.margins[at] = self.market.margin(piece.bin);
+            let piece = &pattern.pieces[at];
+            self.margins[at] = self.market.margin(piece.class);
             if let Some((_, lasts)) = self.margins[at].filter(|now| now.0 >= was) {
                 let most = u64::from(open(at, piece)).min(lasts) as u32;
-                let (count, earned) = self.market.add_useful(piece.bin, most);
+                let (count, earned) = self.market.add_useful(piece.class, most);
                 self.counts[at] += count;
                 room = less(room, piece.size, count);
                 gain += earned;

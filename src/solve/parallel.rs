@@ -118,7 +118,7 @@ fn make_whole(
 impl Solution {
     /// Ties go to fewer changes.
     pub(super) fn beats(&self, other: &Self) -> bool {
-        let changes = |of: &Self| of.choices.iter().filter(|choice| choice.offer > 0).count();
+        let changes = |of: &Self| of.choices.iter().filter(|choice| choice.candidate > 0).count();
         let lead = self.objective - other.objective;
         if lead.abs() > EPSILON { lead > 0.0 } else { changes(self) < changes(other) }
     }

@@ -98,7 +98,7 @@ fn best_move(
     breadth: usize,
 ) -> Option<(f64, usize, Pick)> {
     let prices = mover.market.flow.low_prices(&model.demand);
-    mover.reprice(|_, bin| (prices[bin], u32::MAX));
+    mover.reprice(|_, class| (prices[class], u32::MAX));
     let unchanged = among.iter().copied().filter(|&node| plan[node].is_none());
     let mut leads = mover.leads(unchanged);
     leads.sort_unstable_by(|a, b| b.cmp(a));
@@ -162,7 +162,7 @@ fn move_to_like_nodes(model: &Model, plan: &mut Plan) -> bool {
     let order = |a: &(usize, Change), b: &(usize, Change)| {
         a.1.cost.total_cmp(&b.1.cost).then(a.0.cmp(&b.0))
     };
-    let key = |node: usize, change: &Change| (model.nodes[node].stay, change.shape);
+    let key = |node: usize, change: &Change| (model.nodes[node].stay, change.pattern);
     let picks = plan.iter().enumerate();
     let mut taken: Vec<_> =
         picks.filter_map(|(node, p)| Some((node, p.as_ref()?.change))).collect();

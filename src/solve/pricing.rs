@@ -52,7 +52,7 @@ impl Ceiling {
     }
 }
 
-/// A shape at the prices: the most that it is worth, and its best counts once they were sought.
+/// A pattern at the prices: the most that it is worth, and its best counts once they were sought.
 #[derive(Clone)]
 struct Appraisal {
     ceiling: f64,
@@ -69,20 +69,21 @@ pub fn quote(
     work: &mut Work,
 ) -> Quote {
     let mut knapsack = Knapsack::default();
-    let terms = |bin: usize| (prices[bin], u32::MAX);
-    let mut shapes = vec![Appraisal { ceiling: f64::NAN, packed: None }; model.shapes.len()];
+    let terms = |class: usize| (prices[class], u32::MAX);
+    let mut patterns = vec![Appraisal { ceiling: f64::NAN, packed: None }; model.patterns.len()];
     let mut ceilings = Vec::with_capacity(scope.nodes.len());
     for &node in &scope.nodes {
         let mut best = f64::NEG_INFINITY;
         for change in &model.nodes[node].changes {
-            let ceiling = &mut shapes[change.shape].ceiling;
+            let ceiling = &mut patterns[change.pattern].ceiling;
             if ceiling.is_nan() {
-                let shape = &model.shapes[change.shape];
-                *ceiling = shape.worth(&[], &prices);
-                if !shape.pieces.is_empty() {
-                    let dearest = shape.pieces.iter().map(|p| prices[p.bin]).fold(0.0, f64::max);
-                    let packed = knapsack.load(shape, terms).ceiling(0, shape.room);
-                    *ceiling += packed.min(dearest * shape.jobs as f64);
+                let pattern = &model.patterns[change.pattern];
+                *ceiling = pattern.worth(&[], &prices);
+                if !pattern.pieces.is_empty() {
+                    let dearest =
+                        pattern.pieces.iter().map(|p| prices[p.class]).fold(0.0, f64::max);
+                    let packed = knapsack.load(pattern, terms).ceiling(0, pattern.room);
+                    *ceiling += packed.min(dearest * pattern.jobs as f64);
                 }
             }
             best = best.max(*ceiling - change.cost);
@@ -103,12 +104,13 @@ pub fn quote(
         let kept = model.staying(lead.node).worth(&[], &prices);
         let (mut best, mut gain, mut ceiling) = (None, EPSILON, f64::NEG_INFINITY);
         for change in &model.nodes[lead.node].changes {
-            let (shape, appraisal) = (&model.shapes[change.shape], &mut shapes[change.shape]);
+            let (pattern, appraisal) =
+                (&model.patterns[change.pattern], &mut patterns[change.pattern]);
             let outlay = change.cost + kept;
             if appraisal.ceiling - outlay > gain {
                 let (worth, _) = appraisal.packed.get_or_insert_with(|| {
-                    let fixed = shape.worth(&[], &prices);
-                    let packing = knapsack.load(shape, terms).pack(shape, effort);
+                    let fixed = pattern.worth(&[], &prices);
+                    let packing = knapsack.load(pattern, terms).pack(pattern, effort);
                     appraisal.ceiling = appraisal.ceiling.min(fixed + packing.ceiling);
                     (fixed + packing.worth, packing.counts.into())
                 });
@@ -120,7 +122,7 @@ pub fn quote(
         }
         lead.gain = ceiling;
         if let Some(change) = best
-            && let Some((_, counts)) = &shapes[change.shape].packed
+            && let Some((_, counts)) = &patterns[change.pattern].packed
         {
             picks.push((Lead { node: lead.node, gain }, Pick { change, counts: counts.clone() }));
             leaders.push(Reverse(gain.to_bits()));
@@ -131,7 +133,7 @@ pub fn quote(
     }
     ceilings.sort_unstable_by_key(|&lead| Reverse(lead));
     picks.sort_unstable_by_key(|pick| Reverse(pick.0));
-    work.spend(RELAXATION * knapsack.steps + (model.demand.links.len() + shapes.len()) as u64);
+    work.spend(RELAXATION * knapsack.steps + (model.demand.links.len() + patterns.len()) as u64);
 
     let sold: f64 = scope.supply.iter().zip(&prices).map(|(&slots, p)| p * slots as f64).sum();
     let mut bounds = vec![model.demand.surplus(&prices) + sold - scope.cost];
@@ -146,16 +148,17 @@ pub fn quote(
 pub fn by_resource(model: &Model, resource: usize) -> Option<Vec<f64>> {
     let demand = &model.demand;
     let mut sizes: Vec<Option<u64>> = vec![None; demand.costs.len()];
-    for piece in model.shapes.iter().flat_map(|shape| &shape.pieces) {
-        let size = &mut sizes[piece.bin];
+    for piece in model.patterns.iter().flat_map(|pattern| &pattern.pieces) {
+        let size = &mut sizes[piece.class];
         *size = Some(size.unwrap_or(u64::MAX).min(piece.size[resource]));
     }
-    let size = |bin: usize| sizes[bin].unwrap_or(0) as f64;
+    let size = |class: usize| sizes[class].unwrap_or(0) as f64;
     let affordable = demand.lists.iter().filter_map(|list| {
         let value = list.tiers.last()?.value;
-        let rates = demand.bins_of(list).map(|bin| (value - demand.costs[bin]) / size(bin));
+        let rates =
+            demand.classes_of(list).map(|class| (value - demand.costs[class]) / size(class));
         rates.filter(|&rate| rate > 0.0).reduce(f64::max)
     });
     let rate = affordable.reduce(f64::min).filter(|rate| rate.is_finite())?;
-    Some((0..sizes.len()).map(|bin| rate * size(bin)).collect())
+    Some((0..sizes.len()).map(|class| rate * size(class)).collect())
 }

@@ -1,32 +1,32 @@
 //! The program and its answer, as values.
 //!
-//! Each node takes exactly one of its offers. An offer puts slots into bins, and wants take
-//! slots out of them. The objective is the value of the wants served, less the cost of the slots
-//! that they use and of the offers taken.
+//! Each node takes exactly one of its candidates. A candidate puts slots into slot classes, and
+//! wants take slots out of them. The objective is the value of the wants served, less the cost of
+//! the slots that they use and of the candidates taken.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::units::Size;
 
-/// An index into [`Problem::bins`].
-pub type BinId = usize;
+/// An index into [`Problem::slot_classes`].
+pub type SlotClassId = usize;
 
 #[derive(Clone, Debug, Default)]
 pub struct Problem {
-    pub bins: Vec<Bin>,
+    pub slot_classes: Vec<SlotClass>,
     pub wants: Vec<Want>,
-    /// The lists of items that packed offers choose from. Like nodes share one.
+    /// The lists of items that packed candidates choose from. Like nodes share one.
     pub menus: Vec<Vec<Item>>,
-    /// Each node's offers. The first is to stay as it is: it is `Fixed`, and costs nothing.
-    pub nodes: Vec<Vec<Offer>>,
-    /// How many nodes may take an offer other than their first.
+    /// Each node's candidates. The first is to stay as it is: it is `Fixed`, and costs nothing.
+    pub nodes: Vec<Vec<Candidate>>,
+    /// How many nodes may take a candidate other than their first.
     pub budget: usize,
 }
 
 /// Slots that no want can tell apart.
 #[derive(Clone, Debug, Default)]
-pub struct Bin {
+pub struct SlotClass {
     /// Charged for each slot that a want uses. Never negative.
     pub cost: f64,
 }
@@ -38,13 +38,13 @@ pub struct Want {
     /// For each job served.
     pub value: f64,
     /// Sorted.
-    pub bins: Arc<[BinId]>,
+    pub slot_classes: Arc<[SlotClassId]>,
     /// A parallel job: either `count` are served or none.
     pub all_or_none: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct Offer {
+pub struct Candidate {
     /// Never negative.
     pub cost: f64,
     pub supply: Supply,
@@ -52,17 +52,17 @@ pub struct Offer {
 
 #[derive(Clone, Debug)]
 pub enum Supply {
-    /// So many slots in each bin.
-    Fixed(Vec<(BinId, u32)>),
+    /// So many slots in each slot class.
+    Fixed(Vec<(SlotClassId, u32)>),
     /// Any counts of the menu's items that fit the room together, within their bounds. The
     /// lower bounds fit.
     Pack { menu: usize, room: Size, bounds: Vec<Bounds> },
 }
 
-/// A kind of slot that a packed offer can make. Its size is not zero.
+/// A kind of slot that a packed candidate can make. Its size is not zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Item {
-    pub bin: BinId,
+    pub slot_class: SlotClassId,
     pub size: Size,
 }
 
@@ -86,9 +86,9 @@ pub struct Solution {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Choice {
-    /// An index into the node's offers.
-    pub offer: usize,
-    /// For a packed offer, the count of each item: the fewest that meet the lower bounds and
+    /// An index into the node's candidates.
+    pub candidate: usize,
+    /// For a packed candidate, the count of each item: the fewest that meet the lower bounds and
     /// `uses`. Empty for a fixed one.
     pub counts: Vec<u32>,
     /// The wants that this node serves.
@@ -98,7 +98,7 @@ pub struct Choice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Use {
     pub want: usize,
-    pub bin: BinId,
+    pub slot_class: SlotClassId,
     pub count: u32,
 }
 

@@ -11,7 +11,7 @@ use super::polish::{self, Scored};
 use super::pricing::{self, Ceiling, Quote};
 use super::work::Work;
 
-/// With more bins and lists than this, the LP takes many seconds to converge.
+/// With more classes and lists than this, the LP takes many seconds to converge.
 const LARGEST_LP: usize = 1000;
 
 /// Bounds this near to the objective, as a fraction, differ from it by rounding alone.
@@ -23,7 +23,7 @@ pub struct Depth {
     /// The gap that will do, as a fraction of what the bound gains over changing nothing.
     gap: f64,
     knapsack: Effort,
-    /// Nodes and offers tried for each move of the local search.
+    /// Nodes and candidates tried for each move of the local search.
     breadth: usize,
     /// Steps for column generation, for a short exact search, and for a long one.
     columns: u64,
@@ -223,7 +223,7 @@ impl<'a> Search<'a> {
         let (plan, guide) = (inner.best.plan, inner.guide);
         self.consider(Scored::new(self.model, plan));
         let prices = guide?.prices;
-        self.quote(merged.iter().map(|&bin| prices[bin]).collect());
+        self.quote(merged.iter().map(|&class| prices[class]).collect());
         Some(())
     }
 

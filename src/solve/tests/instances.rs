@@ -1,11 +1,11 @@
-//! Seeded problems, shaped like those that the planner sends.
+//! Seeded problems, patternd like those that the planner sends.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
 
-use crate::solve::{Bin, BinId, Bounds, Item, Offer, Problem, Supply, Want};
+use crate::solve::{Bounds, Candidate, Item, Problem, SlotClass, SlotClassId, Supply, Want};
 use crate::units::Size;
 
 pub const UNBOUNDED: Bounds = Bounds { min: 0, max: u32::MAX };
@@ -50,7 +50,7 @@ pub struct Pool {
     pub jobs: usize,
     /// Eligibility groups. With more than one, a third of the classes can use only some.
     pub groups: usize,
-    /// So many nodes each have bins of their own, and a job that can run nowhere else.
+    /// So many nodes each have slot classes of their own, and a job that can run nowhere else.
     pub named: usize,
 }
 
@@ -65,29 +65,29 @@ impl Pool {
         let sets = self.groups + self.named;
         let mut problem = Problem { budget: self.budget, ..Problem::default() };
         for set in 0..sets {
-            // Each type has a bin for slots that are open now, and a dearer one for new slots.
+            // Each type has a slot class for slots that are open now, and a dearer one for new slots.
             for size in TYPES {
                 let cost = 1e-4 * (f64::from(size.cpus.0) + size.memory.0 as f64 / 4096.0);
-                problem.bins.extend([Bin { cost }, Bin { cost: 2.0 * cost }]);
+                problem.slot_classes.extend([SlotClass { cost }, SlotClass { cost: 2.0 * cost }]);
             }
-            let item = |(at, &size)| Item { bin: bin(set, at) + 1, size };
+            let item = |(at, &size)| Item { slot_class: slot_class(set, at) + 1, size };
             problem.menus.push(TYPES.iter().enumerate().map(item).collect());
         }
         for node in 0..self.nodes {
             let set =
                 if node < self.named { self.groups + node } else { random.usize(..self.groups) };
-            problem.nodes.push(self.offers(random, set));
+            problem.nodes.push(self.candidates(random, set));
         }
 
         let masks: Vec<Vec<usize>> = (0..self.groups)
             .map(|own| (0..self.groups).filter(|&g| g == own || random.u8(..4) == 0).collect())
             .collect();
-        let mut lists: BTreeMap<_, Arc<[BinId]>> = BTreeMap::new();
+        let mut lists: BTreeMap<_, Arc<[SlotClassId]>> = BTreeMap::new();
         for _ in 0..self.classes {
             let size = random.usize(..TYPES.len());
             let mask =
                 (self.groups > 1 && random.u8(..3) == 0).then(|| random.usize(..self.groups));
-            let bins = lists.entry((size, mask)).or_insert_with(|| match mask {
+            let slot_classes = lists.entry((size, mask)).or_insert_with(|| match mask {
                 Some(mask) => usable(size, masks[mask].iter().copied()),
                 None => usable(size, 0..sets),
             });
@@ -95,19 +95,29 @@ impl Pool {
             let tiers = random.usize(1..=self.tiers);
             for _ in 0..tiers {
                 let count = random.u32(1..=(2 * self.jobs / self.classes / tiers).max(1) as u32);
-                problem.wants.push(Want { count, value, bins: bins.clone(), all_or_none: false });
+                problem.wants.push(Want {
+                    count,
+                    value,
+                    slot_classes: slot_classes.clone(),
+                    all_or_none: false,
+                });
                 value = (value * 0.6).max(0.01);
             }
         }
         for set in self.groups..sets {
-            let bins = usable(random.usize(..TYPES.len() - 1), set..=set);
+            let slot_classes = usable(random.usize(..TYPES.len() - 1), set..=set);
             let value = 10_f64.powf(random.f64() * 3.0);
-            problem.wants.push(Want { count: random.u32(1..=3), value, bins, all_or_none: false });
+            problem.wants.push(Want {
+                count: random.u32(1..=3),
+                value,
+                slot_classes,
+                all_or_none: false,
+            });
         }
         problem
     }
 
-    fn offers(&self, random: &mut Rng, set: usize) -> Vec<Offer> {
+    fn candidates(&self, random: &mut Rng, set: usize) -> Vec<Candidate> {
         let whole = HARDWARE[random.usize(..HARDWARE.len())];
         let idle = random.u8(..10) == 0;
         let (mut free, mut busy) = (whole, [0; TYPES.len()]);
@@ -117,16 +127,18 @@ impl Pool {
                 (free, busy[at]) = (free - TYPES[at], busy[at] + 1);
             }
         }
-        let open = vec![(bin(set, 0), TYPES[0].times_in(free))];
-        let stay = |slots| Offer { cost: 0.0, supply: Supply::Fixed(slots) };
-        let pack =
-            |cost, room, bounds| Offer { cost, supply: Supply::Pack { menu: set, room, bounds } };
+        let open = vec![(slot_class(set, 0), TYPES[0].times_in(free))];
+        let stay = |slots| Candidate { cost: 0.0, supply: Supply::Fixed(slots) };
+        let pack = |cost, room, bounds| Candidate {
+            cost,
+            supply: Supply::Pack { menu: set, room, bounds },
+        };
         let unbounded = vec![UNBOUNDED; TYPES.len()];
         // Room for so many slots of a type: the more that must be freed, the more it costs.
         let hold = |random: &mut Rng, at: usize, count: u32| {
             let lacking = (TYPES[at] * count - free).share_of(whole);
             let cost = 0.01 + lacking * f64::from(whole.cpus.0) * (0.5 + random.f64());
-            Offer { cost, supply: Supply::Fixed(vec![(bin(set, at) + 1, count)]) }
+            Candidate { cost, supply: Supply::Fixed(vec![(slot_class(set, at) + 1, count)]) }
         };
         match self.mode {
             Mode::Static if idle => vec![stay(open), pack(0.05, whole, unbounded)],
@@ -140,32 +152,33 @@ impl Pool {
                     max: size.times_in(whole) - busy,
                 };
                 let bounds = TYPES.iter().zip(busy).map(bounds).collect();
-                let mut offers = vec![stay(open), pack(0.02, free, bounds)];
+                let mut candidates = vec![stay(open), pack(0.02, free, bounds)];
                 let lacking = |&at: &usize| TYPES[at].fits_in(whole) && !TYPES[at].fits_in(free);
-                offers.extend((0..TYPES.len()).filter(lacking).map(|at| hold(random, at, 1)));
-                offers
+                candidates.extend((0..TYPES.len()).filter(lacking).map(|at| hold(random, at, 1)));
+                candidates
             }
             Mode::Partitionable => {
-                let mut offers = vec![stay(Vec::new())];
+                let mut candidates = vec![stay(Vec::new())];
                 for (at, size) in TYPES.iter().enumerate() {
                     let counts =
                         [1, 2, 4, 8, 16].into_iter().filter(|&n| n <= size.times_in(whole));
-                    offers.extend(counts.map(|count| hold(random, at, count)));
+                    candidates.extend(counts.map(|count| hold(random, at, count)));
                 }
-                offers
+                candidates
             }
         }
     }
 }
 
-fn bin(set: usize, size: usize) -> BinId {
+fn slot_class(set: usize, size: usize) -> SlotClassId {
     2 * (set * TYPES.len() + size)
 }
 
 /// A job of one type's size can use any type that is as large.
-fn usable(size: usize, sets: impl Iterator<Item = usize>) -> Arc<[BinId]> {
+fn usable(size: usize, sets: impl Iterator<Item = usize>) -> Arc<[SlotClassId]> {
     let types = || (0..TYPES.len()).filter(|&at| TYPES[size].fits_in(TYPES[at]));
-    sets.flat_map(|set| types().flat_map(move |at| [bin(set, at), bin(set, at) + 1])).collect()
+    sets.flat_map(|set| types().flat_map(move |at| [slot_class(set, at), slot_class(set, at) + 1]))
+        .collect()
 }
 
 /// What the simulator sends: a few wants, and a small budget.
@@ -184,21 +197,25 @@ pub fn tiny(seed: u64) -> Problem {
         0 => f64::from(random.u8(..=4)) * most / 4.0,
         _ => random.f64() * most,
     };
-    let bins = random.usize(1..=4);
+    let slot_classes = random.usize(1..=4);
     let mut problem = Problem::default();
-    for _ in 0..bins {
-        problem.bins.push(Bin { cost: if random.bool() { 0.0 } else { amount(random, 1.0) } });
+    for _ in 0..slot_classes {
+        problem
+            .slot_classes
+            .push(SlotClass { cost: if random.bool() { 0.0 } else { amount(random, 1.0) } });
     }
     for _ in 0..2 {
         let size =
             |r: &mut Rng| Size::new(r.u32(1..=2), r.u64(900..4000), u32::from(r.u8(..6) == 0));
-        let mut menu: Vec<_> = (0..bins).map(|bin| Item { bin, size: size(random) }).collect();
+        let mut menu: Vec<_> =
+            (0..slot_classes).map(|slot_class| Item { slot_class, size: size(random) }).collect();
         random.shuffle(&mut menu);
         menu.truncate(3);
         problem.menus.push(menu);
     }
     let fixed = |random: &mut Rng, most| {
-        let slots = (0..random.usize(..=most)).map(|_| (random.usize(..bins), random.u32(..=2)));
+        let slots =
+            (0..random.usize(..=most)).map(|_| (random.usize(..slot_classes), random.u32(..=2)));
         Supply::Fixed(slots.collect())
     };
     for _ in 0..random.usize(1..=4) {
@@ -206,7 +223,7 @@ pub fn tiny(seed: u64) -> Problem {
             problem.nodes.push(twin.clone());
             continue;
         }
-        let mut offers = vec![Offer { cost: 0.0, supply: fixed(random, 1) }];
+        let mut candidates = vec![Candidate { cost: 0.0, supply: fixed(random, 1) }];
         for _ in 0..random.usize(..=2) {
             let menu = random.usize(..2);
             let mut room = Size::new(random.u32(1..=4), random.u64(2000..9000), random.u32(..=1));
@@ -221,14 +238,14 @@ pub fn tiny(seed: u64) -> Problem {
             }
             let pack = Supply::Pack { menu, room, bounds };
             let supply = if random.u8(..3) == 0 { fixed(random, 2) } else { pack };
-            offers.push(Offer { cost: amount(random, 2.0), supply });
+            candidates.push(Candidate { cost: amount(random, 2.0), supply });
         }
-        problem.nodes.push(offers);
+        problem.nodes.push(candidates);
     }
     for _ in 0..random.usize(..=5) {
-        let bins = (0..bins).filter(|_| random.u8(..5) < 3).collect();
+        let slot_classes = (0..slot_classes).filter(|_| random.u8(..5) < 3).collect();
         let (count, value) = (random.u32(..=4), amount(random, 4.0));
-        problem.wants.push(Want { count, value, bins, all_or_none: random.u8(..4) == 0 });
+        problem.wants.push(Want { count, value, slot_classes, all_or_none: random.u8(..4) == 0 });
     }
     problem.budget = random.usize(..=problem.nodes.len() + 1);
     problem
@@ -240,9 +257,11 @@ pub fn hidden_packing(seed: u64) -> Problem {
     let random = &mut Rng::with_seed(seed);
     let (step, nested) = (if seed.is_multiple_of(2) { 1 } else { 512 }, seed % 4 < 2);
     let size = |r: &mut Rng| Size::new(1 << r.u8(..3), r.u64(1024..16_384) / step * step, 0);
-    let menu: Vec<_> =
-        (0..random.usize(3..=8)).map(|bin| Item { bin, size: size(random) }).collect();
-    let mut problem = Problem { bins: vec![Bin::default(); menu.len()], ..Problem::default() };
+    let menu: Vec<_> = (0..random.usize(3..=8))
+        .map(|slot_class| Item { slot_class, size: size(random) })
+        .collect();
+    let mut problem =
+        Problem { slot_classes: vec![SlotClass::default(); menu.len()], ..Problem::default() };
     let mut jobs = vec![0; menu.len()];
     for _ in 0..random.usize(2..=30) {
         let mut room = Size::ZERO;
@@ -251,13 +270,20 @@ pub fn hidden_packing(seed: u64) -> Problem {
             (room, jobs[at]) = (room + menu[at].size, jobs[at] + 1);
         }
         let pack = Supply::Pack { menu: 0, room, bounds: vec![UNBOUNDED; menu.len()] };
-        let stay = Offer { cost: 0.0, supply: Supply::Fixed(Vec::new()) };
-        problem.nodes.push(vec![stay, Offer { cost: 0.01, supply: pack }]);
+        let stay = Candidate { cost: 0.0, supply: Supply::Fixed(Vec::new()) };
+        problem.nodes.push(vec![stay, Candidate { cost: 0.01, supply: pack }]);
     }
     for (own, count) in menu.iter().zip(jobs) {
-        let usable = |item: &&Item| item.bin == own.bin || (nested && own.size.fits_in(item.size));
-        let bins = menu.iter().filter(usable).map(|item| item.bin).collect();
-        problem.wants.push(Want { count, value: 1.0 + random.f64(), bins, all_or_none: false });
+        let usable = |item: &&Item| {
+            item.slot_class == own.slot_class || (nested && own.size.fits_in(item.size))
+        };
+        let slot_classes = menu.iter().filter(usable).map(|item| item.slot_class).collect();
+        problem.wants.push(Want {
+            count,
+            value: 1.0 + random.f64(),
+            slot_classes,
+            all_or_none: false,
+        });
     }
     problem.menus.push(menu);
     problem.budget = problem.nodes.len();

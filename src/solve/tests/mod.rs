@@ -30,20 +30,26 @@ fn gap(solution: &Solution) -> f64 {
     (solution.bound - solution.objective) / solution.bound
 }
 
-fn want(count: u32, value: f64, bins: &[BinId]) -> Want {
-    Want { count, value, bins: bins.into(), all_or_none: false }
+fn want(count: u32, value: f64, slot_classes: &[SlotClassId]) -> Want {
+    Want { count, value, slot_classes: slot_classes.into(), all_or_none: false }
 }
 
-fn fixed(cost: f64, slots: &[(BinId, u32)]) -> Offer {
-    Offer { cost, supply: Supply::Fixed(slots.to_vec()) }
+fn fixed(cost: f64, slots: &[(SlotClassId, u32)]) -> Candidate {
+    Candidate { cost, supply: Supply::Fixed(slots.to_vec()) }
 }
 
-fn with_two_bins(wants: Vec<Want>, nodes: Vec<Vec<Offer>>) -> Problem {
-    Problem { bins: vec![Bin::default(); 2], wants, menus: Vec::new(), budget: nodes.len(), nodes }
+fn with_two_slot_classes(wants: Vec<Want>, nodes: Vec<Vec<Candidate>>) -> Problem {
+    Problem {
+        slot_classes: vec![SlotClass::default(); 2],
+        wants,
+        menus: Vec::new(),
+        budget: nodes.len(),
+        nodes,
+    }
 }
 
 fn changed_nodes(solution: &Solution) -> Vec<usize> {
-    (0..solution.choices.len()).filter(|&node| solution.choices[node].offer > 0).collect()
+    (0..solution.choices.len()).filter(|&node| solution.choices[node].candidate > 0).collect()
 }
 
 fn medium(mode: Mode, nodes: usize) -> Pool {
@@ -167,9 +173,12 @@ fn a_panic_in_the_lp_library_leaves_a_valid_answer_and_a_true_bound() {
 fn ties_go_to_fewer_changes_and_then_to_lower_nodes() {
     let node = |cost, slots| vec![fixed(0.0, &[]), fixed(cost, &[(0, slots)])];
     let nodes = vec![node(0.25, 1), node(0.25, 1), node(0.5, 2), node(0.5, 3), node(0.5, 2)];
-    assert_eq!(changed_nodes(&checked(&with_two_bins(vec![want(2, 9.0, &[0])], nodes))), [2]);
+    assert_eq!(
+        changed_nodes(&checked(&with_two_slot_classes(vec![want(2, 9.0, &[0])], nodes))),
+        [2]
+    );
     for count in [20, 200] {
-        let problem = with_two_bins(vec![want(6, 9.0, &[0])], vec![node(0.5, 2); count]);
+        let problem = with_two_slot_classes(vec![want(6, 9.0, &[0])], vec![node(0.5, 2); count]);
         assert_eq!(changed_nodes(&checked(&problem)), [0, 1, 2]);
     }
 }
@@ -177,27 +186,30 @@ fn ties_go_to_fewer_changes_and_then_to_lower_nodes() {
 #[test]
 fn a_change_that_only_breaks_even_is_not_made() {
     let nodes = vec![vec![fixed(0.0, &[(0, 1)]), fixed(1.0, &[(1, 1)])]];
-    let problem = with_two_bins(vec![want(1, 2.0, &[0]), want(1, 3.0, &[1])], nodes);
+    let problem = with_two_slot_classes(vec![want(1, 2.0, &[0]), want(1, 3.0, &[1])], nodes);
     assert_eq!(changes(&checked(&problem)), 0);
 }
 
 #[test]
 fn slots_that_exist_fill_before_new_ones() {
     let nodes = vec![vec![fixed(0.0, &[]), fixed(0.1, &[(0, 5)])], vec![fixed(0.0, &[(1, 2)])]];
-    let solution = checked(&with_two_bins(vec![want(2, 2.0, &[0, 1]), want(1, 1.0, &[0])], nodes));
-    assert_eq!(solution.choices[0].uses, [Use { want: 1, bin: 0, count: 1 }]);
-    assert_eq!(solution.choices[1].uses, [Use { want: 0, bin: 1, count: 2 }]);
+    let solution =
+        checked(&with_two_slot_classes(vec![want(2, 2.0, &[0, 1]), want(1, 1.0, &[0])], nodes));
+    assert_eq!(solution.choices[0].uses, [Use { want: 1, slot_class: 0, count: 1 }]);
+    assert_eq!(solution.choices[1].uses, [Use { want: 0, slot_class: 1, count: 2 }]);
 }
 
 #[test]
 fn one_megabyte_too_few_is_too_few() {
     for (memory, jobs) in [(3 * 4099 + 1900, 4), (3 * 4099 + 1899, 3)] {
         let room = Size::new(8, memory, 0);
-        let pack =
-            Offer { cost: 0.1, supply: Supply::Pack { menu: 0, room, bounds: vec![UNBOUNDED; 2] } };
+        let pack = Candidate {
+            cost: 0.1,
+            supply: Supply::Pack { menu: 0, room, bounds: vec![UNBOUNDED; 2] },
+        };
         let wants = vec![want(3, 5.0, &[0]), want(1, 1.0, &[1])];
-        let mut problem = with_two_bins(wants, vec![vec![fixed(0.0, &[]), pack]]);
-        let item = |bin, memory| Item { bin, size: Size::new(1, memory, 0) };
+        let mut problem = with_two_slot_classes(wants, vec![vec![fixed(0.0, &[]), pack]]);
+        let item = |slot_class, memory| Item { slot_class, size: Size::new(1, memory, 0) };
         problem.menus.push(vec![item(0, 4099), item(1, 1900)]);
         assert_eq!(served(&checked(&problem)), jobs);
     }
@@ -207,14 +219,16 @@ fn one_megabyte_too_few_is_too_few() {
 fn empty_and_enormous_problems_get_valid_answers() {
     assert_eq!(checked(&Problem::default()).bound, 0.0);
     let room = Size::new(u32::MAX, u64::MAX, u32::MAX);
-    let pack =
-        Offer { cost: 1e-12, supply: Supply::Pack { menu: 0, room, bounds: vec![UNBOUNDED; 2] } };
+    let pack = Candidate {
+        cost: 1e-12,
+        supply: Supply::Pack { menu: 0, room, bounds: vec![UNBOUNDED; 2] },
+    };
     let node = vec![fixed(0.0, &[(0, 7)]), pack, fixed(f64::INFINITY, &[(1, u32::MAX)])];
     let wants =
         vec![want(u32::MAX, 1e9, &[0, 1]), want(u32::MAX, 1e-6, &[1]), want(1, f64::NAN, &[0])];
     for nodes in [3, 40] {
-        let mut problem = with_two_bins(wants.clone(), vec![node.clone(); nodes]);
-        let item = |bin, cpus, memory| Item { bin, size: Size::new(cpus, memory, 0) };
+        let mut problem = with_two_slot_classes(wants.clone(), vec![node.clone(); nodes]);
+        let item = |slot_class, cpus, memory| Item { slot_class, size: Size::new(cpus, memory, 0) };
         problem.menus.push(vec![item(0, 3, 1 << 33), item(1, 2, 1 << 34)]);
         problem.budget = usize::MAX;
         assert!(served(&checked(&problem)) >= u32::MAX.into());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::solve::{Choice, Offer, Problem, Solution, Supply};
+use crate::solve::{Candidate, Choice, Problem, Solution, Supply};
 use crate::units::Size;
 
 pub fn served(solution: &Solution) -> u64 {
@@ -10,7 +10,7 @@ pub fn served(solution: &Solution) -> u64 {
 }
 
 pub fn changes(solution: &Solution) -> usize {
-    solution.choices.iter().filter(|choice| choice.offer > 0).count()
+    solution.choices.iter().filter(|choice| choice.candidate > 0).count()
 }
 
 pub fn close(a: f64, b: f64) -> bool {
@@ -24,20 +24,24 @@ pub fn check(problem: &Problem, solution: &Solution) {
     assert!(changes(solution) <= problem.budget, "over budget");
     let mut served = vec![0; problem.wants.len()];
     let mut objective = 0.0;
-    for (offers, choice) in problem.nodes.iter().zip(&solution.choices) {
-        let offer = &offers[choice.offer];
-        let mut free = slots(problem, offer, &choice.counts);
-        objective -= offer.cost;
+    for (candidates, choice) in problem.nodes.iter().zip(&solution.choices) {
+        let candidate = &candidates[choice.candidate];
+        let mut free = slots(problem, candidate, &choice.counts);
+        objective -= candidate.cost;
         for used in &choice.uses {
             let want = &problem.wants[used.want];
-            assert!(used.count > 0 && want.bins.binary_search(&used.bin).is_ok(), "{used:?}");
-            let free = free.entry(used.bin).or_default();
+            assert!(
+                used.count > 0 && want.slot_classes.binary_search(&used.slot_class).is_ok(),
+                "{used:?}"
+            );
+            let free = free.entry(used.slot_class).or_default();
             *free = free.checked_sub(used.count.into()).expect("more jobs than slots");
             served[used.want] += used.count;
-            objective += (want.value - problem.bins[used.bin].cost) * f64::from(used.count);
+            objective +=
+                (want.value - problem.slot_classes[used.slot_class].cost) * f64::from(used.count);
         }
-        assert!(choice.offer == 0 || !choice.uses.is_empty(), "a change that serves nobody");
-        match &offer.supply {
+        assert!(choice.candidate == 0 || !choice.uses.is_empty(), "a change that serves nobody");
+        match &candidate.supply {
             Supply::Fixed(_) => assert!(choice.counts.is_empty()),
             Supply::Pack { menu, room, bounds } => {
                 assert_eq!(choice.counts.len(), bounds.len());
@@ -46,7 +50,10 @@ pub fn check(problem: &Problem, solution: &Solution) {
                     problem.menus[*menu].iter().zip(bounds).zip(&choice.counts)
                 {
                     assert!((bounds.min..=bounds.max).contains(&count), "out of bounds");
-                    assert!(count == bounds.min || free[&item.bin] == 0, "a slot for nobody");
+                    assert!(
+                        count == bounds.min || free[&item.slot_class] == 0,
+                        "a slot for nobody"
+                    );
                     taken += item.size * count;
                 }
                 assert!(taken.fits_in(*room), "over-committed");
@@ -64,32 +71,34 @@ pub fn check(problem: &Problem, solution: &Solution) {
     assert!(solution.bound.is_finite() && solution.bound >= solution.objective);
 }
 
-fn slots(problem: &Problem, offer: &Offer, counts: &[u32]) -> BTreeMap<usize, u64> {
-    let listed = match &offer.supply {
+fn slots(problem: &Problem, candidate: &Candidate, counts: &[u32]) -> BTreeMap<usize, u64> {
+    let listed = match &candidate.supply {
         Supply::Fixed(slots) => slots.clone(),
         Supply::Pack { menu, .. } => {
-            problem.menus[*menu].iter().zip(counts).map(|(item, &n)| (item.bin, n)).collect()
+            problem.menus[*menu].iter().zip(counts).map(|(item, &n)| (item.slot_class, n)).collect()
         }
     };
     let mut slots = BTreeMap::new();
-    listed.into_iter().for_each(|(bin, count)| *slots.entry(bin).or_default() += u64::from(count));
+    listed
+        .into_iter()
+        .for_each(|(slot_class, count)| *slots.entry(slot_class).or_default() += u64::from(count));
     slots
 }
 
 /// The optimum, and the fewest changes that reach it.
 pub fn brute_force(problem: &Problem) -> (f64, usize) {
     // The least cost of each supply, for each number of changes.
-    let mut costs = BTreeMap::from([((vec![0; problem.bins.len()], 0), 0.0)]);
-    for offers in &problem.nodes {
+    let mut costs = BTreeMap::from([((vec![0; problem.slot_classes.len()], 0), 0.0)]);
+    for candidates in &problem.nodes {
         let mut next = BTreeMap::new();
-        for (at, offer) in offers.iter().enumerate() {
-            for counts in layouts(problem, offer) {
-                let slots = slots(problem, offer, &counts);
+        for (at, candidate) in candidates.iter().enumerate() {
+            for counts in layouts(problem, candidate) {
+                let slots = slots(problem, candidate, &counts);
                 for ((supply, changes), cost) in &costs {
                     let mut supply: Vec<u64> = supply.clone();
-                    slots.iter().for_each(|(&bin, count)| supply[bin] += count);
+                    slots.iter().for_each(|(&slot_class, count)| supply[slot_class] += count);
                     let least = next.entry((supply, changes + at.min(1))).or_insert(f64::INFINITY);
-                    *least = least.min(cost + offer.cost);
+                    *least = least.min(cost + candidate.cost);
                 }
             }
         }
@@ -107,19 +116,21 @@ pub fn brute_force(problem: &Problem) -> (f64, usize) {
     best
 }
 
-/// The optimum when each node keeps the offer and counts that it has in `choices`.
+/// The optimum when each node keeps the candidate and counts that it has in `choices`.
 pub fn best_with(problem: &Problem, choices: &[Choice]) -> f64 {
-    let (mut supply, mut cost) = (vec![0; problem.bins.len()], 0.0);
-    for (offers, choice) in problem.nodes.iter().zip(choices) {
-        let offer = &offers[choice.offer];
-        slots(problem, offer, &choice.counts).into_iter().for_each(|(bin, n)| supply[bin] += n);
-        cost += offer.cost;
+    let (mut supply, mut cost) = (vec![0; problem.slot_classes.len()], 0.0);
+    for (candidates, choice) in problem.nodes.iter().zip(choices) {
+        let candidate = &candidates[choice.candidate];
+        slots(problem, candidate, &choice.counts)
+            .into_iter()
+            .for_each(|(slot_class, n)| supply[slot_class] += n);
+        cost += candidate.cost;
     }
     best_use(problem, 0, 0, supply, &mut BTreeMap::new()) - cost
 }
 
-fn layouts(problem: &Problem, offer: &Offer) -> Vec<Vec<u32>> {
-    let Supply::Pack { menu, room, bounds } = &offer.supply else { return vec![Vec::new()] };
+fn layouts(problem: &Problem, candidate: &Candidate) -> Vec<Vec<u32>> {
+    let Supply::Pack { menu, room, bounds } = &candidate.supply else { return vec![Vec::new()] };
     let mut layouts = vec![(Vec::new(), Size::ZERO)];
     for (item, bounds) in problem.menus[*menu].iter().zip(bounds) {
         let mut longer = Vec::new();
@@ -154,11 +165,13 @@ fn best_use(
     if !want.all_or_none || job == 0 || job == want.count {
         best = best_use(problem, at + 1, 0, key.2.clone(), known);
     }
-    for &bin in want.bins.iter().filter(|&&bin| job < want.count && key.2[bin] > 0) {
+    for &slot_class in
+        want.slot_classes.iter().filter(|&&slot_class| job < want.count && key.2[slot_class] > 0)
+    {
         let mut supply = key.2.clone();
-        supply[bin] -= 1;
+        supply[slot_class] -= 1;
         let rest = best_use(problem, at, job + 1, supply, known);
-        best = best.max(want.value - problem.bins[bin].cost + rest);
+        best = best.max(want.value - problem.slot_classes[slot_class].cost + rest);
     }
     known.insert(key, best);
     best

@@ -7,12 +7,12 @@ use crate::solve::demand::{Demand, Tier};
 use crate::solve::flow::Flow;
 use crate::solve::knapsack::{Effort, Knapsack};
 use crate::solve::market::{Market, Reach};
-use crate::solve::model::{Amounts, Piece, Shape, fitting, less};
+use crate::solve::model::{Amounts, Pattern, Piece, fitting, less};
 
 fn best_packing(pieces: &[Piece], room: Amounts, prices: &[f64]) -> f64 {
     let Some((piece, rest)) = pieces.split_first() else { return 0.0 };
     let with = |count: u32| {
-        prices[piece.bin] * f64::from(count)
+        prices[piece.class] * f64::from(count)
             + best_packing(rest, less(room, piece.size, count), prices)
     };
     (0..=fitting(piece.size, room, piece.most)).map(with).fold(0.0, f64::max)
@@ -24,21 +24,22 @@ fn a_knapsack_is_exact_with_effort_and_bounded_without() {
     for seed in 0..3000 {
         let random = &mut Rng::with_seed(seed);
         let room = [random.u64(4..20), random.u64(9000..50_000), random.u64(..4)];
-        let piece = |bin| {
+        let piece = |class| {
             let size = [random.u64(1..5), random.u64(900..9000), u64::from(random.u8(..5) == 0)];
-            Piece { bin, size, most: fitting(size, room, random.u32(1..12)), item: bin }
+            Piece { class, size, most: fitting(size, room, random.u32(1..12)), item: class }
         };
-        let shape = Shape { pieces: (0..6).map(piece).collect(), room, ..Shape::default() };
+        let pattern = Pattern { pieces: (0..6).map(piece).collect(), room, ..Pattern::default() };
         // Prices nearly in proportion to size, as the LP's are, make the hardest knapsacks.
         let noise = [0.0, 0.02, 2.0][seed as usize % 3];
         let price = |piece: &Piece| piece.size[1] as f64 * (1.0 + noise * random.f64()) / 1000.0;
-        let prices: Vec<f64> = shape.pieces.iter().map(price).collect();
-        let best = best_packing(&shape.pieces, room, &prices);
+        let prices: Vec<f64> = pattern.pieces.iter().map(price).collect();
+        let best = best_packing(&pattern.pieces, room, &prices);
         for (tolerance, steps) in [(0.0, 1 << 30), (0.05, 1 << 30), (0.0, 0)] {
-            knapsack.load(&shape, |bin| (prices[bin], u32::MAX));
-            let found = knapsack.pack(&shape, Effort { tolerance, steps });
+            knapsack.load(&pattern, |class| (prices[class], u32::MAX));
+            let found = knapsack.pack(&pattern, Effort { tolerance, steps });
             assert!(
-                shape.holds(found.counts) && close(shape.worth(found.counts, &prices), found.worth)
+                pattern.holds(found.counts)
+                    && close(pattern.worth(found.counts, &prices), found.worth)
             );
             assert!(found.ceiling >= best - 1e-7, "seed {seed}");
             assert!(
@@ -85,10 +86,10 @@ fn a_market_stays_optimal_as_slots_come_and_go_and_can_roll_back() {
         let mut market = Market::new(&demand, start.clone(), Reach::Chains);
         let mut value = start.value(&demand);
         for _ in 0..30 {
-            let (bin, count) = (random.usize(..7), random.u32(1..5));
-            value += match random.bool() && market.flow.supply[bin] >= count.into() {
-                true => -market.remove([(bin, count)].into_iter()),
-                false => market.add([(bin, count)].into_iter()),
+            let (class, count) = (random.usize(..7), random.u32(1..5));
+            value += match random.bool() && market.flow.supply[class] >= count.into() {
+                true => -market.remove([(class, count)].into_iter()),
+                false => market.add([(class, count)].into_iter()),
             };
             let afresh = Flow::best(&demand, market.flow.supply.clone());
             assert!(
