@@ -107,8 +107,12 @@ fn knob(text: &str) {
     let [mode, types, hardware, fields] = text.lines().collect::<Vec<_>>()[..] else { return };
     let Some(schema) = gate::Schema::parse(mode, types, hardware) else { return };
     let mut ad = Ad::default();
-    let texts =
-        [("Mode", mode), ("Types", types), ("Hardware", hardware), ("Knob", &schema.knob())];
+    let texts = [
+        ("Mode", mode),
+        ("Types", types),
+        ("Hardware", hardware),
+        ("Knob", &schema.knob(crate::pool::Format::One)),
+    ];
     texts.into_iter().for_each(|(name, text)| ad.set(&format!("Slotwright{name}"), text));
     let Ok(setting) = crate::classad::Expr::parse(&format!("{{{fields}}}")) else { return };
     ad.set("SlotwrightSetting", setting);

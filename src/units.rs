@@ -242,6 +242,14 @@ impl Sub<Duration> for Time {
     }
 }
 
+pub fn hours(span: Duration) -> f64 {
+    span.as_secs_f64() / 3600.0
+}
+
+pub fn seconds(hours: f64) -> u64 {
+    (hours * 3600.0).round() as u64
+}
+
 /// A span as people say it, in its two largest units: `3h 20m`.
 pub fn roughly(span: Duration) -> String {
     let text = humantime::format_duration(Duration::from_secs(span.as_secs())).to_string();

@@ -22,7 +22,8 @@ use step::Step;
 /// More than that means that the node answers more slowly than its lease runs out.
 const MAX_STEPS: usize = 12;
 
-/// `condor_reconfig` returns before the startd has acted, so one look may come too early.
+/// `condor_reconfig` returns before the startd has acted, so one look may come too early. After a
+/// published setting the first look shows it, and is also what makes an idle startd act on it.
 const LOOKS: usize = 3;
 
 /// Who is acting, and on what terms.
@@ -115,6 +116,8 @@ impl<A: Act> Drive<'_, A> {
     async fn look(&mut self) -> Result<Node, PoolError> {
         let mut node = self.pool.inspect(self.node.as_ref().unwrap_or(self.seen)).await?;
         node.started = node.started.or(self.seen.started);
+        // Whether its RANK preempts depends on the negotiator too.
+        node.ranking.preempts = self.seen.ranking.preempts;
         self.node = Some(node.clone());
         Ok(node)
     }
@@ -127,8 +130,9 @@ impl<A: Act> Drive<'_, A> {
 
     /// Puts a setting in force, and returns the node as it then is.
     async fn set(&mut self, node: &Node, setting: &Setting) -> Result<Node, PoolError> {
-        self.send(node, Command::Write(setting.clone())).await?;
-        self.send(node, Command::Reconfig).await?;
+        for command in node.gate().map(|gate| gate.commands(setting)).unwrap_or_default() {
+            self.send(node, command).await?;
+        }
         for _ in 1..LOOKS {
             let node = self.look().await?;
             if shows(&node, setting) {
@@ -144,7 +148,7 @@ impl<A: Act> Drive<'_, A> {
             self.set(node, &step::opened(node, gate)).await?;
         }
         Ok(Outcome::Failed(
-            "it stored the knob, but its ads do not show the value: its file takes the node for \
+            "it took the setting, but its ads do not show it: its file takes the node for \
              smaller than it is, or other config overrides the file"
                 .to_owned(),
         ))

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::pool::{Command, Hold, Keep, Layout, Node};
+use crate::pool::{Command, Layout, Node, Portion, Reservation, Slots};
 
 /// A state to reach. Driving a node to the goal that it is already in renews its lease if at
 /// most half is left, and otherwise sends nothing.
@@ -12,9 +12,9 @@ pub enum Goal {
     /// Static or overlay: have this layout, and then keep some of its types. With `wait`, the
     /// slots in the way are closed until their jobs end. Without it, a job in the way abandons
     /// the change.
-    Layout { to: Layout, wait: bool, keep: Vec<Keep> },
-    /// Partitionable: hold this room.
-    Hold(Hold),
+    Layout { to: Layout, wait: bool, keep: Vec<Reservation<Slots>> },
+    /// Partitionable: reserve this room.
+    Hold(Reservation<Portion>),
     /// End any lease and fence, and undo a change that is half made.
     Open,
 }

@@ -50,6 +50,10 @@ impl Act for StandIn {
         let node = &mut *self.node.borrow_mut();
         let Enrolment::Enrolled(gate) = &mut node.enrolment else { return Ok(()) };
         match command {
+            Command::Publish(setting) => {
+                let gate = Arc::make_mut(gate);
+                gate.setting = Setting { layout: gate.setting.layout.clone(), ..setting.clone() };
+            }
             Command::Write(setting) => *self.stored.borrow_mut() = Some(setting.clone()),
             Command::Reconfig => {
                 if let Some(setting) = self.stored.take() {

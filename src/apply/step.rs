@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use super::{Authority, Goal, Outcome, fixed, overlay};
 use crate::pool::{
-    Drain, Enrolment, Gate, Hold, Keep, Layout, Lease, Mode, Node, Setting, SlotKind, Terms,
+    Drain, Enrolment, Format, Gate, Layout, Lease, Mode, Node, Portion, Reservation, Setting,
+    SlotKind, Slots, Terms,
 };
 use crate::units::roughly;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// Write the knob, and reconfigure.
+    /// Put this in force.
     Set(Setting),
     Fence,
     Unfence,
@@ -36,7 +37,7 @@ pub fn next(node: &Node, goal: &Goal, authority: Authority) -> Step {
     match (goal, view.trespass()) {
         (Goal::Open, _) => view.rest_at(opened(node, gate)),
         (_, Some(why)) => Step::Undo(Outcome::Abandoned(why)),
-        (Goal::Hold(hold), None) => view.hold(hold),
+        (Goal::Hold(reservation), None) => view.reserve(reservation),
         (Goal::Layout { to, wait, keep }, None) => view.lay_out(to, *wait, keep),
     }
 }
@@ -55,11 +56,11 @@ fn fits(layout: &Layout, node: &Node, gate: &Gate) -> bool {
     !layout.is_empty() && layout.size(&gate.types).is_some_and(|size| size.fits_in(node.total))
 }
 
-/// A layout to reach, with its `keep` in the one form that the knob can hold.
+/// A layout to reach, with its `keep` in the one form that the node can hold.
 pub(super) struct Target<'a> {
     pub to: &'a Layout,
     pub wait: bool,
-    pub keep: Vec<Keep>,
+    pub keep: Vec<Reservation<Slots>>,
 }
 
 impl Target<'_> {
@@ -110,7 +111,11 @@ impl View<'_> {
     pub fn lease(&self, terms: Terms) -> Lease {
         let Authority { id, lease: length, .. } = self.authority;
         match self.running() {
-            Some((lease, left)) if lease.owner == id && lease.terms == terms => {
+            Some((lease, left))
+                if lease.owner == id
+                    && lease.terms == terms
+                    && lease.ranked_pass == self.ranked_pass() =>
+            {
                 if length / 2 < left && left <= length { lease.clone() } else { self.fresh(terms) }
             }
             _ => self.fresh(terms),
@@ -122,7 +127,12 @@ impl View<'_> {
         let now = self.node.clock;
         let alike = self.live_lease().filter(|it| discriminant(&it.terms) == discriminant(&terms));
         let since = alike.map_or(now, |lease| lease.since);
-        Lease { owner: self.authority.id, since, until: now + self.authority.lease, terms }
+        let (owner, until) = (self.authority.id, now + self.authority.lease);
+        Lease { owner, since, until, terms, ranked_pass: self.ranked_pass() }
+    }
+
+    fn ranked_pass(&self) -> bool {
+        self.gate.format == Format::Two && self.node.ranking.preempts
     }
 
     /// Puts the setting in force, and `then` is the step once it is.
@@ -130,7 +140,7 @@ impl View<'_> {
         if setting == self.gate.setting { then } else { Step::Set(setting) }
     }
 
-    /// The end of every path. The knob comes before the fence goes, so that a restart that is
+    /// The end of every path. The setting comes before the fence goes, so that a restart that is
     /// already on its way finds the layout that is meant.
     pub fn rest_at(&self, setting: Setting) -> Step {
         let fenced = self.node.drain == Some(Drain::Ours);
@@ -146,22 +156,28 @@ impl View<'_> {
         }
     }
 
-    fn hold(&self, hold: &Hold) -> Step {
-        let divisible = self.node.slots.iter().any(|slot| {
-            slot.id == hold.slot && matches!(slot.kind, SlotKind::Partitionable { .. })
-        });
+    fn reserve(&self, reservation: &Reservation<Portion>) -> Step {
+        let id = reservation.room.slot;
+        let divisible = self
+            .node
+            .slots
+            .iter()
+            .any(|slot| slot.id == id && matches!(slot.kind, SlotKind::Partitionable { .. }));
         if self.gate.mode != Mode::Partitionable {
-            impossible(format!("its file is for {} mode, which holds no room", self.gate.mode))
+            impossible(format!(
+                "its file is for {} mode, which has no partitionable slot",
+                self.gate.mode
+            ))
         } else if !divisible {
-            impossible(format!("its slot {} is not partitionable", hold.slot))
+            impossible(format!("its slot {id} is not partitionable"))
         } else {
-            let lease = Some(self.lease(Terms::Held(*hold)));
+            let lease = Some(self.lease(Terms::Held(self.gate.format.fit(reservation.clone()))));
             self.rest_at(Setting { lease, ..self.gate.setting.clone() })
         }
     }
 
-    fn lay_out(&self, to: &Layout, wait: bool, keep: &[Keep]) -> Step {
-        let target = Target { to, wait, keep: self.one_for_each_type(keep) };
+    fn lay_out(&self, to: &Layout, wait: bool, keep: &[Reservation<Slots>]) -> Step {
+        let target = Target { to, wait, keep: self.gate.format.fit_all(keep, &self.gate.types) };
         match self.gate.mode {
             Mode::Partitionable => {
                 impossible("its file is for partitionable mode, which has no layouts".to_owned())
@@ -175,19 +191,6 @@ impl View<'_> {
             Mode::Static => fixed::next(self, &target),
             Mode::Overlay => overlay::next(self, &target),
         }
-    }
-
-    /// In the file's order. Where a type is kept twice, either's jobs are admitted.
-    fn one_for_each_type(&self, keep: &[Keep]) -> Vec<Keep> {
-        let least = |mut all: Keep, one: Keep| {
-            all.admit.cpus = all.admit.cpus.min(one.admit.cpus);
-            all.admit.memory = all.admit.memory.min(one.admit.memory);
-            all.admit.gpus = all.admit.gpus.min(one.admit.gpus);
-            all.admit_disk = all.admit_disk.min(one.admit_disk);
-            all
-        };
-        let of = |name| keep.iter().filter(|keep| keep.slot_type == name).cloned().reduce(least);
-        self.gate.types.iter().filter_map(|kind| of(kind.name.clone())).collect()
     }
 }
 

@@ -77,8 +77,8 @@ impl Args {
             let authority = Authority::new(id, policy.control.lease);
             let rehearsal = rehearse(node, goal, authority).await;
             let line = |command: &Command| {
-                let (program, args) = command_line(node, command).map_err(Error::input)?;
-                Ok::<_, Error>([vec![program.to_owned()], args].concat())
+                let line = command_line(node, command).map_err(Error::input)?;
+                Ok::<_, Error>([vec![line.program.to_owned()], line.args].concat())
             };
             answer.commands = rehearsal.now.iter().map(line).collect::<Result<_, _>>()?;
             answer.later_commands = rehearsal.later.iter().map(line).collect::<Result<_, _>>()?;

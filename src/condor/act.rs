@@ -34,9 +34,10 @@ impl Act for Tools {
     }
 
     async fn send(&self, node: &Node, command: &Command) -> Result<(), PoolError> {
-        let (program, args) = command_line(node, command)?;
+        let CommandLine { program, args, input } = command_line(node, command)?;
         let args: Vec<_> = args.iter().map(String::as_str).collect();
-        self.run(program, &args).await.map(drop).map_err(|error| match command {
+        self.feed(program, &args, &input).await.map(drop).map_err(|error| match command {
+            Command::Publish(_) => PoolError(format!("{error} (it takes WRITE access)")),
             Command::Write(_) => PoolError(format!(
                 "{error} (setting the knob takes CONFIG access, and a startd that has restarted \
                  since its file was installed)"
@@ -46,15 +47,27 @@ impl Act for Tools {
     }
 }
 
-/// The tool that carries a command to a node, and its arguments.
-pub fn command_line(
-    node: &Node,
-    command: &Command,
-) -> Result<(&'static str, Vec<String>), PoolError> {
+/// How a command is carried to a node.
+pub struct CommandLine {
+    pub program: &'static str,
+    pub args: Vec<String>,
+    /// For the tool's standard input.
+    pub input: String,
+}
+
+pub fn command_line(node: &Node, command: &Command) -> Result<CommandLine, PoolError> {
     let address = address(node, &node.ad)?;
     let lacks = |what: &str| PoolError(format!("the ads of {} show no {what}", node.name));
-    let line = |program, args: &[&str]| Ok((program, args.iter().map(|&it| it.into()).collect()));
+    let line = |program, args: &[&str]| {
+        let args = args.iter().map(|&it| it.into()).collect();
+        Ok(CommandLine { program, args, input: String::new() })
+    };
     match command {
+        Command::Publish(setting) => {
+            let ad = node.gate().and_then(|it| gate::publication(&node.ad, it, setting));
+            let input = ad.ok_or_else(|| lacks("gate"))?;
+            Ok(CommandLine { input, ..line("condor_update_machine_ad", &["-name", &address])? })
+        }
         Command::Write(setting) => {
             let knob = gate::assignment(&node.ad, setting).ok_or_else(|| lacks("gate"))?;
             line("condor_config_val", &["-address", &address, "-startd", "-set", &knob])

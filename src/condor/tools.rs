@@ -5,7 +5,7 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 use crate::pool::PoolError;
@@ -49,9 +49,19 @@ impl Tools {
 
     /// Runs `program` with exactly `args`, and returns its standard output if it succeeds.
     pub async fn run(&self, program: &str, args: &[&str]) -> Result<Vec<u8>, PoolError> {
+        self.feed(program, args, "").await
+    }
+
+    /// As [`Tools::run`], with `input` on the tool's standard input.
+    pub async fn feed(
+        &self,
+        program: &str,
+        args: &[&str],
+        input: &str,
+    ) -> Result<Vec<u8>, PoolError> {
         let fail = |cause: String| PoolError(format!("{program} {cause}"));
         let limit = humantime::format_duration(self.timeout);
-        let output = tokio::time::timeout(self.timeout, self.output(program, args))
+        let output = tokio::time::timeout(self.timeout, self.output(program, args, input))
             .await
             .map_err(|_| fail(format!("did not answer within {limit}")))?
             .map_err(|error| match error.kind() {
@@ -82,15 +92,21 @@ impl Tools {
         self.run(program, &pool.chain(args.iter().copied()).collect::<Vec<_>>()).await
     }
 
-    async fn output(&self, program: &str, args: &[&str]) -> io::Result<Output> {
+    async fn output(&self, program: &str, args: &[&str], input: &str) -> io::Result<Output> {
         let mut command = Command::new(program);
         command.args(args).envs(self.env.iter().copied());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // In a group of its own, so that Ctrl-C stops us cleanly and not the tool in mid-change.
         let mut group = ProcessGroup(command.process_group(0).spawn()?);
         let pipes = group.0.stdout.take().zip(group.0.stderr.take());
         let (mut stdout, mut stderr) = pipes.ok_or(ErrorKind::BrokenPipe)?;
-        let (stdout, stderr) = tokio::try_join!(
+        let mut stdin = group.0.stdin.take().ok_or(ErrorKind::BrokenPipe)?;
+        let ((), stdout, stderr) = tokio::try_join!(
+            async move {
+                // A tool that ends without reading it says why by its exit status.
+                let _ = stdin.write_all(input.as_bytes()).await;
+                Ok(())
+            },
             async {
                 let text = read_up_to(&mut stdout, self.max_output_bytes).await?;
                 match stdout.read(&mut [0]).await? {

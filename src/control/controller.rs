@@ -164,7 +164,9 @@ impl Controller {
             self.restarting.entry(name.clone()).or_insert(now);
         }
         let mode = order.node.gate().map_or(Mode::Static, |gate| gate.mode);
-        let wrote = |command: &Command| matches!(command, Command::Write(_) | Command::Reconfig);
+        let wrote = |command: &Command| {
+            matches!(command, Command::Publish(_) | Command::Write(_) | Command::Reconfig)
+        };
         let went_well =
             matches!(progress.outcome, Outcome::Reached | Outcome::Draining | Outcome::Restarting);
         if went_well && progress.commands.iter().any(wrote) {

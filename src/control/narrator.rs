@@ -287,11 +287,15 @@ fn reached(goal: &Goal) -> String {
     match goal {
         Goal::Layout { to, keep, .. } if keep.is_empty() => format!("now has {to}"),
         Goal::Layout { to, keep, .. } => {
-            let kept: Vec<_> = keep.iter().map(|keep| keep.slot_type.as_str()).collect();
+            let kept: Vec<_> = keep.iter().map(|keep| keep.room.slot_type.as_str()).collect();
             format!("now has {to}, with {} kept for the jobs that need it", kept.join(" and "))
         }
         Goal::Hold(hold) => {
-            format!("now holds room for {} of {}", count(hold.count.into(), "job"), hold.each)
+            format!(
+                "now holds room for {} of {}",
+                count(hold.room.count.into(), "job"),
+                hold.room.each
+            )
         }
         Goal::Open => "open to all jobs".to_owned(),
     }

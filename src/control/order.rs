@@ -71,7 +71,7 @@ impl Order {
         if let Enrolment::Enrolled(gate) = &mut Arc::make_mut(&mut snapshot.nodes[at]).enrolment {
             let until = since + authority.lease;
             Arc::make_mut(gate).setting.lease =
-                Some(Lease { owner: authority.id, since, until, terms });
+                Some(Lease { owner: authority.id, since, until, terms, ranked_pass: false });
         }
     }
 }

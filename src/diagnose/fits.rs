@@ -1,12 +1,17 @@
 //! Which classes can use which slots, with slots that no class can tell apart taken together.
 
+use std::cell::RefCell;
+
 use rustc_hash::FxHashMap;
 
 use super::Need;
 use super::matching::Reach;
-use crate::classad::Meter;
-use crate::pool::{Node, ProfileId, Snapshot};
+use crate::classad::{Meter, Scope};
+use crate::pool::{Node, ProfileId, Snapshot, rank_of};
 use crate::units::{Kilobytes, Size};
+
+/// For one `RANK`: enough to compile a pattern or two, as a match may.
+const RANK_STEPS: usize = 50_000;
 
 /// The slots that every class in the queue treats alike, size aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +32,7 @@ pub struct Fits<'a> {
     schedulers: Vec<Option<&'a str>>,
     /// Every disk size that some class needs, in order, from zero.
     disk_steps: Vec<Kilobytes>,
+    ranks: RefCell<FxHashMap<(usize, ProfileId), Option<f64>>>,
 }
 
 impl<'a> Fits<'a> {
@@ -67,7 +73,8 @@ impl<'a> Fits<'a> {
                 schedulers.push(node.dedicated.as_deref());
             }
         }
-        Self { snapshot, reaches, slot_meter, kin_of, sample, kins, schedulers, disk_steps }
+        let ranks = RefCell::default();
+        Self { snapshot, reaches, slot_meter, kin_of, sample, kins, schedulers, disk_steps, ranks }
     }
 
     pub(super) fn reach(&self, class: usize) -> &Reach {
@@ -121,6 +128,18 @@ impl<'a> Fits<'a> {
     /// Whether a slot made to this size would serve the class. It is never less than was asked.
     pub fn serves(&self, class: usize, family: Family, need: Need, slot: Need) -> bool {
         need.fits_in(slot) && self.matches(class, family, slot.size)
+    }
+
+    /// What a slot's `RANK` makes of the class, if that can be worked out.
+    pub fn rank(&self, class: usize, profile: ProfileId) -> Option<f64> {
+        let Snapshot { profiles, classes, now, .. } = self.snapshot;
+        let profile = profiles.by_rank.map_or(profile, |view| profiles.views[view][profile]);
+        *self.ranks.borrow_mut().entry((class, profile)).or_insert_with(|| {
+            let (my, target) = (&profiles.ads[profile], Some(&*classes[class].ad));
+            let rank =
+                Scope { my, target, now: now.0 }.attr_within("Rank", &Meter::new(RANK_STEPS));
+            rank.ok().as_ref().map(rank_of)
+        })
     }
 
     /// Some of a node's disk, rounded down as far as no class can tell, since hardly two nodes

@@ -6,8 +6,8 @@ use super::finding::{Finding, Nearest, Resource, Shortfall, Why};
 use super::matching::TOO_COSTLY;
 use super::{Family, Fits, Need};
 use crate::policy::{NodeGroup, Policy};
-use crate::pool::{Admission, Mode, Node, Slot, SlotKind, Snapshot};
-use crate::units::{Kilobytes, NodeName, Size};
+use crate::pool::{Admission, Applicant, Mode, Node, Pass, ProfileId, Slot, SlotKind, Snapshot};
+use crate::units::{Kilobytes, NodeName, Size, Time};
 
 pub(super) struct Inventory<'a> {
     snapshot: &'a Snapshot,
@@ -45,8 +45,15 @@ struct Leftover {
     gate: SlotGate,
 }
 
-/// Whom a slot admits, and the first node that has such a slot.
-type SlotGate = (Admission, NodeName);
+/// Whom a slot admits, with the first node that has such a slot and the time there.
+#[derive(Clone)]
+struct SlotGate {
+    admission: Admission,
+    node: NodeName,
+    clock: Time,
+    /// The slot's profile, where the jobs that it ranks pass.
+    ranks_by: Option<ProfileId>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Hardware {
@@ -58,7 +65,7 @@ struct Hardware {
     disk: Kilobytes,
 }
 
-/// The partitionable slot that holds are made in, with its whole size: the node's largest.
+/// The partitionable slot that room is reserved in, with its whole size: the node's largest.
 pub fn partitionable_slot(node: &Node) -> Option<(&Slot, Size)> {
     let parents = node.slots.iter().rev().filter_map(|slot| match slot.kind {
         SlotKind::Partitionable { whole } => Some((slot, whole)),
@@ -79,12 +86,21 @@ impl<'a> Inventory<'a> {
         let mut known = FxHashMap::default();
         for (node, group) in snapshot.nodes.iter().zip(groups) {
             let whole = partitionable_slot(node).map(|(_, whole)| whole);
-            let mut last: Option<(&Slot, Family, usize, Admission)> = None;
+            let mut last: Option<(&Slot, Family, usize, &Admission)> = None;
+            let restrictions = node.restrictions(snapshot.now);
             for slot in &node.slots {
                 let free = slot.is_free() && slot.kind != SlotKind::Dynamic;
-                let admission =
-                    if free { node.admission(slot, snapshot.now) } else { Admission::Open };
-                let gate = || (admission, node.name.clone());
+                let admission = match free {
+                    true => restrictions.admission(slot.id, slot.kind, slot.size),
+                    false => &Admission::Open,
+                };
+                let ranks_by = admission.passes().contains(&Pass::Ranked).then_some(slot.profile);
+                let gate = || SlotGate {
+                    admission: admission.clone(),
+                    node: node.name.clone(),
+                    clock: node.time_at(snapshot.now),
+                    ranks_by,
+                };
                 let alike = last.filter(|(it, .., its)| {
                     (it.size, it.disk, it.kind, it.profile, *its)
                         == (slot.size, slot.disk, slot.kind, slot.profile, admission)
@@ -112,18 +128,20 @@ impl<'a> Inventory<'a> {
                     // A dynamic slot's disk is cut to its job, and says nothing of the next one's.
                     let disk = fits.disk(node, if dynamic { node.disk } else { slot.disk });
                     let offer = Need { size: slot.size, disk };
-                    *counts.entry((family, offer, dynamic, admission)).or_insert_with(|| {
-                        let disk = disk.max(slot.disk);
-                        inventory.slots.push(SlotCount {
-                            offer,
-                            disk,
-                            dynamic,
-                            gate: gate(),
-                            free: 0,
-                            busy: 0,
-                        });
-                        inventory.slots.len() - 1
-                    })
+                    *counts
+                        .entry((family, offer, dynamic, admission.clone(), ranks_by))
+                        .or_insert_with(|| {
+                            let disk = disk.max(slot.disk);
+                            inventory.slots.push(SlotCount {
+                                offer,
+                                disk,
+                                dynamic,
+                                gate: gate(),
+                                free: 0,
+                                busy: 0,
+                            });
+                            inventory.slots.len() - 1
+                        })
                 });
                 inventory.slots[at].free += u32::from(free);
                 inventory.slots[at].busy += u32::from(!free);
@@ -149,11 +167,12 @@ impl<'a> Inventory<'a> {
         let enough = if job.parallel.is_some() { job.count() } else { 1 };
         let (mut free, mut busy, mut carvable) = (0_u32, 0_u32, 0_u32);
         let (mut kept, mut kept_on) = (0_u32, None);
-        let mut admits = |(admission, node): &'_ SlotGate, left: Size, slots: u32| {
-            let admitted = admission.admits(job.request, job.disk, left);
+        let mut admits = |gate: &SlotGate, left: Size, slots: u32| {
+            let ranked = gate.ranks_by.and_then(|it| self.fits.rank(class, it)) > Some(0.0);
+            let admitted = gate.admission.admits(Applicant::of(job, ranked), left, gate.clock);
             if !admitted {
                 kept = kept.saturating_add(slots);
-                kept_on.get_or_insert_with(|| node.clone());
+                kept_on.get_or_insert_with(|| gate.node.clone());
             }
             admitted
         };

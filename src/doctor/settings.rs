@@ -161,7 +161,8 @@ mod tests {
         let dump = format!("{PERSISTENT} = True\n{WORKLIFE} = f(MY.SlotwrightEndsClaim)\n{lines}");
         let dump: String = dump.lines().flat_map(|line| [line, "\n # at: a file\n"]).collect();
         let (knob, setting) = ("SLOTWRIGHT_1_A".to_owned(), Default::default());
-        let gate = Gate { mode, types: Vec::new(), knob, setting };
+        let gate =
+            Gate { format: crate::pool::Format::Two, mode, types: Vec::new(), knob, setting };
         Settings { config: Sourced::parse(dump.as_bytes(), "STARTD"), gate, would_store: None }
     }
 

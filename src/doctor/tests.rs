@@ -10,7 +10,13 @@ use crate::report::doctor::table;
 
 fn enrolled(mode: Mode, knob: &str) -> Enrolment {
     let (knob, setting) = (knob.to_owned(), Setting::default());
-    Enrolment::Enrolled(Arc::new(Gate { mode, types: Vec::new(), knob, setting }))
+    Enrolment::Enrolled(Arc::new(Gate {
+        format: crate::pool::Format::Two,
+        mode,
+        types: Vec::new(),
+        knob,
+        setting,
+    }))
 }
 
 fn pool_of(count: usize, enrolment: impl Fn(usize, &str) -> Enrolment) -> Snapshot {

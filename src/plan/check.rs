@@ -7,7 +7,9 @@ use std::sync::Arc;
 use super::{Coverage, Plan, PlanningInput};
 use crate::apply::Goal;
 use crate::policy::{Allowance, NodeGroup};
-use crate::pool::{Drain, Hold, Keep, Layout, Mode, Node, SlotKind, SlotState, Terms};
+use crate::pool::{
+    Drain, Format, Layout, Mode, Node, Portion, Reservation, SlotKind, SlotState, Slots, Terms,
+};
 use crate::units::{NodeName, Size};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,20 +25,19 @@ fn require(holds: bool, fault: &'static str) -> Verdict {
 }
 
 /// One for each node whose order must not be carried out.
-pub fn check(situation: &PlanningInput<'_>, plan: &Plan) -> Vec<Violation> {
+pub fn check(input: &PlanningInput<'_>, plan: &Plan) -> Vec<Violation> {
     let mut faults = BTreeMap::new();
     let mut ordered = BTreeSet::new();
     for (name, goal) in plan.orders() {
         let is_new = plan.changes.binary_search_by(|change| change.node.cmp(name)).is_ok();
         let once = require(ordered.insert(name), "it has two orders");
-        if let Err(fault) = once.and_then(|()| vet(situation, name, goal, is_new)) {
+        if let Err(fault) = once.and_then(|()| vet(input, name, goal, is_new)) {
             faults.insert(name, fault);
         }
     }
-    let mut budget = budget(situation, plan);
+    let mut budget = budget(input, plan);
     for change in &plan.changes {
-        let group =
-            situation.snapshot.node(&change.node).and_then(|it| situation.policy.group_of(it));
+        let group = input.snapshot.node(&change.node).and_then(|it| input.policy.group_of(it));
         if !faults.contains_key(&change.node) && !budget.take(group) {
             faults.insert(&change.node, "more changes than max_changing allows");
         }
@@ -44,17 +45,17 @@ pub fn check(situation: &PlanningInput<'_>, plan: &Plan) -> Vec<Violation> {
     faults.into_iter().map(|(node, fault)| Violation { node: node.clone(), fault }).collect()
 }
 
-fn vet(situation: &PlanningInput<'_>, name: &NodeName, goal: &Goal, is_new: bool) -> Verdict {
-    let node = situation.snapshot.node(name).ok_or("no such node")?;
+fn vet(input: &PlanningInput<'_>, name: &NodeName, goal: &Goal, is_new: bool) -> Verdict {
+    let node = input.snapshot.node(name).ok_or("no such node")?;
     if is_new {
-        may_begin(situation, node)?;
+        may_begin(input, node)?;
     }
-    let acts = situation.coverage == Coverage::Enrolled;
+    let acts = input.coverage == Coverage::Enrolled;
     require(!acts || node.gate().is_some(), "it is not enrolled")?;
-    let group = situation.policy.group_of(node).map(|index| &situation.policy.groups[index]);
+    let group = input.policy.group_of(node).map(|index| &input.policy.groups[index]);
     match goal {
         Goal::Open => return Ok(()),
-        Goal::Hold(hold) => hold_is_safe(node, group, hold)?,
+        Goal::Hold(reservation) => portion_is_safe(node, group, reservation)?,
         Goal::Layout { to, wait, keep } => {
             layout_is_safe(node, group, to, keep)?;
             if let Some(group) = group.filter(|_| is_new) {
@@ -62,56 +63,61 @@ fn vet(situation: &PlanningInput<'_>, name: &NodeName, goal: &Goal, is_new: bool
             }
         }
     }
-    evicts_nobody(situation, node)
+    evicts_nobody(input, node)
 }
 
 /// A fenced node is idle, and is best seen through its restart.
-fn evicts_nobody(situation: &PlanningInput<'_>, node: &Node) -> Verdict {
-    let (snapshot, preemption) = (situation.snapshot, situation.snapshot.preemption);
-    let exposed = (preemption.by_priority && !situation.policy.control.with_preemption)
-        || (preemption.by_rank && node.ranking.preempts)
+fn evicts_nobody(input: &PlanningInput<'_>, node: &Node) -> Verdict {
+    let (snapshot, preemption) = (input.snapshot, input.snapshot.preemption);
+    let exposed = (preemption.by_priority && !input.policy.control.with_preemption)
+        || (node.ranking.preempts && node.format() == Format::One)
         || (node.evicts_checkpoints && snapshot.checkpointing.contains(&node.name));
     require(!exposed || node.drain == Some(Drain::Ours), "a lease on it could evict a job")
 }
 
-fn is_changing(situation: &PlanningInput<'_>, node: &Node) -> bool {
-    let live = node.live_lease(situation.snapshot.now);
+fn is_changing(input: &PlanningInput<'_>, node: &Node) -> bool {
+    let live = node.live_lease(input.snapshot.now);
     live.is_some_and(|(lease, _)| !matches!(lease.terms, Terms::Kept(_)))
         || (node.gate().is_some() && node.drain == Some(Drain::Ours))
 }
 
 /// What is left for new changes by those that go on.
-fn budget(situation: &PlanningInput<'_>, plan: &Plan) -> Allowance {
-    let (policy, nodes) = (situation.policy, &situation.snapshot.nodes);
-    let covered = |node: &&Arc<Node>| situation.coverage == Coverage::All || node.gate().is_some();
+fn budget(input: &PlanningInput<'_>, plan: &Plan) -> Allowance {
+    let (policy, nodes) = (input.policy, &input.snapshot.nodes);
+    let covered = |node: &&Arc<Node>| input.coverage == Coverage::All || node.gate().is_some();
     let mut budget =
         policy.allowance(nodes.iter().filter(covered).flat_map(|it| policy.group_of(it)));
     let opened = plan.orders().filter(|(_, goal)| **goal == Goal::Open);
     let opened: BTreeSet<_> = opened.map(|(name, _)| name).collect();
-    for node in nodes.iter().filter(|it| is_changing(situation, it) && !opened.contains(&it.name)) {
+    for node in nodes.iter().filter(|it| is_changing(input, it) && !opened.contains(&it.name)) {
         budget.take(policy.group_of(node));
     }
-    budget.limit(situation.restraint.max_new());
+    budget.limit(input.restraint.max_new());
     budget
 }
 
-fn may_begin(situation: &PlanningInput<'_>, node: &Node) -> Verdict {
-    require(situation.policy.group_of(node).is_some(), "it is in no group")?;
+fn may_begin(input: &PlanningInput<'_>, node: &Node) -> Verdict {
+    require(input.policy.group_of(node).is_some(), "it is in no group")?;
     require(node.off_limits.is_none(), "it is off limits")?;
     require(node.drain.is_none(), "it is being drained")?;
-    require(!is_changing(situation, node), "it is already changing")?;
+    require(!is_changing(input, node), "it is already changing")?;
     let mut slots = node.slots.iter().filter(|it| it.kind != SlotKind::Static || node.is_open(it));
     require(
         !slots.any(|it| matches!(it.state, SlotState::Other(_))),
         "a slot is in another state",
     )?;
-    let rested = node.since_reshape(situation.snapshot.now);
-    let cooldown = situation.policy.control.cooldown;
+    let rested = node.since_reshape(input.snapshot.now);
+    let cooldown = input.policy.control.cooldown;
     let holds = node.gate().is_some_and(|gate| gate.mode == Mode::Partitionable);
     require(holds || rested.is_none_or(|rested| rested >= cooldown), "it is in cooldown")
 }
 
-fn layout_is_safe(node: &Node, group: Option<&NodeGroup>, to: &Layout, keep: &[Keep]) -> Verdict {
+fn layout_is_safe(
+    node: &Node,
+    group: Option<&NodeGroup>,
+    to: &Layout,
+    keep: &[Reservation<Slots>],
+) -> Verdict {
     let (mode, types) = match (node.gate(), group) {
         (Some(gate), _) => (gate.mode, &gate.types),
         (None, Some(group)) => (group.mode, &group.types),
@@ -122,8 +128,11 @@ fn layout_is_safe(node: &Node, group: Option<&NodeGroup>, to: &Layout, keep: &[K
     let size = to.size(types).ok_or("the layout has a type that the node lacks")?;
     require(size.fits_in(node.total), "the layout is larger than the node")?;
     for keep in keep {
-        let kind = types.iter().find(|kind| kind.name == keep.slot_type);
-        require(kind.is_some_and(|it| keep.admit.fits_in(it.size)), "a kept slot admits no job")?;
+        let kind = types.iter().find(|kind| kind.name == keep.room.slot_type);
+        require(
+            kind.is_some_and(|it| keep.for_whom.least.fits_in(it.size)),
+            "a kept slot admits no job",
+        )?;
     }
     if mode == Mode::Overlay && node.gate().is_some() {
         for kind in types {
@@ -160,15 +169,20 @@ fn layout_is_allowed(node: &Node, group: &NodeGroup, to: &Layout, wait: bool) ->
     require(wait || busy.iter().all(stays), "a busy slot would be taken away")
 }
 
-fn hold_is_safe(node: &Node, group: Option<&NodeGroup>, hold: &Hold) -> Verdict {
+fn portion_is_safe(
+    node: &Node,
+    group: Option<&NodeGroup>,
+    reservation: &Reservation<Portion>,
+) -> Verdict {
+    let Reservation { room, for_whom, .. } = reservation;
     let mode = node.gate().map(|gate| gate.mode).or(group.map(|group| group.mode));
-    require(mode == Some(Mode::Partitionable), "room is held on a node of another mode")?;
+    require(mode == Some(Mode::Partitionable), "room is reserved on a node of another mode")?;
     let whole = node.slots.iter().find_map(|slot| match slot.kind {
-        SlotKind::Partitionable { whole } if slot.id == hold.slot => Some(whole),
+        SlotKind::Partitionable { whole } if slot.id == room.slot => Some(whole),
         _ => None,
     });
-    let whole = whole.ok_or("the hold names no partitionable slot")?;
-    require(hold.count > 0, "the hold is for no job")?;
-    require((hold.each * hold.count).fits_in(whole), "the hold is larger than the slot")?;
-    require(hold.admit.fits_in(hold.each), "the hold admits no job that fits it")
+    let whole = whole.ok_or("the reservation names no partitionable slot")?;
+    require(room.count > 0, "the reservation is for no job")?;
+    require(room.total().fits_in(whole), "the reservation is larger than the slot")?;
+    require(for_whom.least.fits_in(room.each), "the reservation admits no job that fits it")
 }

@@ -2,23 +2,20 @@
 
 use super::check::{Violation, check};
 use super::history::Rejected;
+use super::tuning::MAX_PLANS;
 use super::{Bar, LeftAlone, Note, Plan, PlanningInput, plan};
 use crate::apply::Goal;
 use crate::diagnose::Diagnosis;
 
-/// Each plan may turn to further nodes that fail. Those that are known by then stay barred for a
-/// cooldown, so the next poll goes on from there.
-const MAX_PLANS: usize = 3;
-
 /// A node whose order fails the check is opened and left alone, and its jobs are planned for anew.
-pub fn checked<'a>(situation: PlanningInput<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan {
-    let (now, notes) = (situation.snapshot.now, situation.history.notes.as_ref());
+pub fn checked<'a>(input: PlanningInput<'a>, diagnosis: &'a Diagnosis<'a>) -> Plan {
+    let (now, notes) = (input.snapshot.now, input.history.notes.as_ref());
     let mut rejected: Rejected = notes.map(|notes| notes.rejected.clone()).unwrap_or_default();
-    rejected.retain(|_, (_, when)| now.since(*when) < situation.policy.control.cooldown);
+    rejected.retain(|_, (_, when)| now.since(*when) < input.policy.control.cooldown);
     let mut plans = 0;
     loop {
-        let mut plan = plan(situation, diagnosis, &rejected);
-        let violations = check(&situation, &plan);
+        let mut plan = plan(input, diagnosis, &rejected);
+        let violations = check(&input, &plan);
         rejected.extend(violations.iter().map(|it| (it.node.clone(), (it.fault, now))));
         plans += 1;
         if violations.is_empty() || plans == MAX_PLANS {

@@ -1,27 +1,26 @@
 //! The nodes on which a lease could get a running job evicted, there or elsewhere.
 //!
 //! A job that the gate keeps from free room is matched to the next best slot. Where the negotiator
-//! preempts, that may be one in use. The gate cannot tell such a job from any other, so a node at
-//! which one may turn up gets no lease.
+//! preempts, that may be one in use. A format 2 gate lets in the jobs that the node's own `RANK`
+//! favours. It cannot tell any other such job, so a node at which one may turn up gets no lease.
 
 use std::fmt;
 
 use rustc_hash::FxHashMap;
 
 use super::reason::Warning;
-use crate::classad::{Meter, Scope};
 use crate::diagnose::{Diagnosis, Family, Fits};
 use crate::policy::Policy;
-use crate::pool::{Node, ProfileId, SlotKind, Snapshot, rank_of};
+use crate::pool::{Format, Mode, Node, ProfileId, SlotKind, Snapshot};
 use crate::units::{NodeName, Size};
-
-/// For one `RANK`: enough to compile a pattern or two, as a match may.
-const RANK_STEPS: usize = 50_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hazard {
     PriorityPreemption,
+    /// It has a `RANK`, and a file that cannot let the jobs which that favours pass.
     Ranked,
+    /// Its `RANK` favours all the jobs that it runs, so more like them would pass any reservation.
+    FullOfRanked,
     /// Any job that is kept from this node might preempt on that one.
     RankedElsewhere(NodeName),
     /// This idle job could start here, and could preempt on that node.
@@ -38,7 +37,7 @@ pub enum Hazard {
 impl Hazard {
     /// Whether a lease that the node already has must end. None begins in any case.
     pub fn ends_lease(&self) -> bool {
-        !matches!(self, Self::Preemptor { regardless: true, .. })
+        !matches!(self, Self::Preemptor { regardless: true, .. } | Self::FullOfRanked)
     }
 }
 
@@ -51,7 +50,11 @@ impl fmt::Display for Hazard {
                  to accept that",
             ),
             Self::Ranked => f.write_str(
-                "it has a RANK, so a job that is kept from its free room may preempt a running one",
+                "it has a RANK, and its Slotwright file is of format 1, so a job that is kept from its \
+                 free room may preempt a running one; install the file from `slotwright node-config` again",
+            ),
+            Self::FullOfRanked => f.write_str(
+                "it has a RANK that favours every job that it runs, and such jobs are never kept out",
             ),
             Self::RankedElsewhere(node) => write!(
                 f,
@@ -87,25 +90,29 @@ pub fn hazards(
     policy: &Policy,
     diagnosis: &Diagnosis<'_>,
 ) -> Vec<Option<Hazard>> {
-    let (fits, by_rank) = (&diagnosis.fits, snapshot.preemption.by_rank);
-    let ranked = snapshot.nodes.iter().filter(|node| by_rank && node.ranking.preempts);
+    let fits = &diagnosis.fits;
+    let ranked = snapshot.nodes.iter().filter(|node| node.ranking.preempts);
     let ranked: Vec<&Node> = ranked.map(|node| &**node).collect();
     // Where a running job ranks below zero, any job that is kept from free room could preempt it.
     let outranked = ranked.iter().find(|node| node.ranking.lowest.is_some_and(|it| it < 0.0));
-    let some_unranked = ranked.len() < snapshot.nodes.len();
-    let preemptors = if some_unranked { preemptors(snapshot, fits, &ranked) } else { Vec::new() };
+    let preemptors = preemptors(snapshot, fits, &ranked);
     let checkpointing = (0..snapshot.classes.len()).filter(|it| snapshot.classes[*it].checkpoints);
     let checkpointing: Vec<_> = checkpointing.collect();
 
-    let hazard = |node: &Node| {
+    let hazard = |node: &Node, mode: Option<Mode>| {
+        let (has_rank, lowest) = (node.ranking.preempts, node.ranking.lowest);
         if preempts_by_priority(snapshot, policy) {
             return Some(Hazard::PriorityPreemption);
-        }
-        if by_rank && node.ranking.preempts {
+        } else if has_rank && node.format() == Format::One {
             return Some(Hazard::Ranked);
         }
-        let preferred = !snapshot.preemption.rank_first || node.ranking.constant > 0.0;
-        if let Some(other) = outranked.or(ranked.first().filter(|_| preferred)) {
+        // A job would have come here first, and not to a node that ranks it higher. So would one
+        // that this node ranks as high, and no pass lets it into a static node that is restarting.
+        let preferred = !snapshot.preemption.rank_first
+            || node.ranking.constant > 0.0
+            || (has_rank && mode == Some(Mode::Static));
+        let other = ranked.iter().find(|other| preferred && other.name != node.name);
+        if let Some(other) = outranked.or(other) {
             return Some(Hazard::RankedElsewhere(other.name.clone()));
         }
         let checkpoints = node.evicts_checkpoints
@@ -115,11 +122,15 @@ pub fn hazards(
         if checkpoints {
             return Some(Hazard::Checkpoints);
         }
-        let found = preemptors.iter().find(|it| fits_free_room(fits, it.class, node))?;
+        let is_kept_out = |it: &&Preemptor<'_>| could_be_kept_out(fits, it.class, node);
+        let Some(found) = preemptors.iter().find(is_kept_out) else {
+            return (has_rank && lowest > Some(0.0)).then_some(Hazard::FullOfRanked);
+        };
         let job = snapshot.classes[found.class].example.clone();
         Some(Hazard::Preemptor { job, node: found.node.name.clone(), regardless: found.regardless })
     };
-    snapshot.nodes.iter().map(|node| hazard(node)).collect()
+    let nodes = snapshot.nodes.iter().zip(&diagnosis.groups);
+    nodes.map(|(node, group)| hazard(node, group.map(|it| policy.groups[it].mode))).collect()
 }
 
 /// A job whose match cannot be worked out could run wherever it fits.
@@ -131,9 +142,13 @@ fn could_run_on(snapshot: &Snapshot, fits: &Fits<'_>, class: usize, node: &Node)
     slots.any(|slot| holds(fits, class, fits.family(node, slot.profile), node.total))
 }
 
-fn fits_free_room(fits: &Fits<'_>, class: usize, node: &Node) -> bool {
+/// Whether the class fits some free room of the node's, and has no pass to it.
+fn could_be_kept_out(fits: &Fits<'_>, class: usize, node: &Node) -> bool {
     let mut free = node.slots.iter().filter(|slot| slot.is_free() && node.is_open(slot));
-    free.any(|slot| holds(fits, class, fits.family(node, slot.profile), slot.size))
+    free.any(|slot| {
+        holds(fits, class, fits.family(node, slot.profile), slot.size)
+            && !(node.ranking.preempts && fits.rank(class, slot.profile) > Some(0.0))
+    })
 }
 
 fn holds(fits: &Fits<'_>, class: usize, family: Family, room: Size) -> bool {
@@ -173,18 +188,13 @@ fn preemptors<'a>(snapshot: &Snapshot, fits: &Fits<'_>, ranked: &[&'a Node]) -> 
         }
     }
     let preemptor = |class: usize| {
-        let job = &snapshot.classes[class];
-        if job.wholly_unoffered().is_some() {
+        if snapshot.classes[class].wholly_unoffered().is_some() {
             return None;
         }
-        let meter = Meter::default();
         let fitting = victims.iter().filter(|it| holds(fits, class, it.0, it.3.total));
         let outranked = fitting.filter_map(|(_, profile, lowest, node)| {
-            let (my, target) = (&profiles.ads[*profile], Some(&*job.ad));
-            meter.set_left(RANK_STEPS);
-            let rank = Scope { my, target, now: snapshot.now.0 }.attr_within("Rank", &meter);
             // A rank that cannot be worked out stops new leases, and ends none.
-            let rank = rank.map_or(f64::INFINITY, |rank| rank_of(&rank));
+            let rank = fits.rank(class, *profile).unwrap_or(f64::INFINITY);
             let regardless = beats_free_room(rank, node);
             (rank > *lowest).then_some(Preemptor { class, node, regardless })
         });

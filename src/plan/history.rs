@@ -6,8 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::crowd::Crowd;
-use super::grace::Purpose;
+use super::ongoing::Purpose;
 use crate::estimate::RuntimeModel;
 use crate::pool::ClassKey;
 use crate::units::{NodeName, Time, TypeName};
@@ -23,14 +22,15 @@ pub struct History {
 /// The nodes whose orders have failed the check, each with the fault and when that was.
 pub type Rejected = BTreeMap<NodeName, (&'static str, Time)>;
 
+/// Since when nothing has wanted a node's slots of a type.
+pub type Unwanted = FxHashMap<(NodeName, TypeName), Time>;
+
 /// What one plan leaves for the next.
 #[derive(Clone, Debug, Default)]
 pub struct Notes {
-    /// Since when each node's held room has stood ready.
+    /// Since when each node's reserved room has stood ready.
     pub ready: FxHashMap<NodeName, Time>,
-    /// Since when nothing has wanted a node's slots of a type.
-    pub unwanted: FxHashMap<(NodeName, TypeName), Time>,
-    pub crowd: Crowd,
+    pub unwanted: Unwanted,
     pub purposes: FxHashMap<NodeName, Purpose>,
     pub rejected: Rejected,
     /// Classes whose room went unclaimed.

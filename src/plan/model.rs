@@ -79,7 +79,7 @@ pub enum Action {
     Reshape,
     /// Close now, and reshape when the jobs in the way have ended.
     Drain,
-    /// Hold room, or keep slots, for the jobs that need them.
+    /// Reserve room, or slots, for the jobs that need them.
     Hold,
     /// Take away slots that nothing wants.
     Restore,

@@ -46,6 +46,7 @@ pub enum HeldBack {
     NoBudget,
     Restrained,
     NoNode,
+    NextPlan,
     TooCostly,
 }
 
@@ -141,6 +142,9 @@ impl fmt::Display for HeldBack {
             Self::NoGain => f.write_str("it waits for jobs as large as itself, so no change helps"),
             Self::NoBudget => f.write_str("max_changing allows no more changes now"),
             Self::Restrained => f.write_str("changes have been failing, so no more may begin now"),
+            Self::NextPlan => f.write_str(
+                "a node's room is reserved for one submitter at a time, so its turn is in the next plan",
+            ),
             Self::NoNode => f.write_str("no node that could hold it may change now"),
             Self::TooCostly => {
                 f.write_str("making room would idle more than it saves; raise urgency to allow it")
@@ -166,7 +170,7 @@ impl fmt::Display for Note {
             Self::Served => "released: its jobs have started",
             Self::DemandGone => "released: no job is waiting for it",
             Self::Unclaimed => "released: the room went unclaimed",
-            Self::TooCostly => "given up: it has idled more than it can return",
+            Self::TooCostly => "given up: to wait on would idle more than it can save",
             Self::Lapsed => "released: the lease ran out",
             Self::NotOurs => "released: the node may no longer be changed",
             Self::Rejected => "released: it failed the safety check",

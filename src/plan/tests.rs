@@ -7,11 +7,12 @@ use futures_util::FutureExt;
 
 use super::check::check;
 use super::*;
-use crate::diagnose::{Matcher, diagnose};
-use crate::policy::{Budget, NodeGroup};
-use crate::pool::{Hold, Layout, Mode, Observe};
+use crate::apply::Goal;
+use crate::diagnose::{Matcher, Verdict, diagnose};
+use crate::policy::{Budget, Control, NodeGroup, Policy};
+use crate::pool::{Jobs, Layout, Mode, Observe, Portion, Reservation, SlotType, Snapshot};
 use crate::sim::{Job, Machine, Scenario, Timings, batch};
-use crate::units::Time;
+use crate::units::{Size, Time};
 
 const MODES: [Mode; 3] = [Mode::Static, Mode::Overlay, Mode::Partitionable];
 
@@ -43,7 +44,7 @@ fn snapshot(policy: &Policy, machines: &[Machine], jobs: Vec<Job>, seconds: u64)
     site.pool.observe().now_or_never().unwrap().unwrap()
 }
 
-fn situation<'a>(
+fn input<'a>(
     snapshot: &'a Snapshot,
     policy: &'a Policy,
     history: &'a History,
@@ -60,9 +61,9 @@ fn situation<'a>(
 
 fn planned(snapshot: &Snapshot, policy: &Policy) -> Plan {
     let (history, mut matcher) = (History::default(), Matcher::default());
-    let situation = situation(snapshot, policy, &history);
-    let plan = plan(situation, &diagnose(snapshot, policy, &mut matcher), &Rejected::new());
-    assert_eq!(check(&situation, &plan), []);
+    let input = input(snapshot, policy, &history);
+    let plan = plan(input, &diagnose(snapshot, policy, &mut matcher), &Rejected::new());
+    assert_eq!(check(&input, &plan), []);
     plan
 }
 
@@ -193,7 +194,8 @@ fn the_checker_refuses_each_kind_of_unsafe_plan() {
             .collect()
     };
     let goal = |to, wait| Goal::Layout { to, wait, keep: Vec::new() };
-    let hold = Hold { slot: 1, each: fat, count: 1, admit: fat, counted: Time(0) };
+    let room = Portion { slot: 1, each: fat, count: 1, counted: Time(0) };
+    let reserve = |room| Goal::Hold(Reservation::new(room, Jobs::at_least(fat)));
     let faults = [
         (Mode::Static, goal(layout(2, 1), true), "larger than the node"),
         (Mode::Static, goal(layout(0, 0), true), "no slot"),
@@ -204,10 +206,10 @@ fn the_checker_refuses_each_kind_of_unsafe_plan() {
             goal(Layout::of_sizes([Size::new(1, 1, 0)], &[]), true),
             "type that the node lacks",
         ),
-        (Mode::Static, Goal::Hold(hold), "another mode"),
+        (Mode::Static, reserve(room), "another mode"),
         (Mode::Partitionable, goal(layout(1, 1), true), "given a layout"),
-        (Mode::Partitionable, Goal::Hold(Hold { count: 2, ..hold }), "larger than the slot"),
-        (Mode::Partitionable, Goal::Hold(Hold { each: slim, ..hold }), "admits no job"),
+        (Mode::Partitionable, reserve(Portion { count: 2, ..room }), "larger than the slot"),
+        (Mode::Partitionable, reserve(Portion { each: slim, ..room }), "admits no job"),
     ];
     for (mode, goal, fault) in faults {
         let (policy, history) = (policy(mode, &[slim, fat]), History::default());
@@ -215,13 +217,13 @@ fn the_checker_refuses_each_kind_of_unsafe_plan() {
         let snapshot = snapshot(&policy, &machines([Size::new(4, 8192, 0)].into_iter()), jobs, 200);
         let sound = planned(&snapshot, &policy);
         let refusal = |snapshot: &Snapshot, policy: &Policy, plan: &Plan| {
-            check(&situation(snapshot, policy, &history), plan)[0].fault
+            check(&input(snapshot, policy, &history), plan)[0].fault
         };
         let mut plan = sound.clone();
         plan.changes[0].goal = goal;
         assert!(refusal(&snapshot, &policy, &plan).contains(fault), "{mode}: {fault}");
 
-        let violation = check(&situation(&snapshot, &policy, &history), &plan).remove(0);
+        let violation = check(&input(&snapshot, &policy, &history), &plan).remove(0);
         checked::strike_out(&mut plan, violation);
         assert_eq!((plan.orders().count(), plan.rejected().len()), (0, 1));
         assert!(plan.demand.iter().all(|it| it.planned == 0));

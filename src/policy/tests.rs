@@ -35,7 +35,13 @@ fn carved(name: &str, total: Size) -> Node {
 fn enrolled(node: Node, mode: Mode, types: &[(&str, Size)]) -> Node {
     let types = types.iter().map(|(name, size)| SlotType { name: (*name).into(), size: *size });
     let setting = Setting { open: [0].into(), ..Setting::default() };
-    let gate = Gate { mode, types: types.collect(), knob: String::new(), setting };
+    let gate = Gate {
+        format: crate::pool::Format::Two,
+        mode,
+        types: types.collect(),
+        knob: String::new(),
+        setting,
+    };
     Node { enrolment: Enrolment::Enrolled(Arc::new(gate)), ..node }
 }
 

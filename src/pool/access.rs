@@ -27,6 +27,8 @@ pub trait Act {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
+    /// Sets attributes on every slot. They take effect at once, and last until the startd restarts.
+    Publish(Setting),
     /// Stores the knob. It takes effect at the next reconfig or restart, whoever sends that.
     Write(Setting),
     Reconfig,

@@ -1,24 +1,35 @@
-//! What an enrolled node advertises: its file's schema, and the value of its one knob.
+//! What an enrolled node advertises: what its file fixes, and the setting that is in force.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Layout, Mode, SlotId, SlotType};
-use crate::units::{Kilobytes, Size, Time, TypeName};
+use super::{Command, Layout, MAX_OUTRANKING, MAX_SUBMITTERS_PER_NODE, Mode, Portion};
+use super::{Reservation, SlotId, SlotType, Slots};
+use crate::units::{Size, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gate {
+    pub format: Format,
     pub mode: Mode,
     /// The types in the node's file, in its order. A partitionable node has none.
     pub types: Vec<SlotType>,
-    /// The knob's name, which is tied to the file's schema.
+    /// The name of its config knob, which also tells its file's schema from any other.
     pub knob: String,
-    /// What is in force: the home layout if the knob is unset or does not fit.
+    /// What is in force: the home layout if none was set, or if what was set does not fit.
     pub setting: Setting,
 }
 
-/// The knob's value. It is written whole, in one command.
+/// The format of a node's file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Format {
+    /// Steered by a config knob of numbers, so each change takes a reconfig.
+    One = 1,
+    /// Steered by slot attributes. Only a static node's layout is in a knob.
+    Two = 2,
+}
+
+/// All that a controller sets on a node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
     /// Static: the slots that the startd makes when it next starts.
@@ -44,6 +55,9 @@ pub struct Lease {
     /// The terms hold while `time() <= until`.
     pub until: Time,
     pub terms: Terms,
+    /// The terms do not apply to the jobs that the node's `RANK` favours.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ranked_pass: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,32 +65,77 @@ pub struct Lease {
 pub enum Terms {
     /// The node is on its way to the layout `to`. A static node takes no new job. On an overlay
     /// node the `paused` slots take none, and `keep` is in force for the others.
-    Closed { to: Layout, paused: BTreeSet<SlotId>, keep: Vec<Keep> },
-    /// Slots of these types take only the jobs that need them.
-    Kept(Vec<Keep>),
-    /// Room is held in a partitionable slot.
-    Held(Hold),
+    Closed { to: Layout, paused: BTreeSet<SlotId>, keep: Vec<Reservation<Slots>> },
+    /// Slots of these types are reserved.
+    Kept(Vec<Reservation<Slots>>),
+    /// Room is reserved in a partitionable slot.
+    Held(Reservation<Portion>),
 }
 
-/// Slots of one type admit only the jobs that ask for at least so much of everything.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Keep {
-    pub slot_type: TypeName,
-    pub admit: Size,
-    pub admit_disk: Kilobytes,
+impl Setting {
+    pub fn is_closed(&self) -> bool {
+        matches!(self.lease, Some(Lease { terms: Terms::Closed { .. }, .. }))
+    }
 }
 
-/// A job is let in if it asks for at least `admit`, or if it leaves `count` times `each` free.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Hold {
-    pub slot: SlotId,
-    /// The room for one job, with its memory rounded up as a dynamic slot's is.
-    pub each: Size,
-    pub count: u32,
-    /// The least request that may use the room. It is not rounded.
-    pub admit: Size,
-    /// Jobs that landed up to this time, on the node's clock, are already out of `count`.
-    pub counted: Time,
+impl Format {
+    /// As much of the reservation as a file of this format can hold.
+    pub fn fit<R>(self, mut reservation: Reservation<R>) -> Reservation<R> {
+        reservation.outranked_by.truncate(MAX_OUTRANKING);
+        if self == Self::One { reservation.plain() } else { reservation }
+    }
+
+    /// The same for reserved slots, in the order of `types`, with one for each type and submitter.
+    /// Where there are too many submitters to name, or one has no name, a type is kept for anyone.
+    pub fn fit_all(
+        self,
+        keep: &[Reservation<Slots>],
+        types: &[SlotType],
+    ) -> Vec<Reservation<Slots>> {
+        let mut fitted: Vec<Reservation<Slots>> = Vec::new();
+        for kind in types {
+            let mut own: Vec<Reservation<Slots>> = Vec::new();
+            for next in keep.iter().filter(|it| it.room.slot_type == kind.name) {
+                let next = self.fit(next.clone());
+                match own.iter_mut().find(|it| it.for_whom.submitter == next.for_whom.submitter) {
+                    Some(same) => same.for_whom = same.for_whom.union(&next.for_whom),
+                    None => own.push(next),
+                }
+            }
+            let named = fitted.iter().filter(|it| it.for_whom.submitter.is_some()).count();
+            if named + own.len() > MAX_SUBMITTERS_PER_NODE
+                || own.iter().any(|it| it.for_whom.submitter.is_none())
+            {
+                let all = own.iter().map(|it| it.for_whom.of_anyone()).reduce(|a, b| a.union(&b));
+                own = Vec::from_iter(all.map(|all| Reservation::of_type(kind.name.clone(), all)));
+            }
+            fitted.extend(own);
+        }
+        fitted
+    }
+}
+
+impl Gate {
+    /// The commands that put a setting in force, in their order.
+    ///
+    /// A static node of format 2 has both an attribute and a knob. Its attribute says that it is
+    /// closed whenever the knob may hold a layout that it does not have, so that a controller that
+    /// dies between two commands leaves a lease for the next one to find.
+    pub fn commands(&self, next: &Setting) -> Vec<Command> {
+        let (write, publish) = (Command::Write(next.clone()), Command::Publish(next.clone()));
+        match (self.format, self.mode) {
+            (Format::One, _) => vec![write, Command::Reconfig],
+            (_, Mode::Static) if next.layout != self.setting.layout => match next.is_closed() {
+                true => vec![publish, write, Command::Reconfig],
+                false => vec![write, Command::Reconfig, publish],
+            },
+            // Or its next restart would find the knob's closure.
+            (_, Mode::Static) if self.setting.is_closed() && !next.is_closed() => {
+                vec![write, publish]
+            }
+            _ => vec![publish],
+        }
+    }
 }
 
 /// A dynamic slot's memory is its job's request, rounded up to a multiple of this.

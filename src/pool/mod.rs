@@ -7,6 +7,7 @@ mod job;
 mod layout;
 mod negotiation;
 mod node;
+mod reservation;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use job::*;
 pub use layout::*;
 pub use negotiation::*;
 pub use node::*;
+pub use reservation::*;
 
 use crate::classad::Ad;
 use crate::units::{NodeName, Time, UserName};

@@ -28,7 +28,7 @@ impl Default for Preemption {
 /// What a node's `RANK` comes to.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Ranking {
-    /// It may rank some job above one that it runs.
+    /// It may rank some job above one that it runs, and in a snapshot, the negotiator acts on that.
     pub preempts: bool,
     /// The highest rank that a slot gives to every job alike.
     pub constant: f64,

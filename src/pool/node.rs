@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Admission, Gate, Layout, Lease, Mode, ProfileId, Ranking, SlotType};
+use super::{Format, Gate, Layout, Lease, Mode, ProfileId, Ranking, Restrictions, SlotType};
 use crate::classad::Ad;
 use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
 
@@ -140,13 +140,15 @@ impl Node {
         (own <= lease.until).then(|| (lease, lease.until.since(own)))
     }
 
-    /// Which jobs the lease that is in force at `now` lets into the slot.
-    pub fn admission(&self, slot: &Slot, now: Time) -> Admission {
+    /// What the lease that is in force at `now` does to its slots.
+    pub fn restrictions(&self, now: Time) -> Restrictions {
         let leased = self.gate().zip(self.live_lease(now));
-        let of = |(gate, (lease, _)): (&Gate, (&Lease, _))| {
-            gate.admission(&lease.terms, slot.id, slot.kind, slot.size)
-        };
-        leased.map(of).unwrap_or_default()
+        leased.map(|(gate, (lease, _))| Restrictions::of(gate, lease)).unwrap_or_default()
+    }
+
+    /// That of its file, or of the one that `node-config` would give it.
+    pub fn format(&self) -> Format {
+        self.gate().map_or(Format::Two, |gate| gate.format)
     }
 
     /// When its lease began, on the pool's clock.
@@ -163,6 +165,11 @@ impl Node {
     pub fn is_open(&self, slot: &Slot) -> bool {
         self.gate()
             .is_none_or(|gate| gate.mode != Mode::Overlay || gate.setting.open.contains(&slot.id))
+    }
+
+    /// The slots that have been carved from a partitionable one.
+    pub fn dynamic_slots(&self, parent: SlotId) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().filter(move |slot| slot.id == parent && slot.kind == SlotKind::Dynamic)
     }
 
     /// The static slots that make up the node's layout.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 
 use crate::apply::Goal;
-use crate::pool::{Admission, Keep, Mode, Node, SlotState, SlotType, Terms};
+use crate::pool::{Admission, Mode, Node, Pass, Reservation, Restrictions, SlotState, SlotType};
 use crate::units::{Size, Time};
 
 /// Slots narrower than this share of the bar are drawn as one, which also bounds a bar's size.
@@ -42,47 +42,45 @@ impl Use {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Slots(BTreeMap<(Use, Size), u32>);
 
-/// Calls `each` for every part of the node. `terms` is the lease that is in force.
-pub fn parts(node: &Node, terms: Option<&Terms>, mut each: impl FnMut(Use, Size)) {
+/// Calls `each` for every part of the node, under the restrictions that are in force.
+pub fn parts(node: &Node, restrictions: &Restrictions, mut each: impl FnMut(Use, Size)) {
     for slot in &node.slots {
-        let leased = node.gate().zip(terms);
-        let admission = leased.map(|(gate, it)| gate.admission(it, slot.id, slot.kind, slot.size));
-        let usage = match (&slot.state, admission.unwrap_or_default()) {
-            (SlotState::Busy(_), _) => Use::Busy,
+        let admission = restrictions.admission(slot.id, slot.kind, slot.size);
+        let reserved = admission.passes().iter().rev().find_map(|pass| match pass {
+            Pass::Leaves(room) => Some(slot.size.min_each(*room)),
+            Pass::OneOf { .. } => Some(slot.size),
+            Pass::Backfills { .. } | Pass::Ranked => None,
+        });
+        match (&slot.state, admission, reserved) {
+            (SlotState::Busy(_), ..) => each(Use::Busy, slot.size),
             // An overlay's other slots are not on the hardware at all.
-            _ if !node.is_open(slot) => continue,
-            (SlotState::Other(_), _) | (_, Admission::Closed) => Use::Closed,
-            (_, Admission::AtLeast(..)) => Use::Held,
-            (_, Admission::Beside { room, .. }) => {
-                let held = slot.size.min_each(room);
-                each(Use::Held, held);
-                each(Use::Free, slot.size - held);
-                continue;
+            _ if !node.is_open(slot) => {}
+            (SlotState::Free, Admission::Open, _) => each(Use::Free, slot.size),
+            (SlotState::Free, _, Some(reserved)) => {
+                each(Use::Held, reserved);
+                each(Use::Free, slot.size - reserved);
             }
-            (_, Admission::Open) => Use::Free,
-        };
-        each(usage, slot.size);
+            _ => each(Use::Closed, slot.size),
+        }
     }
 }
 
-pub fn terms_at(node: &Node, now: Time) -> Option<&Terms> {
-    node.live_lease(now).map(|(lease, _)| &lease.terms)
-}
-
-fn is_kept(size: Size, keep: &[Keep], types: &[SlotType]) -> bool {
-    types.iter().any(|kind| kind.size == size && keep.iter().any(|it| it.slot_type == kind.name))
+fn is_kept(size: Size, keep: &[Reservation<crate::pool::Slots>], types: &[SlotType]) -> bool {
+    types
+        .iter()
+        .any(|kind| kind.size == size && keep.iter().any(|it| it.room.slot_type == kind.name))
 }
 
 impl Slots {
-    pub fn of(node: &Node, terms: Option<&Terms>) -> Self {
+    pub fn of(node: &Node, restrictions: &Restrictions) -> Self {
         let mut slots = Self::default();
-        parts(node, terms, |usage, size| slots.add(usage, size, 1));
+        parts(node, restrictions, |usage, size| slots.add(usage, size, 1));
         slots
     }
 
     /// The node once it has reached the goal, with as many of its jobs as could still be running.
     pub fn planned(node: &Node, mode: Mode, goal: &Goal, types: &[SlotType]) -> Self {
-        let (now, mut slots) = (Self::of(node, None), Self::default());
+        let (now, mut slots) = (Self::of(node, &Restrictions::default()), Self::default());
         match goal {
             Goal::Open => return now,
             Goal::Layout { to, keep, .. } => {
@@ -95,9 +93,9 @@ impl Slots {
                     slots.add(idle, kind.size, to.count(&kind.name) - busy);
                 }
             }
-            Goal::Hold(hold) => {
-                let mut room = node.total - hold.each * hold.count;
-                slots.add(Use::Held, hold.each, hold.count);
+            Goal::Hold(Reservation { room: reserved, .. }) => {
+                let mut room = node.total - reserved.total();
+                slots.add(Use::Held, reserved.each, reserved.count);
                 for (&(_, size), &count) in
                     now.0.iter().filter(|((usage, _), _)| *usage == Use::Busy)
                 {
@@ -163,7 +161,7 @@ pub struct CoreUse {
 impl CoreUse {
     pub fn add(&mut self, node: &Node, now: Time) {
         self.total += u64::from(node.total.cpus.0);
-        parts(node, terms_at(node, now), |usage, size| {
+        parts(node, &node.restrictions(now), |usage, size| {
             self.by_use[usage as usize] += u64::from(size.cpus.0)
         });
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 use rustc_hash::FxHashMap;
 
-use super::bars::{CoreUse, Slots, Use, terms_at};
+use super::bars::{CoreUse, Slots, Use};
 use super::page::{View, figure, plural};
 use crate::control::{Decision, standing_goal};
 use crate::plan::{Bar, Change, InFlight, Note};
@@ -130,7 +130,7 @@ fn row(node: &Node, standing: Standing<'_>, decision: &Decision, policy: &Policy
     let group = policy.group_of(node).map(|index| &policy.groups[index]);
     let in_file = node.gate().map(|gate| &gate.types).filter(|types| !types.is_empty());
     let types = in_file.or(group.map(|group| &group.types)).map_or(&[][..], |types| types);
-    let now = Slots::of(node, terms_at(node, decision.plan.now));
+    let now = Slots::of(node, &node.restrictions(decision.plan.now));
     let (action, goal, words) = match standing {
         Standing::Planned(it) => {
             (Some(it.action), Some((it.mode, it.goal.clone())), it.reason.clone())

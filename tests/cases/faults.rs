@@ -7,7 +7,7 @@ fn a_node_that_comes_back_smaller_than_its_hold_is_opened_and_another_is_planned
     let plan = Pool::case("shrunken-node").plan();
     let (lease, alone) = (&plan["in_flight"][0], &plan["left_alone"][0]);
     assert_eq!([&lease["node"], &lease["goal"], &alone["node"]], ["n1", "open", "n1"]);
-    assert!(alone["reason"].as_str().unwrap().ends_with("the hold is larger than the slot"));
+    assert!(alone["reason"].as_str().unwrap().ends_with("the reservation is larger than the slot"));
     assert_eq!(changes(&plan), ["n2 hold {1c-4gb:2}"]);
 }
 

@@ -15,7 +15,7 @@ use crate::apply::{Authority, Goal, Outcome, Progress, drive};
 use crate::classad::{Ad, Expr, Scope};
 use crate::condor::gate::{Hardware, assignment, node_config};
 use crate::policy::NodeGroup;
-use crate::pool::{Act, Command, Drain, Hold, Mode, Node, PoolError, carved};
+use crate::pool::{Act, Command, Drain, Jobs, Mode, Node, PoolError, Portion, Reservation, carved};
 use crate::units::{Size, Time};
 
 const HISTORIES: u64 = 10_000;
@@ -79,7 +79,10 @@ fn random_goal(mode: Mode, rng: &mut Rng) -> Goal {
         Goal::Open
     } else if mode == Mode::Partitionable {
         let admit = JOBS[rng.usize(2..4)];
-        Goal::Hold(Hold { slot: 1, each: carved(admit), count: 1, admit, counted: Time(0) })
+        Goal::Hold(Reservation::new(
+            Portion { slot: 1, each: carved(admit), count: 1, counted: Time(0) },
+            Jobs::at_least(admit),
+        ))
     } else {
         let keep = if rng.bool() { keep_fat() } else { Vec::new() };
         Goal::Layout { to: layout(layouts[rng.usize(..6)]), wait: rng.bool(), keep }

@@ -11,9 +11,10 @@ use futures_util::FutureExt;
 
 use super::{Authority, Goal, Outcome, Progress, drive};
 use crate::pool::{
-    Act, Command, ControllerId, Drain, Enrolment, Hold, Keep, Layout, Mode, Node, PoolError, Terms,
+    Act, Command, ControllerId, Drain, Enrolment, Jobs, Layout, Mode, Node, PoolError, Portion,
+    Reservation, Slots, Terms,
 };
-use crate::units::{Kilobytes, Size, Time};
+use crate::units::{Size, Time};
 use model::*;
 
 const SMALL: Size = Size::new(1, 2000, 0);
@@ -64,6 +65,7 @@ impl Bench {
     fn drive(&self, goal: &Goal) -> (Outcome, String) {
         let Progress { outcome, commands, .. } = self.drive_as(goal, authority(1));
         let letter = |command: &Command| match command {
+            Command::Publish(_) => 'P',
             Command::Write(_) => 'W',
             Command::Reconfig => 'C',
             Command::Fence => 'F',
@@ -94,8 +96,8 @@ fn authority(id: u32) -> Authority {
     Authority { id: ControllerId(id), lease: LEASE, overrule: false, may_restart: true }
 }
 
-fn keep_fat() -> Vec<Keep> {
-    vec![Keep { slot_type: "fat".into(), admit: LARGE, admit_disk: Kilobytes(0) }]
+fn keep_fat() -> Vec<Reservation<Slots>> {
+    vec![Reservation::of_type("fat".into(), Jobs::at_least(LARGE))]
 }
 
 fn one_fat(wait: bool) -> Goal {
@@ -103,7 +105,10 @@ fn one_fat(wait: bool) -> Goal {
 }
 
 fn hold() -> Goal {
-    Goal::Hold(Hold { slot: 1, each: FAT, count: 1, admit: LARGE, counted: Time(0) })
+    Goal::Hold(Reservation::new(
+        Portion { slot: 1, each: FAT, count: 1, counted: Time(0) },
+        Jobs::at_least(LARGE),
+    ))
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::pool::{
-    Command, Drain, Enrolment, Gate, Layout, Mode, Node, PoolError, RunningJob, Setting, Slot,
-    SlotKind, SlotState, SlotType, Terms, carved,
+    Command, Drain, Enrolment, Format, Gate, Layout, Mode, Node, PoolError, RunningJob, Setting,
+    Slot, SlotKind, SlotState, SlotType, Terms, carved,
 };
 use crate::units::{Size, Time};
 
@@ -152,8 +152,8 @@ impl Startd {
         let leased = match self.terms() {
             None => true,
             Some(Terms::Held(hold)) => {
-                let needs = carved(job) + hold.each * hold.count;
-                hold.admit.fits_in(job) || needs.fits_in(HARDWARE - self.in_use())
+                let needs = carved(job) + hold.room.total();
+                hold.for_whom.least.fits_in(job) || needs.fits_in(HARDWARE - self.in_use())
             }
             Some(Terms::Closed { paused, .. })
                 if self.mode == Mode::Static || paused.contains(&id) =>
@@ -163,7 +163,9 @@ impl Startd {
             Some(Terms::Closed { keep, .. } | Terms::Kept(keep)) => {
                 let kind = types().into_iter().find(|kind| kind.size == self.slots[index].0);
                 let name = kind.map(|kind| kind.name);
-                keep.iter().all(|it| Some(&it.slot_type) != name.as_ref() || it.admit.fits_in(job))
+                keep.iter().all(|it| {
+                    Some(&it.room.slot_type) != name.as_ref() || it.for_whom.least.fits_in(job)
+                })
             }
         };
         leased && (self.mode != Mode::Overlay || self.active.open.contains(&id) && self.fits(id))
@@ -234,6 +236,7 @@ impl Startd {
             self.broken_promises.push("a node that was not ours was fenced or restarted");
         }
         match command {
+            Command::Publish(_) => return refuse("format 1 has no attributes"),
             Command::Write(setting) => self.store(setting),
             Command::Reconfig => self.reconfig(),
             Command::Fence if self.drain.is_some() => return refuse("already draining"),
@@ -304,8 +307,13 @@ impl Startd {
             ..Slot::default()
         });
         let types = if divisible { Vec::new() } else { types() };
-        let gate =
-            Gate { mode: self.mode, types, knob: String::new(), setting: self.active.clone() };
+        let gate = Gate {
+            format: Format::One,
+            mode: self.mode,
+            types,
+            knob: String::new(),
+            setting: self.active.clone(),
+        };
         let mut ad = crate::classad::Ad::default();
         ad.set("DrainingRequestId", self.drains);
         Ok(Node {

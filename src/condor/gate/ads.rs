@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::knob;
-use super::rules::TAKEN;
-use super::schema::{FORMAT, Schema, parse_size};
+use super::expression::SUBMITTER;
+use super::rules::{OPEN_FITS, TAKEN};
+use super::schema::{Schema, parse_size};
+use super::{format1, format2};
 use crate::classad::{Ad, Expr, Name, Scope, Value};
 use crate::condor::version::Version;
-use crate::pool::{Enrolment, Gate, Mode, Setting};
+use crate::pool::{Enrolment, Format, Gate, Mode, Setting};
 use crate::units::Size;
 
 /// What a projection must include for this module, and for commands, to work.
@@ -19,6 +20,12 @@ pub const ATTRIBUTES: &[&str] = &[
     "SlotwrightKnob",
     "SlotwrightSetting",
     "SlotwrightSparesCheckpoints",
+    format2::UNTIL,
+    format2::RECORD,
+    format2::LAYOUT,
+    format2::SLOTS,
+    format2::OPEN,
+    OPEN_FITS,
     "Draining",
     "DrainingRequestId",
     "MyAddress",
@@ -35,7 +42,9 @@ static ADVERTISED: LazyLock<Vec<Name>> = LazyLock::new(|| {
     let own = [
         "SlotwrightLeased",
         "SlotwrightAdmits",
-        "SlotwrightSlots",
+        format2::ADMIT,
+        format2::END_CLAIMS,
+        SUBMITTER.0,
         "SlotwrightFits",
         "SlotwrightEndsClaim",
         "SlotwrightMayEnd",
@@ -93,8 +102,17 @@ pub fn evicts_checkpoints(slot: &Ad) -> bool {
 
 /// The line that stores a setting in the knob of the node that `ad` is from.
 pub fn assignment(ad: &Ad, setting: &Setting) -> Option<String> {
-    let schema = schema(ad)?;
-    Some(format!("{} = {}", schema.knob(), knob::encode(&schema, setting)))
+    let (format, schema) = schema(ad)?;
+    let value = match format {
+        Format::One => format1::encode(&schema, setting),
+        Format::Two => format2::knob(&schema, setting),
+    };
+    Some(format!("{} = {value}", schema.knob(format)))
+}
+
+/// The attributes that put a setting in force on the node that `ad` is from, one to a line.
+pub fn publication(ad: &Ad, gate: &Gate, setting: &Setting) -> Option<String> {
+    Some(format2::publication(&schema(ad)?.1, gate, setting))
 }
 
 /// Makes our gate read as open, and drops its attributes.
@@ -116,11 +134,11 @@ pub fn set_aside(ad: &mut Ad) {
 }
 
 fn gate(newest: &Ad, slots: &[Ad]) -> Result<Gate, String> {
-    let format = value(newest, "SlotwrightFormat");
-    if format.as_i64() != Some(FORMAT) {
+    if format_of(newest).is_none() {
         return Err(format!(
-            "its file has format {format}, and this Slotwright reads format {FORMAT}: install the \
-             output of this version's node-config"
+            "its file has format {}, and this Slotwright reads formats 1 and 2: install the output \
+             of this version's node-config",
+            value(newest, "SlotwrightFormat")
         ));
     }
     let edited = || {
@@ -128,10 +146,17 @@ fn gate(newest: &Ad, slots: &[Ad]) -> Result<Gate, String> {
          unedited, as the last one read"
             .to_owned()
     };
-    let schema = schema(newest).ok_or_else(edited)?;
-    let Value::List(fields) = value(newest, "SlotwrightSetting") else { return Err(edited()) };
-    let fields: Option<Vec<u64>> = fields.iter().map(|it| it.as_i64()?.try_into().ok()).collect();
-    let setting = fields.and_then(|fields| knob::decode(&schema, &fields)).ok_or_else(edited)?;
+    let (format, schema) = schema(newest).ok_or_else(edited)?;
+    let setting = match (format, value(newest, "SlotwrightSetting")) {
+        (Format::One, Value::List(fields)) => {
+            let fields: Option<Vec<u64>> =
+                fields.iter().map(|it| it.as_i64()?.try_into().ok()).collect();
+            fields.and_then(|fields| format1::decode(&schema, &fields))
+        }
+        (Format::One, _) => None,
+        (Format::Two, _) => format2::read(&schema, newest),
+    };
+    let setting = setting.ok_or_else(edited)?;
     if let Some(slot) = slots.iter().find(|ad| !has_clause(ad) && !start_is_overridden(ad)) {
         return Err(format!(
             "the START of {} lacks the gate: later config replaces START or SLOT_TYPE_<n>_START, \
@@ -149,16 +174,22 @@ fn gate(newest: &Ad, slots: &[Ad]) -> Result<Gate, String> {
     if schema.mode == Mode::Static && setting.layout.is_empty() {
         return Err("no type in its file fits it: put it in another group".to_owned());
     }
-    Ok(Gate { mode: schema.mode, knob: schema.knob(), types: schema.types, setting })
+    Ok(Gate { format, mode: schema.mode, knob: schema.knob(format), types: schema.types, setting })
+}
+
+fn format_of(ad: &Ad) -> Option<Format> {
+    let number = value(ad, "SlotwrightFormat").as_i64()?;
+    [Format::One, Format::Two].into_iter().find(|format| *format as i64 == number)
 }
 
 /// `None` unless the knob's name is the one that this schema gives.
-fn schema(ad: &Ad) -> Option<Schema> {
+fn schema(ad: &Ad) -> Option<(Format, Schema)> {
+    let format = format_of(ad)?;
     let [mode, types, hardware, knob] =
         ["SlotwrightMode", "SlotwrightTypes", "SlotwrightHardware", "SlotwrightKnob"]
             .map(|name| value(ad, name));
     let schema = Schema::parse(mode.as_str()?, types.as_str()?, hardware.as_str()?)?;
-    (schema.knob() == knob.as_str()?).then_some(schema)
+    (schema.knob(format) == knob.as_str()?).then_some((format, schema))
 }
 
 /// A static node with slots of other sizes passes, since its first reshape replaces them.

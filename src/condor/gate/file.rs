@@ -4,13 +4,16 @@
 //! further than one pattern match, and every expression that the startd insists on is constant.
 
 use super::ads::clause;
-use super::knob::{self, BODY};
-use super::schema::{FORMAT, Schema, escape, size_text};
+use super::format2::{self, ADMIT, END_CLAIMS, KNOB_COUNTS, LAYOUT, RECORD, UNTIL};
+use super::schema::{Schema, escape, size_text};
 use super::{home, rules};
 use crate::condor::read::CHECKPOINTS;
 use crate::policy::NodeGroup;
-use crate::pool::Mode;
+use crate::pool::{Format, Mode};
 use crate::units::{Cores, Gpus, Kilobytes, Megabytes, Size};
+
+/// The format that is written.
+const FORMAT: Format = Format::Two;
 
 /// Each of an overlay's ads carries the state of every slot and a sum over them, so what the
 /// collector stores for a node grows with the square of this.
@@ -37,13 +40,12 @@ pub fn node_config(group: &NodeGroup, hardware: Hardware) -> Result<String, Stri
     let schema = schema(group, hardware)?;
     let mut file = File::default();
     file.heading(group, &schema);
-    file.knob(group, &schema, hardware.gpus.unwrap_or_default());
     match schema.mode {
-        Mode::Static => file.static_slots(&schema),
+        Mode::Static => file.static_slots(group, &schema, hardware.gpus.unwrap_or_default()),
         Mode::Overlay => file.overlay_slots(&schema, hardware.disk),
         Mode::Partitionable => {}
     }
-    file.gate(&schema);
+    file.gate(&schema, &home::digits(group, &schema));
     Ok(file.0)
 }
 
@@ -79,7 +81,7 @@ pub(super) fn schema(group: &NodeGroup, given: Hardware) -> Result<Schema, Strin
     for (count, kind) in schema.slots.iter_mut().zip(&schema.types) {
         *count = kind.size.times_in(schema.hardware).min(group.max_of(&kind.name));
     }
-    let slots = knob::layout_fields(&schema);
+    let slots = schema.slot_count();
     if slots > MAX_OVERLAY_SLOTS as usize {
         return Err(format!(
             "the overlay would advertise {slots} slots, and the most is {MAX_OVERLAY_SLOTS}: set \
@@ -125,26 +127,30 @@ impl File {
     }
 
     fn heading(&mut self, group: &NodeGroup, schema: &Schema) {
-        let restart = match schema.mode {
-            Mode::Partitionable => "A reconfig will do if ENABLE_PERSISTENT_CONFIG was on already.",
-            Mode::Static => "Until the restart the node keeps the slots that it has.",
-            Mode::Overlay => {
-                "Take it away only from a closed and idle node: it alone closes slots."
-            }
+        let restart = "restart the startd once it is idle:\n\
+                       see \"Restarting a node safely\" in docs/modes.md.";
+        let then = match schema.mode {
+            Mode::Partitionable => "run condor_reconfig.\nRunning jobs are not disturbed.".into(),
+            Mode::Static => format!("{restart}\nUntil then the node keeps the slots that it has."),
+            Mode::Overlay => format!(
+                "{restart}\nTake it away only from a closed and idle node: it alone closes slots."
+            ),
         };
         self.note(&format!(
-            "Slotwright, format {FORMAT}: enrols a node in group {}, in {} mode.\n\
+            "Slotwright, format {}: enrols a node in group {}, in {} mode.\n\
              Written by `slotwright node-config`. Run that again rather than edit this.\n\
-             Install it to be read last, as config.d/99-slotwright.conf for example, and restart\n\
-             the startd once it is idle: see \"Restarting a node safely\" in docs/modes.md.\n\
-             {restart}",
+             Install it to be read last, as config.d/99-slotwright.conf for example,\n\
+             and {then}\n\
+             The controller steers the node with condor_update_machine_ad, which takes WRITE access.",
+            FORMAT as u8,
             escape(&group.name),
             schema.mode,
         ));
     }
 
+    /// Defines `SLOTWRIGHT_FIELDS`, a list of the fields that are in force.
     fn knob(&mut self, group: &NodeGroup, schema: &Schema, gpus: Gpus) {
-        let knob = schema.knob();
+        let knob = schema.knob(FORMAT);
         self.note("The one knob. Setting it takes CONFIG access, which this file does not grant.");
         self.set("STARTD.ENABLE_PERSISTENT_CONFIG", "true");
         self.only_if("! defined PERSISTENT_CONFIG_DIR", |file| {
@@ -153,30 +159,30 @@ impl File {
         self.set("VALID_SPOOL_FILES", "$(VALID_SPOOL_FILES), .config.STARTD*");
         self.set("STARTD.SETTABLE_ATTRS_CONFIG", format!("$(SETTABLE_ATTRS_CONFIG) {knob}"));
 
-        home::write(self, group, schema, gpus);
+        home::write(self, group, gpus);
 
         self.note(
             "A value counts only if it has the right form and its slots fit. Otherwise the node is\n\
              at home. Text that breaks the test itself does not yield a `y` either.",
         );
-        let pattern = knob::pattern(schema);
+        let pattern = format2::knob_pattern(schema);
         self.set("SLOTWRIGHT_TEST", format!(r#"regexp("{pattern}", "$({knob})") ? "y" : "n""#));
         self.set("SLOTWRIGHT_TESTED", "$EVAL(SLOTWRIGHT_TEST)");
         self.set("SLOTWRIGHT_IF_y", format!("$({knob})"));
-        let (header, rest) = ("0,".repeat(BODY), vec!["0"; knob::lease_fields(schema)].join(","));
-        let home = match schema.mode {
-            Mode::Partitionable => format!(r#""{header}{rest}""#),
-            _ => format!(r#"strcat("{header}", $(SLOTWRIGHT_HOME), ",{rest}")"#),
-        };
+        let counts = (KNOB_COUNTS..).take(schema.types.len()).map(|at| format!("int(k[{at}])"));
+        let counts: Vec<_> = counts.collect();
+        let room = ["$(SLOTWRIGHT_CPUS)".into(), "$(SLOTWRIGHT_MEMORY)".into(), gpus.0.to_string()];
         self.set(
             "SLOTWRIGHT_CHOICE",
             format!(
-                "[ k = {{$(SLOTWRIGHT_IF_$SUBSTR(SLOTWRIGHT_TESTED,0,1))}};\n{}\n\
-                 v = (size(k) > 0 && fits) ? join(\",\", k) : {home} ].v",
-                rules::knob_fits(schema, gpus)
+                "[ k = split(\"$(SLOTWRIGHT_IF_$SUBSTR(SLOTWRIGHT_TESTED,0,1))\", \",\");\n\
+                 fits = size(k) > {KNOB_COUNTS} && {} > 0\n&& {};\n\
+                 v = fits ? join(\",\", k) : strcat(\"0,0,\", $(SLOTWRIGHT_HOME)) ].v",
+                counts.join(" + "),
+                rules::sums_fit(schema, &counts, room)
             ),
         );
-        self.set("SlotwrightSetting", "{$EVAL(SLOTWRIGHT_CHOICE)}");
+        self.set("SLOTWRIGHT_FIELDS", "split(\"$EVAL(SLOTWRIGHT_CHOICE)\", \",\")");
     }
 
     /// The `STARTD.` prefix outranks the site's own slot lines, wherever they are read.
@@ -199,9 +205,28 @@ impl File {
         }
     }
 
-    fn static_slots(&mut self, schema: &Schema) {
+    fn static_slots(&mut self, group: &NodeGroup, schema: &Schema, gpus: Gpus) {
+        self.knob(group, schema, gpus);
+        let counts = (KNOB_COUNTS..).take(schema.types.len()).map(|at| format!("k[{at}]"));
+        let counts = format!("join(\",\", {{{}}})", counts.collect::<Vec<_>>().join(", "));
+        self.note(
+            "A restart forgets what was published. Until the controller publishes again, the node is\n\
+             closed for as long as the knob says.",
+        );
+        for (name, field, quote) in
+            [(UNTIL, "k[0]", ""), (RECORD, "k[1]", "\""), (LAYOUT, &counts, "\"")]
+        {
+            let source = format!("SLOTWRIGHT_KNOB_{}", name["Slotwright".len()..].to_uppercase());
+            self.set(&source, format!("[ k = $(SLOTWRIGHT_FIELDS); v = {field} ].v"));
+            self.set(name, format!("{quote}$EVAL({source}){quote}"));
+        }
+        self.set(ADMIT, "false");
+        self.set(END_CLAIMS, "true");
+        let names = [UNTIL, RECORD, LAYOUT, ADMIT, END_CLAIMS].join(" ");
+        self.set("STARTD_ATTRS", format!("$(STARTD_ATTRS)\n{names}"));
+
         self.note("The slots that the startd makes when it starts. They replace the site's own.");
-        self.slot_types(schema, |index| format!("$(SlotwrightSetting)[{}]", BODY + index));
+        self.slot_types(schema, |index| format!("int(split($({LAYOUT}), \",\")[{index}])"));
     }
 
     fn overlay_slots(&mut self, schema: &Schema, disk: Option<Kilobytes>) {
@@ -218,7 +243,7 @@ impl File {
         if let Some(disk) = disk {
             self.note("Disk is shared evenly among as many slots as can be open at once.");
             let each = disk.0 / most_open(schema);
-            self.set("STARTD.DISK", each.saturating_mul(knob::layout_fields(schema) as u64));
+            self.set("STARTD.DISK", each.saturating_mul(schema.slot_count() as u64));
         }
         self.note("Closed slots weigh nothing, so group quotas stay shares of the real pool.");
         let weigh = |file: &mut Self, name: &str, site: &str| {
@@ -231,26 +256,18 @@ impl File {
             self.only_if(&format!("defined {name}"), |it| weigh(it, &name, &format!("$({name})")));
         }
 
-        self.note("Every slot's state, and a digit for each: 0 is closed, 1 open and 2 paused.");
+        self.note("Every slot knows the state of every other.");
         self.set("STARTD_SLOT_ATTRS", "$(STARTD_SLOT_ATTRS) State");
-        let fields = (BODY..).take(knob::layout_fields(schema)).map(|at| format!("k[{at}]"));
-        let digits = fields.collect::<Vec<_>>().join(", ");
-        self.set(
-            "SLOTWRIGHT_SLOTS",
-            format!("[ k = $(SlotwrightSetting); v = strcat({digits}) ].v"),
-        );
-        self.set("SlotwrightSlots", "\"$EVAL(SLOTWRIGHT_SLOTS)\"");
-        self.set("STARTD_ATTRS", "$(STARTD_ATTRS) SlotwrightSlots");
     }
 
-    fn gate(&mut self, schema: &Schema) {
+    fn gate(&mut self, schema: &Schema, home: &str) {
         self.note("What the controller reads.");
         let quoted = |text: String| format!("\"{text}\"");
-        self.set("SlotwrightFormat", FORMAT);
+        self.set("SlotwrightFormat", FORMAT as u8);
         self.set("SlotwrightMode", quoted(schema.mode.to_string()));
         self.set("SlotwrightTypes", quoted(schema.types_text()));
         self.set("SlotwrightHardware", quoted(size_text(schema.hardware)));
-        self.set("SlotwrightKnob", quoted(schema.knob()));
+        self.set("SlotwrightKnob", quoted(schema.knob(FORMAT)));
 
         self.note(
             "Whether a slot shows that its job checkpoints itself. Later config may undo that.",
@@ -261,9 +278,9 @@ impl File {
         self.set("SlotwrightSparesCheckpoints", "$EVAL(SLOTWRIGHT_SHOWS_JOBS)");
 
         let mut names = "SlotwrightFormat SlotwrightMode SlotwrightTypes SlotwrightHardware\n\
-                         SlotwrightKnob SlotwrightSetting SlotwrightSparesCheckpoints\n"
+                         SlotwrightKnob SlotwrightSparesCheckpoints\n"
             .to_owned();
-        for rule in rules::all(schema) {
+        for rule in rules::all(schema, home) {
             if !rule.note.is_empty() {
                 self.note(rule.note);
             }
@@ -273,11 +290,14 @@ impl File {
         self.note("The site's own settings keep their say.");
         self.set("STARTD_ATTRS", format!("$(STARTD_ATTRS)\n{}", names.trim_end()));
         self.set("STARTD_JOB_ATTRS", format!("$(STARTD_JOB_ATTRS)\n{JOB_ATTRIBUTES}\n{marks}"));
-        let start = |name: &str| format!("($({name}:true)) && {}", clause(schema.mode));
-        let worklife = |name: &str| {
-            let ends = "MY.SlotwrightEndsClaim =?= true && MY.SlotwrightMayEnd =?= true";
-            format!("ifThenElse({ends},\n0, $({name}:undefined))")
-        };
+        self.set("SLOTWRIGHT_START", clause(schema.mode));
+        self.set(
+            "SLOTWRIGHT_ENDS",
+            "MY.SlotwrightEndsClaim =?= true && MY.SlotwrightMayEnd =?= true",
+        );
+        let start = |name: &str| format!("($({name}:true)) && $(SLOTWRIGHT_START)");
+        let worklife =
+            |name: &str| format!("ifThenElse($(SLOTWRIGHT_ENDS), 0, $({name}:undefined))");
         self.set("START", start("START"));
         self.set("CLAIM_WORKLIFE", worklife("CLAIM_WORKLIFE"));
 

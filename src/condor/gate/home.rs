@@ -1,34 +1,26 @@
 //! The home layout as config. A static node works it out from its own size.
 
 use super::file::File;
-use super::knob::{OPEN, SHUT};
 use super::schema::Schema;
 use crate::policy::{Home, NodeGroup};
-use crate::pool::Mode;
 use crate::units::Gpus;
 
 /// The knob's counts have four digits. No node has that many slots of one type.
 const ANY_NUMBER: u32 = 9999;
 
-/// Defines `SLOTWRIGHT_HOME`, an expression for the layout's fields with commas between.
-pub fn write(file: &mut File, group: &NodeGroup, schema: &Schema, gpus: Gpus) {
-    match schema.mode {
-        Mode::Static => from_own_size(file, group, gpus),
-        Mode::Overlay => {
-            let counts = group.home_counts(schema.hardware).into_iter().zip(&schema.slots);
-            let states = counts.flat_map(|(open, all)| {
-                (0..*all).map(move |nth| if nth < open { OPEN } else { SHUT }.to_string())
-            });
-            file.note("The slots that are open at home.");
-            file.set("SLOTWRIGHT_HOME", format!("\"{}\"", states.collect::<Vec<_>>().join(",")));
-        }
-        Mode::Partitionable => {}
-    }
+/// A digit for each of an overlay's slots: 1 if it is open at home.
+pub fn digits(group: &NodeGroup, schema: &Schema) -> String {
+    let counts = group.home_counts(schema.hardware).into_iter().zip(&schema.slots);
+    counts
+        .flat_map(|(open, all)| (0..*all).map(move |nth| if nth < open { '1' } else { '0' }))
+        .collect()
 }
 
-/// Follows [`NodeGroup::home_counts`], step for step. Neither macros nor ClassAds remember a value, so
-/// each step reads the one before exactly once, or the work would double with every step.
-fn from_own_size(file: &mut File, group: &NodeGroup, gpus: Gpus) {
+/// Defines `SLOTWRIGHT_HOME`, an expression for a static node's counts with commas between.
+///
+/// It follows [`NodeGroup::home_counts`], step for step. Neither macros nor ClassAds remember a
+/// value, so each step reads the one before exactly once, or the work would double with every step.
+pub fn write(file: &mut File, group: &NodeGroup, gpus: Gpus) {
     file.note("The node's size, as the startd reckons it.");
     file.set("SLOTWRIGHT_CPUS", "int($(NUM_CPUS))");
     file.set(

@@ -1,16 +1,20 @@
-//! The gate in HTCondor's terms: the file that enrols a node, its one knob, and what the ads tell.
+//! The gate in HTCondor's terms: the file that enrols a node, and what is written to and read from
+//! a node of each format.
 
 mod ads;
+mod expression;
 mod file;
+mod format1;
+mod format2;
 mod home;
-mod knob;
 mod rules;
 mod schema;
-#[cfg(test)]
-mod tests;
 
-pub use ads::{ATTRIBUTES, assignment, enrolment, evicts_checkpoints, hardware, set_aside};
+pub use ads::{
+    ATTRIBUTES, assignment, enrolment, evicts_checkpoints, hardware, publication, set_aside,
+};
 pub use file::{Hardware, node_config};
+pub use format2::rename_submitters;
 #[cfg(any(test, fuzzing))]
 pub use schema::Schema;
 

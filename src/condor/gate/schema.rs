@@ -1,12 +1,9 @@
-//! What a node's file fixes, and so what the fields of its knob mean.
+//! What a node's file fixes, and so what a setting means there.
 
-use std::fmt::Write;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::pool::{Mode, SlotType};
+use crate::pool::{Format, Mode, SlotType};
 use crate::units::{Megabytes, Size};
-
-/// The version of the file, the knob and the advertised attributes. They change together.
-pub const FORMAT: i64 = 1;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schema {
@@ -20,8 +17,13 @@ pub struct Schema {
 
 impl Schema {
     /// The stored knob outlives the file. Under another schema it has another name, and is ignored.
-    pub fn knob(&self) -> String {
-        format!("SLOTWRIGHT_{FORMAT}_{:08X}", self.digest())
+    pub fn knob(&self, format: Format) -> String {
+        format!("SLOTWRIGHT_{}_{:08X}", format as u8, self.digest())
+    }
+
+    /// How many slots an overlay advertises.
+    pub fn slot_count(&self) -> usize {
+        self.slots.iter().map(|count| *count as usize).sum()
     }
 
     /// FNV-1a. Every release must compute the same value, which `std`'s hashers do not promise.
@@ -60,7 +62,8 @@ impl Schema {
         let one = |text: &str| {
             let (name, rest) = text.split_once(':')?;
             let (size, slots) = rest.rsplit_once(':')?;
-            let kind = SlotType { name: unescape(name)?.as_str().into(), size: parse_size(size)? };
+            let name = percent_decode_str(name).decode_utf8().ok()?;
+            let kind = SlotType { name: name.as_ref().into(), size: parse_size(size)? };
             Some((kind, u32::from(slots.parse::<u16>().ok()?)))
         };
         let (types, slots) = types.split_whitespace().map(one).collect::<Option<_>>()?;
@@ -79,23 +82,6 @@ pub fn parse_size(text: &str) -> Option<Size> {
 
 /// Percent-encodes a name, which leaves nothing that config or ClassAd syntax gives a meaning to.
 pub fn escape(name: &str) -> String {
-    name.bytes().fold(String::new(), |mut text, byte| {
-        if byte.is_ascii_alphanumeric() || b"_.-".contains(&byte) {
-            text.push(byte.into());
-        } else {
-            let _ = write!(text, "%{byte:02X}");
-        }
-        text
-    })
-}
-
-fn unescape(text: &str) -> Option<String> {
-    let mut parts = text.split('%');
-    let mut bytes = parts.next()?.as_bytes().to_vec();
-    for part in parts {
-        let (code, rest) = part.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(code, 16).ok()?);
-        bytes.extend(rest.as_bytes());
-    }
-    String::from_utf8(bytes).ok()
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-');
+    utf8_percent_encode(name, ESCAPED).to_string()
 }

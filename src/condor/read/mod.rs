@@ -29,9 +29,9 @@ pub(super) use accounting::Quota;
 pub(super) use accounting::{REFUSAL_LIFE_S, limits_in};
 use classes::Draft;
 pub(super) use extent::{Limits, bytes_of};
-pub use fields::Fields;
 use fields::Subject;
 pub(super) use fields::is_private;
+pub use fields::{Fields, RUN_LIMITS};
 use gaps::Gaps;
 pub(super) use needs::Needs;
 pub use offers::Schedd;
@@ -227,6 +227,9 @@ pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
         *steps += meter.spent();
     }
     offers::mark(&mut drafts, &queue.idle, &dump.schedds, now);
+    for startd in &mut startds {
+        startd.node.ranking.preempts &= dump.accounting.preemption.by_rank;
+    }
     let ranked = startds.iter().any(|startd| startd.node.ranking.preempts);
     let by_rank = ranked.then(|| {
         let names = views.dividing(&["Rank".into()].into(), &mut references);

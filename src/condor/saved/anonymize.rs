@@ -11,7 +11,7 @@ use fancy_regex::{Captures, Regex};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classad::{Ad, Expr, Name, Scope, Value, quote};
-use crate::condor::gate::FENCE_REASON;
+use crate::condor::gate::{FENCE_REASON, rename_submitters};
 use crate::condor::read::{Accounting, Address, Dump, Fields, Flocking, Schedd};
 use crate::pool::{Unheard, Unread};
 use crate::units::UserName;
@@ -139,7 +139,7 @@ impl<'a> Renamer<'a> {
         let is_fence = ad.text("DrainReason").is_some_and(|reason| reason.contains(FENCE_REASON));
         let rename = |(name, expr): (Name, &Expr)| {
             let expr = match name.as_str().to_ascii_lowercase().as_str() {
-                "myaddress" => return None,
+                "myaddress" | "slotwrightadmit" => return None,
                 "drainreason" if is_fence => FENCE_REASON.into(),
                 "slotwrightsetaside" => "the cause is left out".into(),
                 "jobids" | "assignedgpus" => expr.clone(),
@@ -150,7 +150,9 @@ impl<'a> Renamer<'a> {
             };
             Some((name, expr))
         };
-        ad.iter().filter_map(rename).collect()
+        let mut renamed: Ad = ad.iter().filter_map(rename).collect();
+        rename_submitters(&mut renamed, |user| self.text(user.as_str()).as_str().into());
+        renamed
     }
 
     fn expr(&mut self, expr: &Expr) -> Expr {

@@ -71,7 +71,8 @@ async fn leases_that_began_together_are_renewed_apart_and_none_lapses() {
     })
     .await;
     let sent = site.sent.take();
-    let times: Vec<_> = sent.iter().filter(|it| it.2 == Command::Reconfig).map(|it| it.0).collect();
+    let times: Vec<_> =
+        sent.iter().filter(|it| matches!(it.2, Command::Publish(_))).map(|it| it.0).collect();
     assert!(
         (3 * site.leased()..=5 * site.leased()).contains(&times.len()),
         "{} renewals",

@@ -6,7 +6,7 @@ use crate::pool::Terms;
 
 fn writes_to(site: &Site, node: &str) -> usize {
     let sent = site.sent.borrow();
-    sent.iter().filter(|it| it.1.as_str() == node && matches!(it.2, Command::Write(_))).count()
+    sent.iter().filter(|it| it.1.as_str() == node && matches!(it.2, Command::Publish(_))).count()
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::startd::{Claim, Phase, Startd};
 use super::{Engine, Event};
 use crate::pool::{
-    Act, Command, Drain, Enrolment, Node, Observe, PoolError, RunningJob, Setting, Slot, SlotKind,
-    SlotState, Snapshot, Terms,
+    Act, Command, Drain, Enrolment, Mode, Node, Observe, PoolError, RunningJob, Setting, Slot,
+    SlotKind, SlotState, Snapshot, Terms,
 };
 use crate::units::NodeName;
 
@@ -137,11 +137,21 @@ impl Engine {
         let startd = &mut self.nodes[node];
         let refuse = |why: &str| Err(PoolError(format!("{name} {why}")));
         match command {
-            Command::Write(_) if !startd.enrolled => return refuse("has no knob to set"),
-            Command::Write(setting) if !can_spell(startd, setting) => {
+            Command::Publish(_) if !startd.enrolled => return refuse("has no gate"),
+            Command::Write(_) if !startd.enrolled || startd.gate.mode != Mode::Static => {
+                return refuse("has no knob to set");
+            }
+            Command::Publish(setting) | Command::Write(setting) if !can_spell(startd, setting) => {
                 return refuse("has no such slot or slot type");
             }
-            Command::Write(setting) => startd.stored = Some(setting.clone()),
+            Command::Publish(setting) => {
+                startd.publish(setting);
+                self.reconfigured(node);
+            }
+            Command::Write(setting) => {
+                let lease = setting.lease.clone().filter(|_| setting.is_closed());
+                startd.stored = Setting { lease, ..setting.clone() };
+            }
             Command::Reconfig => {
                 startd.reconfigure();
                 self.reconfigured(node);
@@ -170,12 +180,12 @@ impl Engine {
     }
 }
 
-/// Whether the setting names only what the node's file has. Any other has no text as a knob.
+/// Whether the setting names only what the node's file has. Any other cannot be written.
 fn can_spell(startd: &Startd, setting: &Setting) -> bool {
     let has_slot = |id: &u32| (1..=startd.slots.len()).contains(&(*id as usize));
     let terms = match setting.lease.as_ref().map(|lease| &lease.terms) {
         Some(Terms::Closed { paused, .. }) => paused.iter().all(has_slot),
-        Some(Terms::Held(hold)) => has_slot(&hold.slot),
+        Some(Terms::Held(hold)) => has_slot(&hold.room.slot),
         Some(Terms::Kept(_)) | None => true,
     };
     terms && setting.layout.size(&startd.gate.types).is_some() && setting.open.iter().all(has_slot)

@@ -24,7 +24,7 @@ pub use startd::{Startd, group_of};
 use super::inputs::{EPOCH, Machine, Timings};
 use super::workload::{JobId, Workload};
 use crate::policy::Policy;
-use crate::pool::{Drain, Profiles, Terms};
+use crate::pool::{Drain, Profiles};
 use crate::units::{Size, Time};
 use queue::Queue;
 use startd::{Claim, Phase};
@@ -310,11 +310,9 @@ impl Engine {
     /// The job with which the schedd would reuse a claim: its user's oldest that the slot takes.
     fn successor(&self, node: usize, claim: &Claim) -> Option<(JobId, usize)> {
         let startd = &self.nodes[node];
-        // A dynamic slot is exempt from a hold, so the node's file ends claim reuse during one.
-        let id = startd.slots[claim.slot].id;
-        let held = matches!(startd.terms(self.now), Some(Terms::Held(hold)) if hold.slot == id);
+        let slot = &startd.slots[claim.slot];
         let spent = self.now.since(claim.opened) >= self.timings.worklife;
-        if spent || held || !startd.is_serving(&startd.slots[claim.slot]) {
+        if spent || startd.ends_claim(slot, self.now) || !startd.is_serving(slot) {
             return None;
         }
         let user = self.workload.classes[self.workload.jobs[claim.job].class].user;

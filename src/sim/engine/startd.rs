@@ -7,7 +7,8 @@ use super::ads;
 use crate::classad::{Ad, Scope};
 use crate::policy::{NodeGroup, Policy};
 use crate::pool::{
-    Drain, Gate, Layout, Mode, Node, ProfileId, Setting, SlotId, SlotKind, SlotType, Terms, carved,
+    Applicant, Drain, Format, Gate, Layout, Mode, Node, ProfileId, Restrictions, Setting, SlotId,
+    SlotKind, SlotType, Terms, carved,
 };
 use crate::sim::inputs::{Ask, EPOCH, Machine};
 use crate::sim::workload::JobId;
@@ -60,8 +61,12 @@ pub struct Startd {
     pub gate: Arc<Gate>,
     pub enrolled: bool,
     home: Setting,
-    /// Written, and not yet in force.
-    pub stored: Option<Setting>,
+    /// A static node's knob as it is on disk.
+    pub stored: Setting,
+    /// Whether a setting has been published since the startd started. It overrides the knob's lease.
+    published: bool,
+    /// Those of the gate's lease, whether or not it has run out.
+    restrictions: Restrictions,
     pub slots: Vec<Slot>,
     /// A claim keeps its index while it lasts.
     pub claims: Vec<Option<Claim>>,
@@ -99,10 +104,18 @@ impl Startd {
             ad,
             profile,
             dedicated,
-            gate: Arc::new(Gate { mode: group.mode, types, knob, setting: Setting::default() }),
+            gate: Arc::new(Gate {
+                format: Format::Two,
+                mode: group.mode,
+                types,
+                knob,
+                setting: Setting::default(),
+            }),
             enrolled: machine.enrolled && owner.is_some(),
             home: Setting::default(),
-            stored: None,
+            stored: Setting::default(),
+            published: false,
+            restrictions: Restrictions::default(),
             slots: Vec::new(),
             claims: Vec::new(),
             claimed: Size::ZERO,
@@ -123,8 +136,10 @@ impl Startd {
         }
         let home = Layout::of_counts(&group.home_counts(machine.size), &group.types);
         startd.home = startd.setting_for(&home);
-        startd.stored = Some(startd.setting_for(machine.layout.as_ref().unwrap_or(&home)));
+        let found = startd.setting_for(machine.layout.as_ref().unwrap_or(&home));
+        startd.stored.layout.clone_from(&found.layout);
         startd.boot(EPOCH);
+        startd.put_in_force(found);
         startd
     }
 
@@ -177,6 +192,7 @@ impl Startd {
 
     /// Starts the daemon. Only now does a static node's layout become its slots.
     pub fn boot(&mut self, now: Time) {
+        self.published = false;
         self.reconfigure();
         if self.gate.mode == Mode::Static {
             self.make_static(&self.gate.setting.layout.counts(&self.gate.types), now);
@@ -185,9 +201,19 @@ impl Startd {
         (self.phase, self.drain, self.started) = (Phase::Up, None, now);
     }
 
-    /// Puts the stored knob in force, with the home layout in place of one that does not fit.
+    /// Reads the knob.
     pub fn reconfigure(&mut self) {
-        let Some(mut setting) = self.stored.take() else { return };
+        let base = if self.published { &self.gate.setting } else { &self.stored };
+        self.put_in_force(Setting { layout: self.stored.layout.clone(), ..base.clone() });
+    }
+
+    pub fn publish(&mut self, setting: &Setting) {
+        self.published = true;
+        self.put_in_force(Setting { layout: self.gate.setting.layout.clone(), ..setting.clone() });
+    }
+
+    /// With the home layout in place of one that does not fit.
+    fn put_in_force(&mut self, mut setting: Setting) {
         let laid_out = match self.gate.mode {
             Mode::Static => setting.layout.size(&self.gate.types),
             Mode::Overlay => Some(self.size_of(&setting.open)),
@@ -196,6 +222,8 @@ impl Startd {
         if !laid_out.is_some_and(|size| size != Size::ZERO && size.fits_in(self.machine.size)) {
             (setting.layout, setting.open) = (self.home.layout.clone(), self.home.open.clone());
         }
+        let restrictions = setting.lease.as_ref().map(|it| Restrictions::of(&self.gate, it));
+        self.restrictions = restrictions.unwrap_or_default();
         Arc::make_mut(&mut self.gate).setting = setting;
     }
 
@@ -226,6 +254,15 @@ impl Startd {
         (now <= lease.until).then_some(&lease.terms)
     }
 
+    fn restrictions(&self, now: Time) -> Option<&Restrictions> {
+        self.terms(now).map(|_| &self.restrictions)
+    }
+
+    /// Whether a claim on this slot, or on a part of it, gets no further job.
+    pub fn ends_claim(&self, slot: &Slot, now: Time) -> bool {
+        self.restrictions(now).is_some_and(|it| it.ends_claim(slot.id, slot.kind, slot.size))
+    }
+
     /// The gate's answer for a job in this slot, of which `left` is unclaimed.
     pub fn admits(&self, slot: &Slot, left: Size, ask: &Ask, now: Time) -> bool {
         let types = &self.gate.types;
@@ -233,9 +270,11 @@ impl Startd {
         if self.machine.reserves && larger && ask.request.fits_in(types[0].size) {
             return false;
         }
-        let admission =
-            self.terms(now).map(|it| self.gate.admission(it, slot.id, slot.kind, slot.size));
-        admission.unwrap_or_default().admits(ask.request, ask.disk, left)
+        let Ask { user, request, disk, limit, .. } = ask;
+        let job = Applicant { user, request: *request, disk: *disk, limit: *limit, ranked: false };
+        let admits =
+            |it: &Restrictions| it.admission(slot.id, slot.kind, slot.size).admits(job, left, now);
+        self.restrictions(now).is_none_or(admits)
     }
 
     /// Claims the slot, or carves a dynamic one from it, and gives the claim's index.

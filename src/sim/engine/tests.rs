@@ -5,10 +5,10 @@ use futures_util::FutureExt;
 use super::*;
 use crate::policy::NodeGroup;
 use crate::pool::{
-    Act, Command, ControllerId, Hold, Keep, Layout, Lease, Mode, Node, Setting, SlotType,
+    Act, Command, ControllerId, Jobs, Layout, Lease, Mode, Node, Portion, Reservation, Setting,
+    SlotType, Terms,
 };
 use crate::sim::{Job, attributes, batch};
-use crate::units::Kilobytes;
 
 const NODE: Size = Size::new(4, 8192, 0);
 const SLIM: Size = Size::new(1, 2048, 0);
@@ -47,11 +47,17 @@ impl Engine {
     }
 
     fn set(&mut self, setting: Setting) {
-        assert!(self.tell(Command::Write(setting)) && self.tell(Command::Reconfig));
+        assert!(self.nodes[0].gate.commands(&setting).into_iter().all(|it| self.tell(it)));
     }
 
     fn lease(&mut self, until: u64, terms: Terms) {
-        let lease = Lease { owner: ControllerId(1), since: self.now, until: at(until), terms };
+        let lease = Lease {
+            owner: ControllerId(1),
+            since: self.now,
+            until: at(until),
+            terms,
+            ranked_pass: false,
+        };
         self.set(Setting { lease: Some(lease), ..self.nodes[0].gate.setting.clone() });
     }
 
@@ -68,8 +74,9 @@ fn closed(paused: &[u32]) -> Terms {
     Terms::Closed { to: layout(1, 1), paused: paused.iter().copied().collect(), keep: Vec::new() }
 }
 
-fn hold_for_fat() -> Terms {
-    Terms::Held(Hold { slot: 1, each: FAT, count: 1, admit: Size::new(1, 6000, 0), counted: EPOCH })
+fn room_for(request: Size) -> Terms {
+    let room = Portion { slot: 1, each: crate::pool::carved(request), count: 1, counted: EPOCH };
+    Terms::Held(Reservation::new(room, Jobs::at_least(request)))
 }
 
 #[test]
@@ -204,7 +211,7 @@ fn a_kept_slot_takes_only_the_jobs_that_need_it() {
     let node = [Machine { layout: Some(layout(1, 1)), ..Machine::new("a", NODE) }];
     let jobs = [batch(2, "ann", SLIM, 1, 9000), batch(1, "bob", FAT, 100, 50)];
     let mut pool = pool_of(Mode::Static, &node, &jobs);
-    let keep = Keep { slot_type: "fat".into(), admit: FAT, admit_disk: Kilobytes(0) };
+    let keep = Reservation::of_type("fat".into(), Jobs::at_least(FAT));
     pool.lease(600, Terms::Kept(vec![keep]));
     assert_eq!(pool.starts_by(900, "ann"), [60, 660]);
     assert_eq!(pool.starts_by(900, "bob"), [120]);
@@ -218,16 +225,14 @@ fn a_stream_of_small_jobs_starves_a_large_one_until_room_is_held() {
     assert!(one_node(Mode::Partitionable, &jobs).starts_by(4000, "bob").is_empty());
     let mut pool = one_node(Mode::Partitionable, &jobs);
     pool.advance(at(30));
-    let each = Size::new(4, 6016, 0);
-    let hold = Hold { slot: 1, each, count: 1, admit: Size::new(4, 6000, 0), counted: EPOCH };
-    pool.lease(9000, Terms::Held(hold));
+    pool.lease(9000, room_for(Size::new(4, 6000, 0)));
     assert_eq!(pool.starts_by(4000, "bob"), [1140]);
 }
 
 #[test]
 fn small_jobs_go_on_using_what_is_not_held() {
     let mut pool = one_node(Mode::Partitionable, &[batch(9, "ann", SLIM, 1, 100)]);
-    pool.lease(9000, hold_for_fat());
+    pool.lease(9000, room_for(FAT));
     assert_eq!(pool.starts_by(300, "ann"), [60, 180, 300]);
 }
 

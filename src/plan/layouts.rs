@@ -1,10 +1,12 @@
 //! The layouts that one static or overlay node may have, as counts in the order of its types.
 
+use super::nodes::NodeState;
+use crate::diagnose::{Family, Fits};
 use crate::policy::{Home, NodeGroup};
-use crate::pool::{Layout, Mode, Node, Slot, SlotKind, SlotType};
+use crate::pool::{Layout, Mode, Node, Slot, SlotKind, SlotType, carved};
 use crate::units::{Kilobytes, Size};
 
-pub(super) struct Frame<'a> {
+pub(super) struct Layouts<'a> {
     pub node: &'a Node,
     pub types: &'a [SlotType],
     /// Idle slots can be swapped while the others run.
@@ -18,7 +20,7 @@ pub(super) struct Frame<'a> {
     pub max: Vec<u32>,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> Layouts<'a> {
     pub fn new(node: &'a Node, group: &'a NodeGroup) -> Self {
         let types = &group.types[..];
         let mut current = vec![0; types.len()];
@@ -40,16 +42,16 @@ impl<'a> Frame<'a> {
         }
         let swaps = overlay && !strays;
         let min = vec![0; types.len()];
-        let mut frame = Self { node, types, swaps, current, strays, home: Vec::new(), min, max };
-        let mut min = frame.min.clone();
-        frame.raise(&mut min, &group.min.counts(types), u32::MAX);
-        frame.min = min;
-        frame.home = match group.home {
-            Home::AsFound => frame.current.clone(),
+        let mut layouts = Self { node, types, swaps, current, strays, home: Vec::new(), min, max };
+        let mut min = layouts.min.clone();
+        layouts.raise(&mut min, &group.min.counts(types), u32::MAX);
+        layouts.min = min;
+        layouts.home = match group.home {
+            Home::AsFound => layouts.current.clone(),
             _ => group.home_counts(node.total),
         };
-        frame.home.iter_mut().zip(&frame.max).for_each(|(home, max)| *home = (*home).min(*max));
-        frame
+        layouts.home.iter_mut().zip(&layouts.max).for_each(|(home, max)| *home = (*home).min(*max));
+        layouts
     }
 
     pub fn size(&self, counts: &[u32]) -> Size {
@@ -95,11 +97,6 @@ impl<'a> Frame<'a> {
             }
         }
     }
-
-    /// Whether the slot runs a job that a smaller type would have held.
-    pub fn is_misfit(&self, slot: &Slot) -> bool {
-        is_misfit(self.types, slot)
-    }
 }
 
 pub(super) fn type_of(types: &[SlotType], slot: &Slot) -> Option<usize> {
@@ -118,10 +115,25 @@ pub(super) fn smallest(
     fitting.min_by(|a, b| key(a).0.total_cmp(&key(b).0).then(key(a).1.cmp(&key(b).1)))
 }
 
+/// Whether the slot runs a job that a smaller type would have held.
 pub(super) fn is_misfit(types: &[SlotType], slot: &Slot) -> bool {
     slot.kind == SlotKind::Static
         && slot.running().is_some_and(|running| {
             let smaller = |size: Size| size != slot.size && size.fits_in(slot.size);
             types.iter().any(|kind| smaller(kind.size) && running.request.fits_in(kind.size))
         })
+}
+
+/// The family of the node's slots of this size, or of the ones that it would make.
+pub(super) fn family_of(fits: &Fits<'_>, node: &Node, size: Size) -> Option<Family> {
+    let sample = node.slots.iter().find(|slot| slot.size == size).or(node.slots.first())?;
+    Some(fits.family(node, sample.profile))
+}
+
+/// Room for `count` jobs in a partitionable slot, by the name of the smallest type that holds one.
+pub(super) fn portion_as_layout(state: &NodeState<'_>, each: Size, count: u32) -> Layout {
+    let types = state.group.map_or(&[][..], |(_, group)| &group.types);
+    let index = smallest(types, state.node.total, |kind| each.fits_in(carved(kind.size)));
+    let name = index.map_or_else(|| SlotType::unnamed(each).name, |it| types[it].name.clone());
+    [(name, count)].into_iter().collect()
 }

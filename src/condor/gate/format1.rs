@@ -1,75 +1,58 @@
-//! A [`Setting`] as the knob's value: a fixed number of whole numbers, with commas between.
+//! A [`Setting`] on a node of format 1, whose knob is a fixed number of whole numbers with commas
+//! between. The header has the kind of terms, their end, owner and start, and `reshaped`.
 //!
 //! | mode | after the five fields of the header |
 //! | --- | --- |
 //! | static | a count for each type, then for each type its aim |
 //! | overlay | for each slot whether it is closed, open or paused, then for each type its aim |
-//! | partitionable | the slot, `each`, `count`, `admit` and `counted` of the hold |
+//! | partitionable | the reservation's slot, `each`, `count`, least request and `counted` |
 //!
 //! A type's aim is its count in the layout to come, whether it is kept, and what it then admits.
 
 use std::collections::BTreeSet;
 
 use super::schema::Schema;
-use crate::pool::{ControllerId, Hold, Keep, Layout, Lease, Mode, Setting, Terms};
+use crate::pool::{ControllerId, Jobs, Layout, Lease, Mode, Portion, Reservation, Setting, Terms};
 use crate::units::{Kilobytes, Size, Time};
 
-/// Positions in the header. The owner, `since` and `reshaped` follow, and the node ignores them.
-pub const TERMS: usize = 0;
-pub const UNTIL: usize = 1;
 /// The position of the first field after the header.
-pub const BODY: usize = 5;
+const BODY: usize = 5;
 
-/// Values of the field at [`TERMS`]. Zero is no lease.
-pub const CLOSED: u64 = 1;
-pub const KEPT: u64 = 2;
-pub const HELD: u64 = 3;
+/// Values of the first field. Zero is no lease.
+const CLOSED: u64 = 1;
+const KEPT: u64 = 2;
+const HELD: u64 = 3;
 
 /// Values of an overlay slot's field.
-pub const SHUT: u64 = 0;
-pub const OPEN: u64 = 1;
-pub const PAUSED: u64 = 2;
+const SHUT: u64 = 0;
+const OPEN: u64 = 1;
+const PAUSED: u64 = 2;
 
 /// A type's aim: count, kept, cores, memory, GPUs, disk.
 const AIM_FIELDS: usize = 6;
 const HOLD_FIELDS: usize = 9;
 
-/// Positions of a hold's fields. Its sizes take three each.
-pub const HOLD_SLOT: usize = BODY;
-pub const HOLD_EACH: usize = BODY + 1;
-pub const HOLD_COUNT: usize = BODY + 4;
-pub const HOLD_ADMIT: usize = BODY + 5;
+/// Positions of a reserved portion's fields. Its sizes take three each.
+const HOLD_SLOT: usize = BODY;
+const HOLD_EACH: usize = BODY + 1;
+const HOLD_COUNT: usize = BODY + 4;
+const HOLD_ADMIT: usize = BODY + 5;
 
 /// How many fields give the layout.
-pub fn layout_fields(schema: &Schema) -> usize {
+fn layout_fields(schema: &Schema) -> usize {
     match schema.mode {
         Mode::Static => schema.types.len(),
-        Mode::Overlay => schema.slots.iter().map(|count| *count as usize).sum(),
+        Mode::Overlay => schema.slot_count(),
         Mode::Partitionable => 0,
     }
 }
 
 /// How many fields follow the layout. With no lease they are all zero.
-pub fn lease_fields(schema: &Schema) -> usize {
+fn lease_fields(schema: &Schema) -> usize {
     match schema.mode {
         Mode::Partitionable => HOLD_FIELDS,
         _ => AIM_FIELDS * schema.types.len(),
     }
-}
-
-/// The position of the field that says whether a type is kept. What it admits comes next.
-pub fn kept_at(schema: &Schema, index: usize) -> usize {
-    BODY + layout_fields(schema) + AIM_FIELDS * index + 1
-}
-
-/// The values that the node accepts, as a regular expression. Counts are short, so that the
-/// node's sums of them cannot overflow into a size that seems to fit.
-pub fn pattern(schema: &Schema) -> String {
-    let number = "(0|[1-9][0-9]{0,17})";
-    let layout = if schema.mode == Mode::Overlay { "[012]" } else { "(0|[1-9][0-9]{0,3})" };
-    let terms = if schema.mode == Mode::Partitionable { "[03]" } else { "[012]" };
-    let (header, counts, rest) = (BODY - 1, layout_fields(schema), lease_fields(schema));
-    format!("^{terms}(,{number}){{{header}}}(,{layout}){{{counts}}}(,{number}){{{rest}}}$")
 }
 
 pub fn encode(schema: &Schema, setting: &Setting) -> String {
@@ -100,25 +83,25 @@ pub fn encode(schema: &Schema, setting: &Setting) -> String {
                 (true, true) => PAUSED,
             }
         })),
-        (Mode::Partitionable, Some(Terms::Held(hold))) => {
-            fields.push(hold.slot.into());
-            fields.extend(hold.each.amounts());
-            fields.push(hold.count.into());
-            fields.extend(hold.admit.amounts());
-            fields.push(time(hold.counted));
+        (Mode::Partitionable, Some(Terms::Held(Reservation { room, for_whom, .. }))) => {
+            fields.push(room.slot.into());
+            fields.extend(room.each.amounts());
+            fields.push(room.count.into());
+            fields.extend(for_whom.least.amounts());
+            fields.push(time(room.counted));
         }
         (Mode::Partitionable, _) => fields.extend([0; HOLD_FIELDS]),
     }
     for kind in &schema.types {
-        let keep = keep.iter().find(|keep| keep.slot_type == kind.name);
+        let keep = keep.iter().find(|it| it.room.slot_type == kind.name).map(|it| &it.for_whom);
         fields.extend([to.count(&kind.name).into(), u64::from(keep.is_some())]);
-        fields.extend(keep.map_or(Size::ZERO, |keep| keep.admit).amounts());
-        fields.push(keep.map_or(0, |keep| keep.admit_disk.0));
+        fields.extend(keep.map_or(Size::ZERO, |keep| keep.least).amounts());
+        fields.push(keep.map_or(0, |keep| keep.least_disk.0));
     }
     fields.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
 }
 
-/// Reads every value that [`pattern`] admits, so that a controller can always overwrite it.
+/// Reads every value that the node accepts, so that a controller can always overwrite it.
 pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
     let (&[terms, until, owner, since, reshaped], body) = fields.split_first_chunk::<BODY>()?;
     let (layout, rest) = body.split_at_checked(layout_fields(schema))?;
@@ -133,10 +116,9 @@ pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
         states.filter(|(_, state)| wanted(**state)).map(|(id, _)| id).collect()
     };
     let aims = || schema.types.iter().zip(rest.chunks(AIM_FIELDS));
-    let keep = aims().filter(|(_, aim)| aim[1] != 0).map(|(kind, aim)| Keep {
-        slot_type: kind.name.clone(),
-        admit: size(&aim[2..]),
-        admit_disk: Kilobytes(aim[5]),
+    let keep = aims().filter(|(_, aim)| aim[1] != 0).map(|(kind, aim)| {
+        let jobs = Jobs { least_disk: Kilobytes(aim[5]), ..Jobs::at_least(size(&aim[2..])) };
+        Reservation::of_type(kind.name.clone(), jobs)
     });
     let terms = match (terms, schema.mode) {
         (0, _) => None,
@@ -146,13 +128,15 @@ pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
             keep: keep.collect(),
         }),
         (KEPT, Mode::Static | Mode::Overlay) => Some(Terms::Kept(keep.collect())),
-        (HELD, Mode::Partitionable) => Some(Terms::Held(Hold {
-            slot: small(fields[HOLD_SLOT]),
-            each: size(&fields[HOLD_EACH..]),
-            count: small(fields[HOLD_COUNT]),
-            admit: size(&fields[HOLD_ADMIT..]),
-            counted: time(rest[HOLD_FIELDS - 1]),
-        })),
+        (HELD, Mode::Partitionable) => {
+            let room = Portion {
+                slot: small(fields[HOLD_SLOT]),
+                each: size(&fields[HOLD_EACH..]),
+                count: small(fields[HOLD_COUNT]),
+                counted: time(rest[HOLD_FIELDS - 1]),
+            };
+            Some(Terms::Held(Reservation::new(room, Jobs::at_least(size(&fields[HOLD_ADMIT..])))))
+        }
         _ => return None,
     };
     let counts = schema.types.iter().zip(layout).filter(|_| schema.mode == Mode::Static);
@@ -165,6 +149,7 @@ pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
             since: time(since),
             until: time(until),
             terms,
+            ranked_pass: false,
         }),
     })
 }

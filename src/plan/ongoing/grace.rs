@@ -3,11 +3,9 @@
 //! A lease that serves no job in this plan ends, unless its jobs may only be out of sight. It is
 //! then kept for `claim_within`, as room that stands ready is.
 
-use std::time::Duration;
-
-use super::reason::Note;
-use crate::diagnose::Fits;
-use crate::pool::{Admission, ClassKey, JobClass, Node, SlotKind, Snapshot, Terms};
+use crate::plan::context::{Context, JobCounts};
+use crate::plan::reason::Note;
+use crate::pool::{ClassKey, JobClass, Jobs, Node, SlotKind, Snapshot, Terms};
 use crate::units::Time;
 
 /// Whom a lease last served.
@@ -20,35 +18,28 @@ pub struct Purpose {
     at: Time,
 }
 
-fn silent(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
-    snapshot.unheard.iter().map(|it| it.schedd.as_str())
-}
-
 impl Purpose {
-    pub(super) fn new(snapshot: &Snapshot, classes: &[(usize, u32)]) -> Self {
-        let classes = classes.iter().map(|(class, _)| snapshot.classes[*class].key).collect();
-        let silent = silent(snapshot).map(str::to_owned).collect();
+    pub(in crate::plan) fn new(snapshot: &Snapshot, jobs: &JobCounts) -> Self {
+        let classes = jobs.iter().map(|(class, _)| snapshot.classes[*class].key).collect();
+        let silent = snapshot.unheard.iter().map(|it| it.schedd.clone()).collect();
         Self { classes: Some(classes), silent, at: snapshot.now }
     }
 
-    pub(super) fn unknown(now: Time) -> Self {
-        Self { classes: None, silent: Vec::new(), at: now }
+    /// As the last plan left it.
+    pub(super) fn last(cx: &Context<'_>, node: &Node) -> Self {
+        let known = cx.history.notes.as_ref().and_then(|notes| notes.purposes.get(&node.name));
+        known.cloned().unwrap_or(Self { classes: None, silent: Vec::new(), at: cx.snapshot.now })
     }
 
     /// Why the lease on `node` is kept although it serves no job now, if it is.
-    pub(super) fn excuse(
-        &self,
-        node: &Node,
-        snapshot: &Snapshot,
-        fits: &Fits<'_>,
-        grace: Duration,
-    ) -> Option<Note> {
-        if snapshot.now.since(self.at) > grace {
+    pub(super) fn excuse(&self, cx: &Context<'_>, node: &Node) -> Option<Note> {
+        let Context { snapshot, fits, .. } = cx;
+        if snapshot.now.since(self.at) > cx.control.claim_within {
             return None;
         }
         let was_for = |class: &JobClass| match &self.classes {
             Some(keys) => keys.contains(&class.key),
-            None => is_sized_for(node, class),
+            None => is_reserved_for(node, class),
         };
         let matches = |class: usize| {
             let mut slots = node.slots.iter().filter(|slot| slot.kind != SlotKind::Dynamic);
@@ -61,22 +52,21 @@ impl Purpose {
                 return Some(Note::NotOffered);
             }
         }
-        silent(snapshot)
-            .any(|name| !self.silent.iter().any(|it| it == name))
-            .then_some(Note::Unheard)
+        snapshot.unheard.iter().any(|it| !self.silent.contains(&it.schedd)).then_some(Note::Unheard)
     }
 }
 
-/// Whether the node's lease admits the class to room that holds it.
-fn is_sized_for(node: &Node, class: &JobClass) -> bool {
+/// Whether the node has a reservation for the class, in room that holds it.
+fn is_reserved_for(node: &Node, class: &JobClass) -> bool {
     let (Some(gate), Some(lease)) = (node.gate(), node.lease()) else { return false };
-    let fits = |admission: Admission, room| {
-        admission.is_for(class.request, class.disk) && class.request.fits_in(room)
+    let fits = |jobs: &Jobs, room| {
+        jobs.include(&class.user, class.request, class.disk) && class.request.fits_in(room)
     };
     match &lease.terms {
-        Terms::Held(hold) => fits(hold.admission(), hold.each),
-        Terms::Closed { keep, .. } | Terms::Kept(keep) => keep.iter().any(|keep| {
-            gate.types.iter().any(|it| it.name == keep.slot_type && fits(keep.admission(), it.size))
+        Terms::Held(it) => fits(&it.for_whom, it.room.each),
+        Terms::Closed { keep, .. } | Terms::Kept(keep) => keep.iter().any(|it| {
+            let mut types = gate.types.iter().filter(|kind| kind.name == it.room.slot_type);
+            types.any(|kind| fits(&it.for_whom, kind.size))
         }),
     }
 }

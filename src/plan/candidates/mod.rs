@@ -1,0 +1,166 @@
+//! What each node could do and at what cost, as an integer program.
+
+mod layout;
+mod portion;
+mod program;
+
+pub(super) use layout::{slots_with, wait_for};
+
+use super::context::{Context, NodeId};
+use super::nodes::NodeState;
+use super::objective::{ClassDemand, idle_cost, pays};
+use super::shares::Shares;
+use super::tuning::{CHANGE_MINUTES, DEDICATED_MARKUP, UNENROLLED_MARKUP};
+use crate::diagnose::Need;
+use crate::estimate::Wait;
+use crate::policy::Allowance;
+use crate::pool::{Mode, SlotKind};
+use crate::solve::{Candidate, Problem, SlotClassId, Supply};
+use program::Builder;
+
+/// The solver's problem, and what its parts stand for.
+#[derive(Default)]
+pub(super) struct Program {
+    pub problem: Problem,
+    /// For each of the problem's nodes: which it is, and what each of its candidates means.
+    pub nodes: Vec<(NodeId, Vec<CandidateKind>)>,
+    /// For each want, its place among the classes that were valued.
+    pub owners: Vec<usize>,
+    /// For each slot class, the index of the type that its new slots have.
+    pub types: Vec<Option<usize>>,
+    /// For each class that was valued.
+    pub prospects: Vec<Prospect>,
+}
+
+/// What the program has for one class.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Prospect {
+    /// Some node that may change could hold it.
+    pub has_node: bool,
+    /// Some node has a candidate that it could use.
+    pub has_candidate: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum CandidateKind {
+    Stay,
+    /// Fill idle room around the slots that stay. `kinds` gives the type of each item of the menu.
+    Pack {
+        staying: Vec<u32>,
+        kinds: Vec<usize>,
+    },
+    /// Make slots of one type in place of others, beyond the `misused` ones, in which smaller jobs
+    /// run and which need only be reserved.
+    Make {
+        staying: Vec<u32>,
+        kind: usize,
+        misused: u32,
+        wait: Wait,
+    },
+    /// Reserve room in the partitionable slot.
+    Reserve {
+        wait: Wait,
+    },
+}
+
+/// One node's candidates, of which the first is to stay as it is.
+struct Candidates {
+    list: Vec<Candidate>,
+    kinds: Vec<CandidateKind>,
+    markup: f64,
+}
+
+/// Room for so many of a class's jobs, which running jobs must first give up.
+struct Room {
+    slot_class: SlotClassId,
+    slots: u32,
+    /// The sum of the slots' [`ClassDemand::delay_cost`].
+    delay: f64,
+    idle_core_hours: f64,
+}
+
+impl Candidates {
+    fn add(&mut self, cost: f64, supply: Supply, kind: CandidateKind) {
+        self.list.push(Candidate { cost: (cost + CHANGE_MINUTES) * self.markup, supply });
+        self.kinds.push(kind);
+    }
+
+    /// Returns false, and adds nothing, if the room could not pay even at the class's top value.
+    fn add_room(
+        &mut self,
+        cx: &Context<'_>,
+        class: &ClassDemand<'_>,
+        room: Room,
+        kind: CandidateKind,
+    ) -> bool {
+        let Room { slot_class, slots, delay, idle_core_hours } = room;
+        let pays = pays(cx, class.top_value() * f64::from(slots) - delay, idle_core_hours);
+        if pays {
+            let supply = Supply::Fixed(vec![(slot_class, slots)]);
+            self.add(delay + idle_cost(cx, idle_core_hours), supply, kind);
+        }
+        pays
+    }
+}
+
+/// Counts are offered in steps that grow by half, since the solver may use fewer than it takes.
+fn is_step(count: u32) -> bool {
+    count.is_power_of_two() || (count.is_multiple_of(3) && (count / 3).is_power_of_two())
+}
+
+pub(super) fn program(
+    cx: &Context<'_>,
+    nodes: &[NodeState<'_>],
+    classes: &[ClassDemand<'_>],
+    shares: &Shares<'_>,
+    budget: &Allowance,
+) -> Program {
+    if classes.is_empty() {
+        return Program::default();
+    }
+    let mut builder = Builder::new(cx, classes);
+    for (at, state) in nodes.iter().enumerate() {
+        let (node, free) = (state.node, free_slots(cx, state, &mut builder));
+        let markup = 1.0
+            + DEDICATED_MARKUP * f64::from(node.dedicated.is_some())
+            + UNENROLLED_MARKUP * f64::from(node.gate().is_none());
+        let has_free = !free.is_empty();
+        let list = vec![Candidate { cost: 0.0, supply: Supply::Fixed(free) }];
+        let mut own = Candidates { list, kinds: vec![CandidateKind::Stay], markup };
+        match state.open_to_change().filter(|(group, _)| budget.of(*group) > 0) {
+            Some(group) if group.1.mode == Mode::Partitionable => {
+                portion::add(cx, node, group, &mut builder, &mut own);
+            }
+            Some(group) => layout::add(cx, state, group, shares, &mut builder, &mut own),
+            None => {}
+        }
+        if has_free || own.list.len() > 1 {
+            builder.add_node(at, own);
+        }
+    }
+    builder.finish(budget.total())
+}
+
+/// The node's static slots that are free now, and that some class can use.
+fn free_slots(
+    cx: &Context<'_>,
+    NodeState { node, committed, .. }: &NodeState<'_>,
+    builder: &mut Builder<'_>,
+) -> Vec<(SlotClassId, u32)> {
+    let mut free: Vec<(SlotClassId, u32)> = Vec::new();
+    let slots = node.slots.iter().enumerate().filter(|(at, slot)| {
+        slot.is_free()
+            && slot.kind == SlotKind::Static
+            && node.is_open(slot)
+            && !committed.counted_on.contains(at)
+    });
+    for (_, slot) in slots.filter(|_| !committed.changing) {
+        let has = Need { size: slot.size, disk: cx.fits.disk(node, slot.disk) };
+        let Some(id) = builder.free_slot(cx.fits.family(node, slot.profile), has) else { continue };
+        match free.iter_mut().find(|(known, _)| *known == id) {
+            Some((_, count)) => *count += 1,
+            None => free.push((id, 1)),
+        }
+    }
+    free
+}

@@ -1,0 +1,175 @@
+//! Turns each pick into a change: the goal that its node is given, and the reason.
+
+use std::time::Duration;
+
+use super::candidates::{CandidateKind, slots_with};
+use super::context::{Context, JobCounts, NodeId, total};
+use super::layouts::{Layouts, family_of, portion_as_layout};
+use super::model::{Action, Change};
+use super::nodes::NodeState;
+use super::order::{least_request, reserve};
+use super::select::{Grant, Pick};
+use crate::apply::Goal;
+use crate::diagnose::partitionable_slot;
+use crate::estimate::Wait;
+use crate::policy::NodeGroup;
+use crate::pool::{Layout, Portion, Reservation, Slots, carved};
+use crate::units::{Size, roughly, seconds};
+
+/// A change that begins for the sake of some jobs.
+pub(super) struct Planned {
+    pub node: NodeId,
+    pub jobs: JobCounts,
+    pub wait: Wait,
+    pub change: Change,
+}
+
+/// What a node is to become.
+struct Outcome {
+    action: Action,
+    from: Layout,
+    to: Layout,
+    goal: Goal,
+    jobs: JobCounts,
+    wait: Wait,
+}
+
+/// In the order of the nodes. A pick that needs nothing of its node gives none.
+pub(super) fn of(cx: &Context<'_>, nodes: &[NodeState<'_>], picks: &[Pick]) -> Vec<Planned> {
+    let planned = |pick: &Pick| {
+        let state = &nodes[pick.node];
+        let (node, (_, group)) = (state.node, state.group?);
+        let Outcome { action, from, to, goal, jobs, wait } = match pick.kind {
+            CandidateKind::Stay => return None,
+            CandidateKind::Reserve { wait } => portion(cx, state, pick, wait)?,
+            CandidateKind::Pack { .. } | CandidateKind::Make { .. } => {
+                layout(cx, state, group, pick)?
+            }
+        };
+        let change = Change {
+            node: node.name.clone(),
+            mode: group.mode,
+            action,
+            enrolled: node.gate().is_some(),
+            from,
+            to,
+            unblocks: total(&jobs),
+            jobs: cx.examples(&jobs),
+            expected_wait_s: seconds(wait.hours),
+            idle_core_s: seconds(wait.idle_core_hours),
+            reason: reason(cx, action, &jobs, wait)?,
+            goal,
+        };
+        Some(Planned { node: pick.node, jobs, wait, change })
+    };
+    picks.iter().filter_map(planned).collect()
+}
+
+fn jobs_of<'g>(grants: impl IntoIterator<Item = &'g Grant>) -> JobCounts {
+    grants.into_iter().map(|grant| (grant.class, grant.count)).collect()
+}
+
+/// If the pick has several submitters' jobs, the room is for the one who comes first.
+fn portion(cx: &Context<'_>, state: &NodeState<'_>, pick: &Pick, wait: Wait) -> Option<Outcome> {
+    let (node, mut jobs) = (state.node, jobs_of(&pick.grants));
+    let user = &cx.class(cx.order.first(&jobs)?).user;
+    jobs.retain(|(class, _)| cx.class(*class).user == *user);
+    let parent = partitionable_slot(node)?.0;
+    let room = Portion {
+        slot: parent.id,
+        each: jobs.iter().map(|(class, _)| carved(cx.size_of(*class))).reduce(Size::max_each)?,
+        count: total(&jobs),
+        counted: node.slots.iter().map(|slot| slot.since).max()?,
+    };
+    let family = cx.fits.family(node, parent.profile);
+    let mut reservation = reserve(cx, room, &least_request(cx, &jobs, false)?, &jobs, family);
+    let ready_by = node.time_at(cx.snapshot.now) + Duration::from_secs(seconds(wait.hours));
+    reservation.ready_by = Some(ready_by);
+    let goal = Goal::Hold(node.format().fit(reservation));
+    let to = portion_as_layout(state, room.each, room.count);
+    Some(Outcome { action: Action::Hold, from: Layout::default(), to, goal, jobs, wait })
+}
+
+fn layout(
+    cx: &Context<'_>,
+    state: &NodeState<'_>,
+    group: &NodeGroup,
+    pick: &Pick,
+) -> Option<Outcome> {
+    let (node, jobs) = (state.node, jobs_of(&pick.grants));
+    let layouts = Layouts::new(node, group);
+    let (mut counts, wait, first) = match &pick.kind {
+        CandidateKind::Make { staying, kind, misused, wait } => {
+            let mut counts = staying.clone();
+            counts[*kind] += total(&jobs).saturating_sub(*misused);
+            (counts, *wait, &layouts.current)
+        }
+        CandidateKind::Pack { staying, kinds } => {
+            let mut counts = staying.clone();
+            kinds.iter().zip(&pick.counts).for_each(|(kind, count)| counts[*kind] += count);
+            (counts, Wait::default(), &layouts.home)
+        }
+        CandidateKind::Stay | CandidateKind::Reserve { .. } => return None,
+    };
+    let disks = jobs.iter().filter_map(|(class, _)| Some(cx.finding(*class).need?.disk));
+    let disk = disks.max().filter(|_| !layouts.swaps).unwrap_or_default();
+    layouts.fill(&mut counts, first, slots_with(node.disk, disk));
+    let (from, to) = (node.layout(&group.types), layouts.layout(&counts));
+
+    let old = &state.committed.keep;
+    let staying = old.iter().filter(|it| to.count(&it.room.slot_type) > 0).cloned();
+    let new = (0..counts.len()).flat_map(|kind| reserve_type(cx, &layouts, kind, &pick.grants));
+    let keep = node.format().fit_all(&Vec::from_iter(staying.chain(new)), &group.types);
+    let action = match wait == Wait::default() {
+        _ if from == to && keep == *old => return None,
+        _ if from == to => Action::Hold,
+        true => Action::Reshape,
+        false => Action::Drain,
+    };
+    let goal = Goal::Layout { to: to.clone(), wait: action == Action::Drain, keep };
+    Some(Outcome { action, from, to, goal, jobs, wait })
+}
+
+/// One reservation for each submitter who is granted slots of the type, unless any type would hold
+/// their jobs. Those can then take any slot, and no smaller job can take theirs.
+fn reserve_type(
+    cx: &Context<'_>,
+    layouts: &Layouts<'_>,
+    index: usize,
+    grants: &[Grant],
+) -> Vec<Reservation<Slots>> {
+    let (node, kind) = (layouts.node, &layouts.types[index]);
+    let mut jobs = jobs_of(grants.iter().filter(|grant| grant.kind == Some(index)));
+    let for_disk = jobs.iter().all(|(class, _)| {
+        let need = cx.finding(*class).need.unwrap_or_default();
+        node.disk.0 > 0 && need.disk > layouts.least_disk(index)
+    });
+    let is_small = |size: Size| layouts.types.iter().all(|other| size.fits_in(other.size));
+    if least_request(cx, &jobs, for_disk).is_none_or(|all| !for_disk && is_small(all.least)) {
+        return Vec::new();
+    }
+    let user = |(class, _): &(usize, u32)| &cx.class(*class).user;
+    jobs.sort_by_key(user);
+    let each = jobs.chunk_by(|a, b| user(a) == user(b)).filter_map(|own| {
+        let (own, room) = (own.to_vec(), Slots { slot_type: kind.name.clone() });
+        let family = family_of(cx.fits, node, kind.size)?;
+        Some(reserve(cx, room, &least_request(cx, &own, for_disk)?, &own, family))
+    });
+    each.collect()
+}
+
+fn reason(cx: &Context<'_>, action: Action, jobs: &JobCounts, wait: Wait) -> Option<String> {
+    let first = cx.class(jobs.iter().map(|(class, _)| *class).min()?);
+    let whom = match total(jobs) {
+        1 => format!("job {} of {}", first.example, first.user),
+        count => format!("{count} jobs such as {} of {}", first.example, first.user),
+    };
+    Some(match action {
+        Action::Reshape | Action::Restore => format!("its idle slots make room for {whom}"),
+        Action::Drain | Action::Hold => format!(
+            "it can make room for {whom} in about {}, idling about {:.1} core-hours",
+            roughly(Duration::from_secs(seconds(wait.hours))),
+            wait.idle_core_hours
+        ),
+    })
+}

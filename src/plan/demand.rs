@@ -1,0 +1,163 @@
+//! How many of each class's jobs still need a slot, so that nothing is provided twice.
+
+use std::cmp::Reverse;
+
+use super::changes::Planned;
+use super::context::{ClassId, Context, JobCounts};
+use super::nodes::NodeState;
+use super::reason::HeldBack;
+use crate::pool::{JobClass, SlotKind, carved};
+use crate::units::Time;
+
+pub(super) struct UnmetDemand {
+    /// By class.
+    pub counts: Vec<Counts>,
+    /// The classes that have eligible jobs. Largest first, so that large room goes to those that
+    /// need it.
+    pub by_size: Vec<ClassId>,
+}
+
+/// What has become of one class's jobs.
+#[derive(Clone, Default)]
+pub(super) struct Counts {
+    /// Those that could start if they had a slot.
+    pub eligible: u32,
+    /// Those of them that have waited `min_wait`.
+    ripe: u32,
+    /// Those that a lease in force is making room for.
+    pub under_way: u32,
+    /// Those that partitionable slots have room for now.
+    pub carvable: u32,
+    /// Those that this plan makes room for.
+    pub planned: u32,
+    /// Why some are not eligible, or not ripe.
+    pub held_back: Option<HeldBack>,
+    /// The soonest that room is expected for one, in hours.
+    pub soonest: Option<f64>,
+}
+
+impl Counts {
+    /// `rooms` is what is left of each concurrency limit and quota.
+    fn of(cx: &Context<'_>, class: &JobClass, rooms: &mut [f64]) -> Self {
+        let (now, min_wait) = (cx.snapshot.now, cx.control.min_wait);
+        if let Some(left) = cx.history.backoffs.classes.get(&class.key).and_then(|it| it.left(now))
+        {
+            return Self { held_back: Some(HeldBack::BackedOff(left)), ..Self::default() };
+        }
+        let count = class.count();
+        // With no `min_wait`, a job counts even if its schedd's clock is ahead of ours.
+        let ripe = if min_wait.is_zero() { count } else { class.idle_since(now - min_wait) };
+        let mut held_back = (ripe < count).then_some(HeldBack::TooYoung(min_wait));
+        let mut eligible = count;
+        if let Some(unoffered) = &class.unoffered {
+            eligible = count.saturating_sub(unoffered.jobs);
+            held_back = Some(HeldBack::NotOffered(unoffered.why.clone()));
+        }
+        for (cap, each) in class.charges.iter().filter(|(_, each)| *each > 0.0) {
+            let allowed = (rooms[*cap] / each).floor() as u32;
+            if allowed < eligible {
+                eligible = if class.parallel.is_some() { 0 } else { allowed };
+                held_back = Some(HeldBack::Capped(cx.snapshot.caps[*cap].name.clone()));
+            }
+        }
+        class.charges.iter().for_each(|(cap, each)| rooms[*cap] -= each * f64::from(eligible));
+        Self { eligible, ripe: ripe.min(eligible), held_back, ..Self::default() }
+    }
+
+    /// The jobs that a new change may be made for.
+    pub fn open(&self) -> u32 {
+        self.ripe.saturating_sub(self.under_way).saturating_sub(self.carvable)
+    }
+
+    pub fn expect(&mut self, hours: f64) {
+        self.soonest = Some(self.soonest.map_or(hours, |soonest| soonest.min(hours)));
+    }
+}
+
+impl UnmetDemand {
+    /// Before any room is counted.
+    pub fn of(cx: &Context<'_>) -> Self {
+        let mut rooms: Vec<f64> = cx.snapshot.caps.iter().map(|cap| cap.room).collect();
+        let counts = (0..cx.snapshot.classes.len()).map(|class| match cx.wants_slot(class) {
+            true => Counts::of(cx, cx.class(class), &mut rooms),
+            false => Counts::default(),
+        });
+        let counts: Vec<_> = counts.collect();
+        let mut by_size: Vec<_> = (0..counts.len()).filter(|it| counts[*it].eligible > 0).collect();
+        by_size.sort_by_key(|class| {
+            let size = cx.size_of(*class);
+            Reverse((size.gpus, size.memory, size))
+        });
+        Self { counts, by_size }
+    }
+
+    /// Up to `slots` jobs that have no room on the way, for room that has been in the making `since`
+    /// then. It was made for jobs that were there by then, so those come first. Young jobs count too,
+    /// since the room is paid for.
+    pub fn find(
+        &self,
+        cx: &Context<'_>,
+        mut slots: u32,
+        since: Time,
+        can_use: impl Fn(ClassId) -> bool,
+    ) -> JobCounts {
+        let mut found = Vec::new();
+        let passes = [false, true].map(|late| self.by_size.iter().map(move |class| (*class, late)));
+        for (class, late) in passes.into_iter().flatten() {
+            if slots == 0 {
+                break;
+            }
+            let count = slots.min(self.counts[class].eligible - self.counts[class].under_way);
+            if count > 0 && late == (cx.class(class).oldest() > since) && can_use(class) {
+                slots -= count;
+                found.push((class, count));
+            }
+        }
+        found
+    }
+
+    /// Counts jobs that [`Self::find`] gave as having room on the way.
+    pub fn take(&mut self, jobs: JobCounts) -> JobCounts {
+        jobs.iter().for_each(|(class, count)| self.counts[*class].under_way += count);
+        jobs
+    }
+
+    /// Jobs that fit what is left of partitionable slots need nothing from us.
+    pub fn less_leftovers(mut self, cx: &Context<'_>, nodes: &[NodeState<'_>]) -> Self {
+        let mut leftovers = vec![Vec::new(); cx.fits.family_count()];
+        for NodeState { node, .. } in nodes.iter().filter(|it| !it.committed.changing) {
+            let slots = node.slots.iter().filter(|it| it.is_free() && it.size.cpus.0 > 0);
+            for slot in slots.filter(|it| matches!(it.kind, SlotKind::Partitionable { .. })) {
+                let family = cx.fits.family(node, slot.profile);
+                leftovers[family.0].push((slot.size, cx.fits.disk(node, slot.disk)));
+            }
+        }
+        for &class in &self.by_size {
+            let counts = &mut self.counts[class];
+            for (family, need) in cx.fits.families(class) {
+                let each = carved(need.size);
+                for (left, disk) in &mut leftovers[family.0] {
+                    if counts.open() == 0 {
+                        break;
+                    }
+                    if need.size.fits_in(*left) && need.disk <= *disk {
+                        let count = each.times_in(*left).clamp(1, counts.open());
+                        counts.carvable += count;
+                        *left -= each * count;
+                    }
+                }
+            }
+        }
+        self
+    }
+
+    pub fn less_planned(mut self, planned: &[Planned]) -> Self {
+        for change in planned {
+            for (class, count) in &change.jobs {
+                self.counts[*class].planned += count;
+                self.counts[*class].expect(change.wait.hours);
+            }
+        }
+        self
+    }
+}

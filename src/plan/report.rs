@@ -1,0 +1,181 @@
+//! Puts what the stages decided together as a plan, with a reason for every job that gets no room.
+
+use super::changes::Planned;
+use super::context::{ClassId, Context};
+use super::demand::UnmetDemand;
+use super::history::Notes;
+use super::model::{Demand, FORMAT, LeftAlone, Plan, SolverReport, Summary};
+use super::nodes::{self, NodeState};
+use super::objective::ClassDemand;
+use super::ongoing::{Purpose, Review};
+use super::reason::{HeldBack, Note};
+use super::restore::Restores;
+use super::select::Selection;
+use super::{Restraint, hazard};
+use crate::diagnose::{Family, Verdict, Why};
+use crate::policy::Allowance;
+use crate::units::{Size, seconds};
+
+pub(super) struct Stages<'a> {
+    pub nodes: Vec<NodeState<'a>>,
+    pub reviews: Vec<Review>,
+    pub demand: UnmetDemand,
+    pub held_back: Vec<Unserved>,
+    pub planned: Vec<Planned>,
+    pub restores: Restores,
+    pub solver: SolverReport,
+}
+
+/// What is to be said of one class's jobs that get no room.
+#[derive(Clone, Default)]
+pub(super) struct Unserved {
+    why: Option<HeldBack>,
+    /// In how many hours a slot should come free for them anyway.
+    next_slot: Option<f64>,
+}
+
+/// One for each of the snapshot's classes. `budget` is what the changes for demand have left.
+pub(super) fn held_back(
+    cx: &Context<'_>,
+    nodes: &[NodeState<'_>],
+    classes: &[ClassDemand<'_>],
+    selection: &Selection,
+    demand: &UnmetDemand,
+    budget: &Allowance,
+) -> Vec<Unserved> {
+    let mut granted = vec![0; demand.counts.len()];
+    for grant in selection.picks.iter().flat_map(|pick| &pick.grants) {
+        granted[grant.class] += grant.count;
+    }
+    // The kinds of node that could change but for their group's budget.
+    let spent =
+        nodes.iter().filter(|it| it.open_to_change().is_some_and(|it| budget.of(it.0) == 0));
+    let kind = |it: &NodeState<'_>| {
+        Some((cx.fits.family(it.node, it.node.slots.first()?.profile).0, it.node.total))
+    };
+    let mut spent: Vec<(usize, Size)> = spent.filter_map(kind).collect();
+    spent.sort_unstable();
+    spent.dedup();
+
+    let mut unserved = vec![Unserved::default(); demand.counts.len()];
+    for (valued, prospect) in classes.iter().zip(&selection.prospects) {
+        let (class, counts) = (valued.class, &demand.counts[valued.class]);
+        let free = cx.finding(class).free.min(counts.open());
+        let holds = |&(family, total): &(usize, Size)| {
+            cx.fits.need(class, Family(family)).is_some_and(|need| need.size.fits_in(total))
+        };
+        let has_room = if selection.picks.is_empty() {
+            free
+        } else {
+            counts.planned.max(granted[class].min(counts.planned + free))
+        };
+        let why = if has_room >= counts.open() || counts.planned >= valued.entitled {
+            (free + valued.entitled < counts.open()).then_some(HeldBack::FairShare)
+        } else if budget.total() == 0 && cx.input.restraint != Restraint::None {
+            Some(HeldBack::Restrained)
+        } else if budget.total() == 0 || spent.iter().any(holds) {
+            Some(HeldBack::NoBudget)
+        } else if granted[class] > has_room {
+            Some(HeldBack::NextPlan)
+        } else if prospect.has_candidate || (prospect.has_node && cx.is_blocked(class)) {
+            Some(HeldBack::TooCostly)
+        } else {
+            Some(if prospect.has_node { HeldBack::NoGain } else { HeldBack::NoNode })
+        };
+        unserved[class] =
+            Unserved { why, next_slot: (valued.flow > 0.0).then(|| 1.0 / valued.flow) };
+    }
+    unserved
+}
+
+pub(super) fn plan(cx: &Context<'_>, stages: Stages<'_>) -> Plan {
+    let Stages { nodes, mut reviews, demand, held_back, planned, restores, solver } = stages;
+    let snapshot = cx.snapshot;
+    let notes = Notes { unwanted: restores.unwanted, ..notes(cx, &reviews, &planned) };
+    let planned = planned.into_iter().map(|it| (it.node, it.change));
+    let mut changes: Vec<_> = planned.chain(restores.changes).collect();
+    changes.sort_by_key(|(node, _)| *node);
+    // A new change on a node replaces its reservations, or its lapsed lease.
+    reviews.retain(|review| changes.binary_search_by_key(&review.node, |(node, _)| *node).is_err());
+
+    let rows = held_back.into_iter().enumerate();
+    let rows: Vec<_> = rows.map(|(class, it)| row(cx, class, &demand, it, &reviews)).collect();
+    let max_changing = nodes::allowance(cx, &nodes).total();
+    let barred = nodes.into_iter().filter(|it| !it.committed.changing);
+    let barred =
+        barred.filter_map(|it| Some(LeftAlone { reason: it.bar?, node: it.node.name.clone() }));
+    Plan {
+        format: FORMAT,
+        now: snapshot.now,
+        pool: Summary {
+            nodes: snapshot.nodes.len(),
+            slots: snapshot.nodes.iter().map(|node| node.slots.len()).sum(),
+            idle_jobs: rows.iter().map(|row| u64::from(row.jobs)).sum(),
+            enrolled: snapshot.nodes.iter().filter(|node| node.gate().is_some()).count(),
+            held_over_memory: snapshot.held_over_memory,
+            unheard: snapshot.unheard.clone(),
+            warnings: hazard::warnings(snapshot, cx.input.policy),
+            max_changing,
+        },
+        demand: rows,
+        changes: changes.into_iter().map(|(_, change)| change).collect(),
+        in_flight: reviews.into_iter().map(|review| review.entry).collect(),
+        left_alone: barred.collect(),
+        solver,
+        notes,
+    }
+}
+
+fn notes(cx: &Context<'_>, reviews: &[Review], planned: &[Planned]) -> Notes {
+    let mut notes = Notes::default();
+    for Review { entry, jobs, purpose, ready_since, given_up, .. } in reviews {
+        notes.purposes.extend(purpose.clone().map(|it| (entry.node.clone(), it)));
+        notes.ready.extend(ready_since.map(|since| (entry.node.clone(), since)));
+        notes.given_up.extend(given_up.then(|| entry.node.clone()));
+        let unclaimed = jobs.iter().filter(|_| entry.reason == Note::Unclaimed);
+        notes.unclaimed.extend(unclaimed.map(|(class, _)| cx.class(*class).key));
+    }
+    let purpose = |it: &Planned| (it.change.node.clone(), Purpose::new(cx.snapshot, &it.jobs));
+    notes.purposes.extend(planned.iter().map(purpose));
+    notes
+}
+
+fn row(
+    cx: &Context<'_>,
+    id: ClassId,
+    demand: &UnmetDemand,
+    unserved: Unserved,
+    reviews: &[Review],
+) -> Demand {
+    let (class, finding, counts) = (cx.class(id), cx.finding(id), &demand.counts[id]);
+    let (slots, verdict) = (class.count(), finding.why.verdict());
+    let provided = counts.planned + counts.under_way + counts.carvable + finding.free;
+    let soonest = match verdict {
+        Verdict::Runnable => Some(0.0),
+        _ => counts.soonest.into_iter().chain(unserved.next_slot).reduce(f64::min),
+    };
+    let held_back = unserved.why.or_else(|| counts.held_back.clone());
+    Demand {
+        example: class.example.clone(),
+        user: class.user.clone(),
+        jobs: if class.parallel.is_some() { 1 } else { slots },
+        slots,
+        size: cx.size_of(id),
+        disk_kb: finding.need.map_or(class.disk, |need| need.disk.max(class.disk)),
+        waited_s: cx.snapshot.now.since(class.oldest()).as_secs(),
+        verdict,
+        resource: finding.why.resource(),
+        reason: match finding.why.clone() {
+            Why::KeptOut(node, _) => {
+                let lease = reviews.binary_search_by(|it| it.entry.node.cmp(&node));
+                let job = lease.ok().and_then(|at| reviews[at].entry.jobs.first().cloned());
+                Why::KeptOut(node, job)
+            }
+            why => why,
+        },
+        planned: counts.planned,
+        under_way: counts.under_way,
+        held_back: held_back.filter(|it| provided < slots || matches!(it, HeldBack::Capped(_))),
+        starts_in_s: soonest.filter(|_| counts.eligible > 0).map(seconds),
+    }
+}

@@ -1,0 +1,60 @@
+//! Every number that the planner's choices depend on. `docs/planner.md` says what each is worth.
+
+use std::time::Duration;
+
+/// A job with no slot in sight is taken to wait this many hours more. Its wait also counts once
+/// more for each such span that it has waited, so that in the end any room is worth making.
+pub const HORIZON_HOURS: f64 = 24.0;
+
+/// In the order of jobs, a submitter's priority value counts to this power.
+pub const ORDER_PRIORITY_POWER: f64 = 0.5;
+
+/// In shares it counts to this one. Priorities differ a thousandfold between an idle user and a busy
+/// one, and swing as usage does. This keeps their order without letting layouts swing too.
+pub const SHARE_PRIORITY_POWER: f64 = 0.25;
+
+/// That of a user whom the negotiator has not yet met: the best real priority, at the stock factor.
+pub const NEW_USER_PRIORITY: f64 = 500.0;
+
+/// For fairness, a user's jobs are of one size up to this ratio, as a numerator and a denominator.
+/// Sites' slot types are further apart than that, and one workflow's requests are closer.
+pub const ALIKE_RATIO: (u32, u32) = (3, 2);
+
+/// Putting idle room to work is worth this many minutes for each node's worth of it, and as many
+/// again divided by the number of such slots that the user then has. That is too little to pay for
+/// any wait, and the second part splits idle nodes evenly between deep queues.
+pub const IDLE_ROOM_MINUTES: f64 = 3.0;
+
+/// Any change costs this much, so that none is made for nothing.
+pub const CHANGE_MINUTES: f64 = 0.01;
+
+/// Each hour until room is ready costs at least this part of an hour, so that of two nodes that
+/// would idle as much, the one that is ready first is chosen.
+pub const MIN_DELAY_COST: f64 = 0.25;
+
+/// A change costs this part more on a node that parallel jobs need, and on one that the admin has
+/// yet to enrol. Such a node is then a later choice than one that is otherwise its equal.
+pub const DEDICATED_MARKUP: f64 = 0.5;
+pub const UNENROLLED_MARKUP: f64 = 0.25;
+
+/// A change in flight goes on until what it has yet to idle is this many times what it can save.
+/// Forecasts waver, and one that is given up has idled its cores for nothing.
+pub const GO_ON_MARGIN: f64 = 2.0;
+
+/// Only so many sizes of request are weighed for one kind of node in one cycle, the most valuable
+/// first, and as many more to keep submitters apart. The others get their turn as those are served.
+pub const MAX_SIZES: usize = 16;
+
+/// A class's jobs are valued in tiers that double in size. With more classes than this they grow
+/// eightfold, which keeps the program small, and the many classes smooth the steps.
+pub const MANY_CLASSES: usize = 200;
+
+/// How often the program is solved again to bring each group within its own budget.
+pub const MAX_BUDGET_ROUNDS: usize = 3;
+
+/// How often a plan is made again without the nodes that failed the check. Those that are known by
+/// then stay barred for a cooldown, so the next poll goes on from there.
+pub const MAX_PLANS: usize = 3;
+
+/// Far above what the search takes on the largest pools, and well below a lease.
+pub const SOLVER_DEADLINE: Duration = Duration::from_secs(10);
