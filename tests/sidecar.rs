@@ -158,13 +158,18 @@ fn a_state_folder_serves_one_controller_at_a_time_and_outlives_a_kill() {
     let mut second = slotwright(folder.path(), &format!("{DRY_RUN} --once"));
     let (status, said) = finish(second.env("SLOTWRIGHT_STATE_DIR", "state"));
     assert!(status == 1 && said.contains("another controller is using"), "{said}");
-    let id = read(&folder, "state/id");
+    let id = read(&folder, "state/state.json");
     drop(served);
-    assert_eq!((finish(&mut second).0, read(&folder, "state/id")), (0, id));
+    assert_eq!((finish(&mut second).0, read(&folder, "state/state.json")), (0, id));
 
     fs::write(folder.path().join("state/journal.jsonl"), "{\"format\":9}\n").unwrap();
     let (status, said) = finish(&mut second);
     assert!(status == 2 && said.contains("it has format 9"), "{said}");
+
+    fs::remove_file(folder.path().join("state/journal.jsonl")).unwrap();
+    fs::write(folder.path().join("state/state.json"), "{\"format\":1,\"id\":").unwrap();
+    let (status, said) = finish(&mut second);
+    assert!(status == 2 && said.contains("state.json: EOF while parsing"), "{said}");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::Error;
 use super::common::{Format, FormatArg, PolicyArg, print, print_json};
 use super::source::{Source, SourceArgs};
-use crate::control::{Controller, Decision};
+use crate::control::{Decision, Planner};
 use crate::plan::{Coverage, Plan};
 use crate::policy::{self, Policy};
 use crate::pool::{Observe, Snapshot};
@@ -62,7 +62,7 @@ pub fn decide(snapshot: Snapshot, policy: Option<Policy>) -> (Decision, Policy) 
         tracing::warn!("{warning}");
     }
     let started = Instant::now();
-    let decision = Controller::dry(policy.clone()).decide(snapshot, Coverage::All);
+    let decision = Planner::new(None).decide(snapshot.into(), &policy, Coverage::All);
     tracing::debug!(seconds = started.elapsed().as_secs_f64(), "diagnosed, planned and checked");
     (decision, policy)
 }

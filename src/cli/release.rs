@@ -7,7 +7,7 @@ use super::Error;
 use super::common::{Format, FormatArg, print, print_json};
 use super::plan::Input;
 use super::signals::Signals;
-use crate::control::release::{Fate, Release, Released, forecast};
+use crate::control::release::{Fate, Released, forecast, release};
 use crate::pool::Observe;
 use crate::text::{count, fit, grid};
 
@@ -63,9 +63,8 @@ impl Args {
                     stopper.send_replace(true);
                     signals.stop().await;
                 };
-                let release = Release { pool, policy: &policy, wait: self.wait, stop };
                 tokio::select! {
-                    nodes = release.run(&snapshot) => nodes,
+                    nodes = release(pool, &snapshot, &policy, self.wait, stop) => nodes,
                     () = interrupted => return Err(Error::failure("interrupted")),
                 }
             }

@@ -14,13 +14,11 @@ use super::plan::{Input, show};
 use super::signals::{Signals, listen};
 use super::source::Source;
 use crate::condor::tools::Tools;
-use crate::control::daemon::{Daemon, Request};
-use crate::control::journal::{Journal, Level};
-use crate::control::state::{self, StateDir, StateError};
 use crate::control::status::Status;
-use crate::control::{Controller, Scribe};
+use crate::control::{Daemon, Reporter, Request};
 use crate::policy::{self, Policy};
 use crate::pool::{Act, Command, ControllerId, Node, PoolError, Snapshot};
+use crate::store::{self, Store, StoreError};
 use crate::web;
 
 const EXAMPLES: &str = "\
@@ -83,17 +81,8 @@ impl Args {
         let address =
             self.listen.as_deref().filter(|it| !it.is_empty()).map(resolve).transpose()?;
         let folder = self.state_dir.as_deref().filter(|it| !it.is_empty()).map(Path::new);
-        let state = folder.map(StateDir::open).transpose()?;
-        let (journal, past) = folder.map(Journal::open).transpose()?.unzip();
-
-        let id = (!self.dry_run).then(|| state.as_ref().map_or_else(|| self.id(), |it| it.id));
-        let mut controller = match id {
-            Some(id) => Controller::new(policy.clone(), id),
-            None => Controller::dry(policy.clone()),
-        };
-        if let Some(journal) = &journal {
-            controller.recall(journal.memory());
-        }
+        let (store, past) = folder.map(Store::open).transpose()?.unzip();
+        let id = (!self.dry_run).then(|| store.as_ref().map_or_else(|| self.id(), Store::id));
         // Not sooner, or Ctrl-C would not end the reading of a file.
         let mut signals = Signals::new()?;
         let (status, published) = watch::channel(Status::new(id));
@@ -106,18 +95,17 @@ impl Args {
             );
             tokio::spawn(web::serve(listener, published));
         }
-        let mut scribe = Scribe::new(status, journal, past.unwrap_or_default());
-        scribe
-            .say(if self.once { Level::Debug } else { Level::Info }, greeting(id, state.is_some()));
+        let reporter = Reporter::new(status, store, past.unwrap_or_default());
 
         let (requests, inbox) = mpsc::unbounded_channel();
-        let daemon = Daemon::new(controller, source, scribe, self.once).run(inbox, |plan| {
-            if (self.once || self.dry_run)
-                && let Err(error) = show(plan, self.format.format)
-            {
-                tracing::error!("{error}");
-            }
-        });
+        let daemon =
+            Daemon::new(id, policy.clone(), source, reporter, self.once).run(inbox, |plan| {
+                if (self.once || self.dry_run)
+                    && let Err(error) = show(plan, self.format.format)
+                {
+                    tracing::error!("{error}");
+                }
+            });
         let relay = async {
             let mut policy = policy;
             loop {
@@ -145,8 +133,8 @@ impl Args {
     fn id(&self) -> ControllerId {
         let policy = self.input.policy.policy.as_deref().map(|path| std::path::absolute(path).ok());
         match self.once {
-            true => state::habitual_id((policy, &self.input.source.pool)),
-            false => state::random_id(),
+            true => store::habitual_id((policy, &self.input.source.pool)),
+            false => store::random_id(),
         }
     }
 
@@ -164,22 +152,11 @@ impl Args {
     }
 }
 
-fn greeting(id: Option<ControllerId>, remembers: bool) -> String {
-    let name = concat!("Slotwright ", env!("CARGO_PKG_VERSION"));
-    match id {
-        None => format!("{name} starts a dry run, and will change nothing"),
-        Some(id) if remembers => format!("{name} starts as controller {}", id.0),
-        Some(id) => {
-            format!("{name} starts as controller {}; with no --state-dir it keeps no journal", id.0)
-        }
-    }
-}
-
-impl From<StateError> for Error {
-    fn from(error: StateError) -> Self {
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
         match error {
-            StateError::Io { .. } | StateError::Locked(_) => Self::failure(error),
-            StateError::BadId(_) | StateError::Newer { .. } => Self::input(error),
+            StoreError::Io { .. } | StoreError::Locked(_) => Self::failure(error),
+            StoreError::Damaged { .. } | StoreError::Newer { .. } => Self::input(error),
         }
     }
 }

@@ -1,22 +1,17 @@
-//! The loop, and what it remembers.
+//! Runs the planner and the reconciler against a real pool, and says what they did.
 
-mod breaker;
-mod controller;
-pub mod daemon;
-mod dispatch;
-mod fresh;
-pub mod journal;
-mod narrator;
-mod order;
+mod daemon;
+mod executor;
+mod filter;
+mod leases;
+mod planner;
 pub mod release;
-mod scribe;
-pub mod state;
+mod reporter;
 pub mod status;
 #[cfg(test)]
 mod tests;
 
-pub use breaker::Pace;
-pub use controller::{Controller, Cycle, Decision};
-pub use narrator::is_starved;
-pub use order::{Order, standing_goal};
-pub use scribe::Scribe;
+pub use daemon::{Daemon, Request};
+pub use filter::is_starved;
+pub use planner::{Decision, Planner};
+pub use reporter::Reporter;

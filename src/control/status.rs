@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::journal::Entry;
-use super::{Decision, Pace};
+use super::Decision;
 use crate::policy::Policy;
 use crate::pool::ControllerId;
+use crate::reconcile::Pace;
+use crate::store::Entry;
 use crate::units::roughly;
 
 /// The entries that are kept for the page.
@@ -37,7 +38,7 @@ pub struct Status {
     pub poll_fault: Option<String>,
     /// Why the last reload was refused.
     pub policy_fault: Option<String>,
-    /// Why the journal cannot be written.
+    /// Why the journal or the state file cannot be written.
     pub journal_fault: Option<String>,
     pub pace: Pace,
     pub stopping: bool,

@@ -4,4 +4,4 @@ mod forecast;
 mod runtimes;
 
 pub use forecast::{Forecast, Wait};
-pub use runtimes::RuntimeModel;
+pub use runtimes::{Evidence, RuntimeModel};

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::pool::{Node, RunningJob, Snapshot};
 use crate::units::{Time, UserName};
@@ -70,7 +71,44 @@ pub struct RuntimeModel {
     looks: u32,
 }
 
+/// All that a [`RuntimeModel`] has seen, as the state file has it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    by_limit: Vec<(Option<usize>, Counts)>,
+    /// The limit is in seconds.
+    by_user: Vec<(UserName, Option<u64>, Counts)>,
+}
+
+/// For each band of age, the endings and the seconds watched.
+type Counts = [(u32, u64); BANDS];
+
+impl From<&Evidence> for RuntimeModel {
+    fn from(Evidence { by_limit, by_user }: &Evidence) -> Self {
+        let model = |counts: &Counts| Model {
+            endings: counts.map(|(endings, _)| endings as f32),
+            seconds: counts.map(|(_, seconds)| seconds as f32),
+            ..Model::default()
+        };
+        let by_limit = by_limit.iter().map(|(limit, counts)| (*limit, model(counts))).collect();
+        let by_user = by_user.iter().map(|(user, limit, counts)| {
+            ((user.clone(), limit.map(Duration::from_secs)), model(counts))
+        });
+        Self { by_limit, by_user: by_user.collect(), ..Self::default() }
+    }
+}
+
 impl RuntimeModel {
+    pub fn evidence(&self) -> Evidence {
+        let counts = |it: &Model| -> Counts {
+            std::array::from_fn(|band| (it.endings[band].round() as u32, it.seconds[band] as u64))
+        };
+        let by_limit = self.by_limit.iter().map(|(limit, model)| (*limit, counts(model))).collect();
+        let by_user = self.by_user.iter().map(|((user, limit), model)| {
+            (user.clone(), limit.map(|it| it.as_secs()), counts(model))
+        });
+        Evidence { by_limit, by_user: by_user.collect() }
+    }
+
     /// Compares the running jobs with the last look's, if that was at least `every` ago.
     pub fn learn(&mut self, snapshot: &Snapshot, every: Duration) {
         if self.last.as_ref().is_some_and(|(then, _)| snapshot.now.since(*then) < every) {

@@ -39,7 +39,7 @@ pub struct Notes {
     pub given_up: Vec<NodeName>,
 }
 
-/// The part of the history that is worth keeping across a restart.
+/// The nodes and the classes that are not to be tried again yet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Backoffs {
     pub nodes: BTreeMap<NodeName, Backoff>,
@@ -50,6 +50,9 @@ pub struct Backoffs {
 pub struct Backoff {
     pub until: Time,
     pub strikes: u32,
+    /// The node has only been out of reach, so its next failure is its first for the breaker.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_unreachable: bool,
 }
 
 /// A back-off doubles this many times at the most, so that a mended fault is tried again the same day.

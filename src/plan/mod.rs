@@ -28,8 +28,9 @@ mod tuning;
 pub use checked::checked;
 pub use context::{Coverage, PlanningInput, Restraint};
 pub use hazard::{Hazard, hazards};
-pub use history::{Backoff, Backoffs, History};
+pub use history::{Backoff, Backoffs, History, Notes};
 pub use model::*;
+pub use ongoing::Purpose;
 pub use reason::{Bar, HeldBack, Note, Warning};
 
 use crate::diagnose::Diagnosis;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::classad::Ad;
-use crate::pool::Layout;
+use crate::pool::{Format, Layout};
 use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
 
 /// When every simulation begins. Any date would do, so long as runs repeat.
@@ -29,6 +29,8 @@ pub struct Machine {
     /// Static slots beside its partitionable slot.
     pub beside: Vec<Size>,
     pub enrolled: bool,
+    /// Of its node file.
+    pub format: Format,
     /// Slots of every type but the first refuse the jobs that fit the first.
     pub reserves: bool,
 }
@@ -44,6 +46,7 @@ impl Machine {
             layout: None,
             beside: Vec::new(),
             enrolled: true,
+            format: Format::Two,
             reserves: false,
         }
     }

@@ -31,7 +31,7 @@ pub struct Scenario {
     pub pool: Pool,
     controller: Slotwright,
     /// `None` once the controller has stopped.
-    next_poll: Option<Time>,
+    wake: Option<Time>,
 }
 
 /// A job that has started. Times are in seconds since the scenario began.
@@ -47,7 +47,7 @@ impl Scenario {
     pub fn new(policy: Policy, machines: &[Machine], jobs: Vec<Job>, timings: Timings) -> Self {
         let engine = Engine::new(machines, Arc::new(Workload::new(jobs)), &policy, timings);
         let controller = Slotwright::new(policy, ControllerId(1));
-        Self { pool: Pool::new(engine), controller, next_poll: Some(EPOCH) }
+        Self { pool: Pool::new(engine), controller, wake: Some(EPOCH) }
     }
 
     /// Runs to this many seconds from the beginning.
@@ -58,10 +58,11 @@ impl Scenario {
     /// As `run_until`, but stops after the first cycle whose plan `stop` accepts, and says so.
     pub fn run_watching(&mut self, seconds: u64, mut stop: impl FnMut(&Plan) -> bool) -> bool {
         let until = EPOCH + Duration::from_secs(seconds);
-        while let Some(poll) = self.next_poll.filter(|poll| *poll <= until) {
-            self.pool.engine().advance(poll);
-            self.next_poll = self.controller.steer(&self.pool);
-            if self.plan().is_some_and(&mut stop) {
+        while let Some(now) = self.wake.filter(|now| *now <= until) {
+            self.pool.engine().advance(now);
+            self.wake = self.controller.steer(&self.pool);
+            // It also wakes between polls, for its orders.
+            if self.plan().filter(|plan| plan.now == now).is_some_and(&mut stop) {
                 return true;
             }
         }
@@ -69,9 +70,9 @@ impl Scenario {
         false
     }
 
-    /// The newest cycle's plan, unless that cycle failed.
+    /// The newest plan.
     pub fn plan(&self) -> Option<&Plan> {
-        Some(&self.controller.last.as_ref()?.as_ref().ok()?.plan)
+        self.controller.plan.as_ref()
     }
 
     pub fn seconds(&self) -> u64 {
@@ -101,7 +102,7 @@ impl Scenario {
 
     /// The controller dies without a word.
     pub fn stop_controller(&mut self) {
-        self.next_poll = None;
+        self.wake = None;
     }
 
     pub fn counts(&self) -> Counts {
@@ -118,7 +119,7 @@ impl Scenario {
     /// A new controller, which knows only what the ads say, takes over at once.
     pub fn start_controller(&mut self, policy: Policy, id: ControllerId) {
         self.controller = Slotwright::new(policy, id);
-        self.next_poll = Some(self.pool.engine().now);
+        self.wake = Some(self.pool.engine().now);
     }
 
     /// Panics if a job was evicted, a node was over-committed or a cycle failed.

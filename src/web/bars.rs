@@ -19,19 +19,19 @@ const LETTER: f64 = 0.017;
 pub enum Use {
     Busy,
     /// Idle, and kept for the jobs that need it.
-    Held,
+    Reserved,
     /// Idle, and taking no job.
     Closed,
     Free,
 }
 
 impl Use {
-    pub const ALL: [Self; 4] = [Self::Busy, Self::Held, Self::Closed, Self::Free];
+    pub const ALL: [Self; 4] = [Self::Busy, Self::Reserved, Self::Closed, Self::Free];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Busy => "busy",
-            Self::Held => "held",
+            Self::Reserved => "reserved",
             Self::Closed => "closed",
             Self::Free => "free",
         }
@@ -57,7 +57,7 @@ pub fn parts(node: &Node, restrictions: &Restrictions, mut each: impl FnMut(Use,
             _ if !node.is_open(slot) => {}
             (SlotState::Free, Admission::Open, _) => each(Use::Free, slot.size),
             (SlotState::Free, _, Some(reserved)) => {
-                each(Use::Held, reserved);
+                each(Use::Reserved, reserved);
                 each(Use::Free, slot.size - reserved);
             }
             _ => each(Use::Closed, slot.size),
@@ -88,14 +88,15 @@ impl Slots {
                 for kind in types {
                     let running = now.0.get(&(Use::Busy, kind.size)).filter(|_| !restarts);
                     let busy = to.count(&kind.name).min(running.copied().unwrap_or(0));
-                    let idle = if is_kept(kind.size, keep, types) { Use::Held } else { Use::Free };
+                    let idle =
+                        if is_kept(kind.size, keep, types) { Use::Reserved } else { Use::Free };
                     slots.add(Use::Busy, kind.size, busy);
                     slots.add(idle, kind.size, to.count(&kind.name) - busy);
                 }
             }
             Goal::Hold(Reservation { room: reserved, .. }) => {
                 let mut room = node.total - reserved.total();
-                slots.add(Use::Held, reserved.each, reserved.count);
+                slots.add(Use::Reserved, reserved.each, reserved.count);
                 for (&(_, size), &count) in
                     now.0.iter().filter(|((usage, _), _)| *usage == Use::Busy)
                 {

@@ -11,10 +11,10 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
-use crate::control::Pace;
 use crate::control::status::{Ending, Status};
 use crate::diagnose::{Resource, Verdict};
 use crate::plan::{Demand, Plan};
+use crate::reconcile::Pace;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

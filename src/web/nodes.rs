@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::bars::{CoreUse, Slots, Use};
 use super::page::{View, figure, plural};
-use crate::control::{Decision, standing_goal};
+use crate::control::Decision;
 use crate::plan::{Bar, Change, InFlight, Note};
 use crate::policy::{Policy, mode_of};
 use crate::pool::{Mode, Node};
+use crate::reconcile::standing_goal;
 use crate::units::Size;
 
 const PAGE: usize = 25;

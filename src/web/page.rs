@@ -8,12 +8,13 @@ use serde::Deserialize;
 
 use super::bars::{CoreUse, Use};
 use super::nodes;
-use crate::control::journal::Level;
 use crate::control::status::Status;
-use crate::control::{Decision, Pace, is_starved};
+use crate::control::{Decision, is_starved};
 use crate::diagnose::Verdict;
 use crate::plan::{Demand, Plan};
+use crate::reconcile::Pace;
 use crate::report::plan::movement;
+use crate::store::Level;
 use crate::text::{self, count};
 use crate::units::roughly;
 
@@ -131,7 +132,7 @@ fn banners(status: &Status) -> Markup {
         ("error", "The last poll failed", status.poll_fault.clone()),
         ("error", "No change may begin", halted),
         ("warn", "The old policy is still in force", status.policy_fault.clone()),
-        ("warn", "The journal is not being kept", status.journal_fault.clone()),
+        ("warn", "The state folder is not being kept", status.journal_fault.clone()),
         ("warn", "The queue is incomplete", unheard),
     ];
     html! {
@@ -253,7 +254,7 @@ fn in_flight(plan: &Plan, view: &View) -> Markup {
 }
 
 fn decisions(status: &Status, view: &View) -> Markup {
-    let found = status.recent.iter().rev().filter(|entry| view.finds(&entry.message));
+    let found = status.recent.iter().rev().filter(|entry| view.finds(&entry.event.to_string()));
     let entries: Vec<_> = found.take(MAX_DECISIONS).collect();
     let stamp = |seconds| {
         let time = jiff::Timestamp::from_second(seconds).unwrap_or_default();
@@ -266,7 +267,7 @@ fn decisions(status: &Status, view: &View) -> Markup {
             table { tbody { @for entry in entries {
                 tr.warn[entry.level == Level::Warn].error[entry.level == Level::Error] {
                     td.whole.quiet { (stamp(entry.at.0)) }
-                    td.prose.rest { (text::paragraph(&entry.message)) }
+                    td.prose.rest { (text::paragraph(&entry.event.to_string())) }
                 }
             } } }
         }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{metrics, page};
-use crate::control::Controller;
+use crate::control::Planner;
 use crate::control::status::Status;
 use crate::plan::Coverage;
 use crate::policy;
@@ -12,11 +12,11 @@ use crate::sim::{Machine, Scenario, Timings, batch};
 use crate::units::Size;
 
 #[test]
-fn a_change_in_flight_is_listed_and_its_idle_slots_are_drawn_as_closed_or_held() {
+fn a_change_in_flight_is_listed_and_its_idle_slots_are_drawn_as_closed_or_reserved() {
     for (mode, now) in [
         ("static", "3 slim busy, 1 slim closed"),
         ("overlay", "3 slim busy, 1 slim closed"),
-        ("partitionable", "3 slim busy, 1 slim held"),
+        ("partitionable", "3 slim busy, 1 slim reserved"),
     ] {
         let text = format!(
             "[control]\nmin_wait = '0s'\nurgency = 1000\n\
@@ -31,7 +31,7 @@ fn a_change_in_flight_is_listed_and_its_idle_slots_are_drawn_as_closed_or_held()
         let mut site = Scenario::new(policy.clone(), &nodes, jobs, Timings::default());
         site.run_until(900);
         let (id, snapshot) = (ControllerId(1), site.pool.engine().snapshot());
-        let decision = Controller::new(policy.clone(), id).decide(snapshot, Coverage::Enrolled);
+        let decision = Planner::new(Some(id)).decide(snapshot.into(), &policy, Coverage::Enrolled);
         let latest = Some((Arc::new(decision), Instant::now()));
         let status = Status { latest, policy: Arc::new(policy), ..Status::new(Some(id)) };
 
@@ -55,7 +55,7 @@ fn a_users_name_is_cut_and_cannot_turn_the_text_around_it() {
         Scenario::new(policy.clone(), &nodes, [small, jobs].concat(), Timings::default());
     site.run_until(900);
     let snapshot = site.pool.engine().snapshot();
-    let decision = Controller::dry(policy).decide(snapshot, Coverage::Enrolled);
+    let decision = Planner::new(None).decide(snapshot.into(), &policy, Coverage::Enrolled);
     let status = Status { latest: Some((Arc::new(decision), Instant::now())), ..Status::new(None) };
     let page = page::render(&status, &page::View::default()).into_string();
     assert!(page.contains(&format!(">?{}...<", "x".repeat(255))) && !page.contains('\u{202e}'));

@@ -14,7 +14,7 @@ use super::tests::Fake;
 use crate::classad::{Ad, Expr, Name, Wrapping, read_ads, read_expected};
 use crate::condor::read::tests::{dump, job, slot};
 use crate::condor::read::{self, Fields};
-use crate::control::Controller;
+use crate::control::Planner;
 use crate::diagnose::{Matcher, Verdict, diagnose};
 use crate::plan::{Bar, Coverage};
 use crate::policy;
@@ -315,7 +315,7 @@ async fn damage_to_one_ad_node_or_schedd_changes_no_other_jobs_verdict() {
         };
         assert!(is_named, "seed {seed}");
         let policy = policy::derive(&damaged);
-        let decision = Controller::dry(policy).decide(damaged, Coverage::All);
+        let decision = Planner::new(None).decide(damaged.into(), &policy, Coverage::All);
         let mut bars = decision.plan.left_alone.iter().map(|it| &it.reason);
         assert!(!bars.any(|bar| matches!(bar, Bar::Rejected(_))), "seed {seed}");
     }

@@ -1,11 +1,9 @@
 use super::*;
-use crate::control::Pace;
-use crate::control::dispatch::MAX_AT_ONCE;
-use crate::control::journal::{Entry, Event};
 use crate::control::status::Ending;
+use crate::reconcile::{MAX_AT_ONCE, Pace};
 
-fn one_large_job(mode: &str) -> Rc<Site> {
-    Site::new(policy(mode, "'100%'"), 3, batch(1, "bob", LARGE, 0, 600))
+fn one_large_job(format: Format, mode: &str) -> Rc<Site> {
+    Site::new(format, policy(mode, "'100%'"), 3, batch(1, "bob", LARGE, 0, 600))
 }
 
 async fn all_held(site: &Site, nodes: usize) {
@@ -19,9 +17,8 @@ async fn many_held(site: &Site) -> Vec<NodeName> {
     site.with_leases()
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_starved_job_starts_and_each_step_is_told_once_and_journalled() {
-    let (site, state) = (one_large_job("static"), tempfile::tempdir().unwrap());
+async fn a_starved_job_starts_and_each_step_is_told_once_and_journalled(format: Format) {
+    let (site, state) = (one_large_job(format, "static"), tempfile::tempdir().unwrap());
     let handle = site.run(Some(state.path()), async |_| wait(1200).await).await;
     assert_eq!(site.now().starts("bob").len(), 1);
     for words in ["will reshape 4 slim", "is restarting", "now has 1 fat + 1 slim", "in cooldown"] {
@@ -31,16 +28,34 @@ async fn a_starved_job_starts_and_each_step_is_told_once_and_journalled() {
     assert_eq!(handle.status.borrow().totals.changes[Ending::Reached as usize], 1);
 
     let text = std::fs::read_to_string(state.path().join("journal.jsonl")).unwrap();
-    let entries: Vec<Entry> = text.lines().flat_map(serde_json::from_str).collect();
-    let journalled: Vec<_> = entries.iter().flat_map(|entry| entry.commands.clone()).collect();
-    assert_eq!(journalled, Vec::from_iter(site.sent.borrow().iter().map(|sent| sent.2.clone())));
-    assert_eq!(entries.iter().filter(|entry| entry.event == Event::Change).count(), 1);
+    let lines = text.lines().map(|line| serde_json::from_str(line).unwrap());
+    let lines: Vec<serde_json::Value> = lines.collect();
+    let journalled = lines.iter().flat_map(|line| line["commands"].as_array()).flatten().cloned();
+    let sent = site.sent.take().into_iter().map(|sent| serde_json::json!(sent.2));
+    assert_eq!(Vec::from_iter(journalled), Vec::from_iter(sent));
+    assert_eq!(lines.iter().filter(|line| line["event"] == "change").count(), 1);
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_order_that_outlasts_many_polls_is_not_planned_again() {
+async fn a_dry_run_leaves_the_back_offs_as_it_found_them() {
+    let (site, state) = (one_large_job(Format::Two, "static"), tempfile::tempdir().unwrap());
+    site.writes_refused.set(true);
+    site.run(Some(state.path()), async |_| wait(5).await).await;
+    let backoffs = || Store::open(state.path()).unwrap().0.faults().backoffs.nodes.len();
+    assert_eq!(backoffs(), 1);
+    // Long enough for either kind of run to forgive the node.
+    wait(DAY).await;
+    site.writes_refused.set(false);
+    for (dry_run, left) in [(true, 1), (false, 0)] {
+        site.dry_run.set(dry_run);
+        site.run(Some(state.path()), async |_| wait(5).await).await;
+        assert_eq!(backoffs(), left);
+    }
+}
+
+async fn an_order_that_outlasts_many_polls_is_not_planned_again(format: Format) {
     for mode in ["static", "overlay"] {
-        let site = one_large_job(mode);
+        let site = one_large_job(format, mode);
         site.call_takes.set(25_000);
         let handle = site.run(None, async |_| wait(700).await).await;
         assert_eq!((site.written().len(), handle.said("will ")), (1, 1), "{mode}");
@@ -50,16 +65,15 @@ async fn an_order_that_outlasts_many_polls_is_not_planned_again() {
 
 #[tokio::test(start_paused = true)]
 async fn queued_orders_are_all_carried_out_a_bounded_number_at_a_time() {
-    let site = starving("partitionable", 44);
+    let site = starving(Format::Two, "partitionable", 44);
     site.call_takes.set(5000);
     let handle = site.run(None, async |_| drop(many_held(&site).await)).await;
     assert!((2..=MAX_AT_ONCE).contains(&site.calls.get().1));
-    assert_eq!(handle.said("will hold"), site.leased());
+    assert_eq!(handle.said("will reserve"), site.leased());
 }
 
-#[tokio::test(start_paused = true)]
-async fn leases_that_began_together_are_renewed_apart_and_none_lapses() {
-    let site = starving("partitionable", 44);
+async fn leases_that_began_together_are_renewed_apart_and_none_lapses(format: Format) {
+    let site = starving(format, "partitionable", 44);
     site.run(None, async |_| {
         let held = many_held(&site).await;
         site.sent.take();
@@ -71,8 +85,7 @@ async fn leases_that_began_together_are_renewed_apart_and_none_lapses() {
     })
     .await;
     let sent = site.sent.take();
-    let times: Vec<_> =
-        sent.iter().filter(|it| matches!(it.2, Command::Publish(_))).map(|it| it.0).collect();
+    let times: Vec<_> = sent.iter().filter(|it| sets_gate(&it.2)).map(|it| it.0).collect();
     assert!(
         (3 * site.leased()..=5 * site.leased()).contains(&times.len()),
         "{} renewals",
@@ -84,7 +97,7 @@ async fn leases_that_began_together_are_renewed_apart_and_none_lapses() {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_poll_lets_no_lease_lapse_but_a_blind_controller_lets_all() {
-    let site = starving("partitionable", 1);
+    let site = starving(Format::Two, "partitionable", 1);
     site.run(None, async |handle| {
         all_held(&site, 1).await;
         site.poll_takes.set(700);
@@ -112,7 +125,7 @@ async fn a_slow_poll_lets_no_lease_lapse_but_a_blind_controller_lets_all() {
 
 #[tokio::test(start_paused = true)]
 async fn dead_nodes_cost_a_live_one_no_renewal_and_are_not_named_at_every_poll() {
-    let site = starving("partitionable", 44);
+    let site = starving(Format::Two, "partitionable", 44);
     site.run(None, async |handle| {
         let mut dead = many_held(&site).await;
         let live = dead.pop().unwrap();
@@ -128,9 +141,8 @@ async fn dead_nodes_cost_a_live_one_no_renewal_and_are_not_named_at_every_poll()
     .await;
 }
 
-#[tokio::test(start_paused = true)]
-async fn repeated_failures_halt_all_changes_even_across_a_restart() {
-    let site = Site::new(policy("static", "1"), 9, batch(9, "bob", LARGE, 0, 600));
+async fn repeated_failures_halt_all_changes_even_across_a_restart(format: Format) {
+    let site = Site::new(format, policy("static", "1"), 9, batch(9, "bob", LARGE, 0, 600));
     let state = tempfile::tempdir().unwrap();
     site.writes_refused.set(true);
     let first = site.run(Some(state.path()), async |_| wait(200).await).await;
@@ -146,18 +158,16 @@ async fn repeated_failures_halt_all_changes_even_across_a_restart() {
     .await;
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_halt_drops_the_changes_that_are_still_queued() {
-    let site = Site::new(policy("static", "'100%'"), 60, batch(60, "bob", LARGE, 0, 600));
+async fn a_halt_drops_the_changes_that_are_still_queued(format: Format) {
+    let site = Site::new(format, policy("static", "'100%'"), 60, batch(60, "bob", LARGE, 0, 600));
     site.writes_refused.set(true);
     site.call_takes.set(500);
     site.run(None, async |_| wait(100).await).await;
     assert!((3..MAX_AT_ONCE).contains(&site.written().len()), "{}", site.written().len());
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_startd_that_never_comes_back_is_one_failure() {
-    let site = Site::new(policy("static", "1"), 1, batch(1, "bob", LARGE, 0, 600));
+async fn a_startd_that_never_comes_back_is_one_failure(format: Format) {
+    let site = Site::new(format, policy("static", "1"), 1, batch(1, "bob", LARGE, 0, 600));
     let handle = site
         .run(None, async |handle| {
             site.wait_until(|_| handle.said("is restarting") == 1).await;
@@ -169,10 +179,9 @@ async fn a_startd_that_never_comes_back_is_one_failure() {
     assert_eq!(handle.status.borrow().totals.changes[Ending::Failed as usize], 1);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_stop_at_any_second_of_a_reshape_leaves_no_node_half_way() {
+async fn a_stop_at_any_second_of_a_reshape_leaves_no_node_half_way(format: Format) {
     for second in 0..25 {
-        let site = one_large_job("static");
+        let site = one_large_job(format, "static");
         site.call_takes.set(500);
         site.run(None, async |_| wait(second).await).await;
         assert!(site.seconds() <= second + 25, "stopped at {second}");
@@ -187,7 +196,7 @@ async fn a_stop_at_any_second_of_a_reshape_leaves_no_node_half_way() {
 
 #[tokio::test(start_paused = true)]
 async fn a_stop_does_not_wait_out_a_hung_tool_or_poll() {
-    let site = one_large_job("overlay");
+    let site = one_large_job(Format::Two, "overlay");
     site.hung.borrow_mut().extend(["n0", "n1", "n2"].map(NodeName::from));
     let handle = site.run(None, async |_| wait(1).await).await;
     assert_eq!((site.seconds(), handle.said("unfinished")), (26, 1));
@@ -198,7 +207,7 @@ async fn a_stop_does_not_wait_out_a_hung_tool_or_poll() {
 
 #[tokio::test(start_paused = true)]
 async fn a_reload_takes_effect_at_once_and_a_bad_one_changes_nothing() {
-    let site = Site::new(policy("overlay", "0"), 1, batch(1, "bob", LARGE, 0, 600));
+    let site = Site::new(Format::Two, policy("overlay", "0"), 1, batch(1, "bob", LARGE, 0, 600));
     site.run(None, async |handle| {
         handle.ask(Request::Reload(Err("line 3 is wrong".to_owned())));
         wait(601).await;
@@ -211,9 +220,8 @@ async fn a_reload_takes_effect_at_once_and_a_bad_one_changes_nothing() {
     .await;
 }
 
-#[tokio::test(start_paused = true)]
-async fn one_cycle_sees_its_restart_through_and_fails_if_an_order_does() {
-    let site = one_large_job("static");
+async fn one_cycle_sees_its_restart_through_and_fails_if_an_order_does(format: Format) {
+    let site = one_large_job(format, "static");
     site.writes_refused.set(true);
     assert!(site.daemon(None, true).0.await.unwrap_err().ends_with(": permission denied"));
     site.writes_refused.set(false);
@@ -224,7 +232,7 @@ async fn one_cycle_sees_its_restart_through_and_fails_if_an_order_does() {
 #[tokio::test(start_paused = true)]
 #[cfg(target_os = "linux")]
 async fn a_full_disk_is_told_once_stops_no_change_and_is_recovered_from() {
-    let (site, state) = (one_large_job("overlay"), tempfile::tempdir().unwrap());
+    let (site, state) = (one_large_job(Format::Two, "overlay"), tempfile::tempdir().unwrap());
     let journal = state.path().join("journal.jsonl");
     std::os::unix::fs::symlink("/dev/full", &journal).unwrap();
     site.run(Some(state.path()), async |handle| {
@@ -237,3 +245,14 @@ async fn a_full_disk_is_told_once_stops_no_change_and_is_recovered_from() {
     })
     .await;
 }
+
+on_both_formats!(
+    a_starved_job_starts_and_each_step_is_told_once_and_journalled,
+    an_order_that_outlasts_many_polls_is_not_planned_again,
+    leases_that_began_together_are_renewed_apart_and_none_lapses,
+    repeated_failures_halt_all_changes_even_across_a_restart,
+    a_halt_drops_the_changes_that_are_still_queued,
+    a_startd_that_never_comes_back_is_one_failure,
+    a_stop_at_any_second_of_a_reshape_leaves_no_node_half_way,
+    one_cycle_sees_its_restart_through_and_fails_if_an_order_does,
+);

@@ -1,8 +1,26 @@
 //! The loop and `release` on paused time, against a simulated pool with slow and faulty links.
 
+/// Makes two tests of each function, which takes the format of the nodes' files.
+macro_rules! on_both_formats {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[tokio::test(start_paused = true)]
+            async fn format_1() {
+                super::$name(super::Format::One).await;
+            }
+
+            #[tokio::test(start_paused = true)]
+            async fn format_2() {
+                super::$name(super::Format::Two).await;
+            }
+        }
+    )*};
+}
+
 mod daemon;
 mod faults;
 mod release;
+mod restart;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -14,13 +32,12 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep};
 
-use super::daemon::{Daemon, Request};
-use super::journal::Journal;
 use super::status::Status;
-use super::{Controller, Scribe};
+use super::{Daemon, Reporter, Request};
 use crate::policy::{self, Policy};
-use crate::pool::{Act, Command, ControllerId, Node, Observe, PoolError, Snapshot};
+use crate::pool::{Act, Command, ControllerId, Format, Node, Observe, PoolError, Snapshot};
 use crate::sim::{Job, Machine, Scenario, Timings, batch};
+use crate::store::Store;
 use crate::units::{NodeName, Size, Time};
 
 const SMALL: Size = Size::new(1, 2000, 0);
@@ -40,24 +57,48 @@ fn policy(mode: &str, max_changing: &str) -> Policy {
 }
 
 /// Every node is full for a day, and large jobs come for half of them, which is their fair share.
-fn starving(mode: &str, large: usize) -> Rc<Site> {
+fn starving(format: Format, mode: &str, large: usize) -> Rc<Site> {
     let jobs = [batch(8 * large, "ann", SMALL, 0, DAY), batch(large, "bob", LARGE, 100, 600)];
-    Site::new(policy(mode, "'100%'"), 2 * large, jobs.concat())
+    Site::new(format, policy(mode, "'100%'"), 2 * large, jobs.concat())
+}
+
+/// Each setting is sent with one such command, but for a static node's layout on format 2.
+fn sets_gate(command: &Command) -> bool {
+    matches!(command, Command::Publish(_) | Command::Write(_))
 }
 
 async fn wait(seconds: u64) {
     sleep(Duration::from_secs(seconds)).await;
 }
 
+type Picks = fn(&Command) -> bool;
+
 struct Site {
     scenario: Scenario,
     policy: Policy,
     origin: (Time, Instant),
+    links: Links,
+}
+
+impl std::ops::Deref for Site {
+    type Target = Links;
+
+    fn deref(&self) -> &Links {
+        &self.links
+    }
+}
+
+/// What is wrong between the controller and the pool, and what has passed between them.
+#[derive(Default)]
+struct Links {
     /// The seconds that a poll takes, and the milliseconds that a call to a node does.
     poll_takes: Cell<u64>,
     call_takes: Cell<u64>,
+    dry_run: Cell<bool>,
     collector_down: Cell<bool>,
     writes_refused: Cell<bool>,
+    /// Every node refuses the commands that this picks, as it does to a token with too few rights.
+    denied: Cell<Option<Picks>>,
     /// These refuse every write, and those take it and do not act on it.
     refusing: RefCell<BTreeSet<NodeName>>,
     ignoring: RefCell<BTreeSet<NodeName>>,
@@ -82,7 +123,8 @@ struct Handle {
 
 impl Handle {
     fn said(&self, words: &str) -> usize {
-        self.status.borrow().recent.iter().filter(|entry| entry.message.contains(words)).count()
+        let recent = &self.status.borrow().recent;
+        recent.iter().filter(|entry| entry.event.to_string().contains(words)).count()
     }
 
     fn ask(&self, request: Request<Rc<Site>>) {
@@ -92,31 +134,23 @@ impl Handle {
 
 impl Site {
     /// Its nodes are `n0`, `n1` and so on, with 4 cores and 8 GB.
-    fn new(policy: Policy, nodes: usize, jobs: Vec<Job>) -> Rc<Self> {
-        let machine = |nth| Machine::new(&format!("n{nth}"), Size::new(4, 8192, 0));
+    fn new(format: Format, policy: Policy, nodes: usize, jobs: Vec<Job>) -> Rc<Self> {
+        Self::timed(Timings::default(), format, policy, nodes, jobs)
+    }
+
+    fn timed(
+        timings: Timings,
+        format: Format,
+        policy: Policy,
+        nodes: usize,
+        jobs: Vec<Job>,
+    ) -> Rc<Self> {
+        let machine =
+            |nth| Machine { format, ..Machine::new(&format!("n{nth}"), Size::new(4, 8192, 0)) };
         let machines: Vec<_> = (0..nodes).map(machine).collect();
-        let scenario = Scenario::new(policy.clone(), &machines, jobs, Timings::default());
+        let scenario = Scenario::new(policy.clone(), &machines, jobs, timings);
         let origin = (scenario.pool.engine().now, Instant::now());
-        let (poll_takes, call_takes, collector_down, writes_refused, hung, sent, calls) =
-            Default::default();
-        let (refusing, ignoring, unhealthy, silent, hidden) = Default::default();
-        Rc::new(Self {
-            refusing,
-            ignoring,
-            unhealthy,
-            silent,
-            hidden,
-            scenario,
-            policy,
-            origin,
-            poll_takes,
-            call_takes,
-            collector_down,
-            writes_refused,
-            hung,
-            sent,
-            calls,
-        })
+        Rc::new(Self { scenario, policy, origin, links: Links::default() })
     }
 
     fn seconds(&self) -> u64 {
@@ -164,17 +198,12 @@ impl Site {
         state: Option<&Path>,
         once: bool,
     ) -> (impl Future<Output = Result<(), String>> + use<>, Handle) {
-        let mut controller = Controller::new(self.policy.clone(), US);
-        let journal = state.map(|folder| Journal::open(folder).unwrap().0);
-        journal.iter().for_each(|journal| controller.recall(journal.memory()));
+        let store = state.map(|folder| Store::open(folder).unwrap().0);
+        let id = Some(store.as_ref().map_or(US, Store::id)).filter(|_| !self.dry_run.get());
         let ((publisher, status), (requests, inbox)) =
-            (watch::channel(Status::new(Some(US))), mpsc::unbounded_channel());
-        let daemon = Daemon::new(
-            controller,
-            self.clone(),
-            Scribe::new(publisher, journal, Vec::new()),
-            once,
-        );
+            (watch::channel(Status::new(id)), mpsc::unbounded_channel());
+        let reporter = Reporter::new(publisher, store, Vec::new());
+        let daemon = Daemon::new(id, self.policy.clone(), self.clone(), reporter, once);
         (daemon.run(inbox, |_| {}), Handle { requests, status })
     }
 
@@ -222,7 +251,8 @@ impl Act for Rc<Site> {
     async fn send(&self, node: &Node, command: &Command) -> Result<(), PoolError> {
         self.reach(node).await?;
         self.sent.borrow_mut().push((self.seconds(), node.name.clone(), command.clone()));
-        match self.writes_refused.get() || self.refusing.borrow().contains(&node.name) {
+        let denied = self.denied.get().is_some_and(|picks| picks(command));
+        match denied || self.writes_refused.get() || self.refusing.borrow().contains(&node.name) {
             true => Err(PoolError("permission denied".to_owned())),
             false if self.ignoring.borrow().contains(&node.name) => Ok(()),
             false => self.now().pool.send(node, command).await,

@@ -3,13 +3,15 @@
 //! A lease that serves no job in this plan ends, unless its jobs may only be out of sight. It is
 //! then kept for `claim_within`, as room that stands ready is.
 
+use serde::{Deserialize, Serialize};
+
 use crate::plan::context::{Context, JobCounts};
 use crate::plan::reason::Note;
 use crate::pool::{ClassKey, JobClass, Jobs, Node, SlotKind, Snapshot, Terms};
 use crate::units::Time;
 
-/// Whom a lease last served.
-#[derive(Clone, Debug)]
+/// Whom a lease last served. It is kept in the state file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Purpose {
     /// `None` for a lease that has served no job since this controller started.
     classes: Option<Vec<ClassKey>>,

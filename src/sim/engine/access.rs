@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::startd::{Claim, Phase, Startd};
 use super::{Engine, Event};
 use crate::pool::{
-    Act, Command, Drain, Enrolment, Mode, Node, Observe, PoolError, RunningJob, Setting, Slot,
-    SlotKind, SlotState, Snapshot, Terms,
+    Act, Command, Drain, Enrolment, Format, Mode, Node, Observe, PoolError, RunningJob, Setting,
+    Slot, SlotKind, SlotState, Snapshot, Terms,
 };
 use crate::units::NodeName;
 
@@ -136,9 +136,12 @@ impl Engine {
         let node = self.reach(name)?;
         let startd = &mut self.nodes[node];
         let refuse = |why: &str| Err(PoolError(format!("{name} {why}")));
+        let knob_only = startd.gate.format == Format::One;
         match command {
-            Command::Publish(_) if !startd.enrolled => return refuse("has no gate"),
-            Command::Write(_) if !startd.enrolled || startd.gate.mode != Mode::Static => {
+            Command::Publish(_) if !startd.enrolled || knob_only => return refuse("has no gate"),
+            Command::Write(_)
+                if !startd.enrolled || !(knob_only || startd.gate.mode == Mode::Static) =>
+            {
                 return refuse("has no knob to set");
             }
             Command::Publish(setting) | Command::Write(setting) if !can_spell(startd, setting) => {
@@ -149,7 +152,7 @@ impl Engine {
                 self.reconfigured(node);
             }
             Command::Write(setting) => {
-                let lease = setting.lease.clone().filter(|_| setting.is_closed());
+                let lease = setting.lease.clone().filter(|_| knob_only || setting.is_closed());
                 startd.stored = Setting { lease, ..setting.clone() };
             }
             Command::Reconfig => {

@@ -7,8 +7,8 @@ use super::ads;
 use crate::classad::{Ad, Scope};
 use crate::policy::{NodeGroup, Policy};
 use crate::pool::{
-    Applicant, Drain, Format, Gate, Layout, Mode, Node, ProfileId, Restrictions, Setting, SlotId,
-    SlotKind, SlotType, Terms, carved,
+    Applicant, Drain, Gate, Layout, Mode, Node, ProfileId, Restrictions, Setting, SlotId, SlotKind,
+    SlotType, Terms, carved,
 };
 use crate::sim::inputs::{Ask, EPOCH, Machine};
 use crate::sim::workload::JobId;
@@ -105,7 +105,7 @@ impl Startd {
             profile,
             dedicated,
             gate: Arc::new(Gate {
-                format: Format::Two,
+                format: machine.format,
                 mode: group.mode,
                 types,
                 knob,

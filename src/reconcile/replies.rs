@@ -5,45 +5,48 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxBuildHasher;
 
+use super::Order;
+use crate::apply::{Outcome, Progress};
 use crate::classad::Ad;
 use crate::pool::{Node, Snapshot};
 use crate::units::{NodeName, Time};
 
 #[derive(Default)]
-pub(super) struct Fresh(BTreeMap<NodeName, Word>);
+pub(super) struct Replies(BTreeMap<NodeName, Reply>);
 
-struct Word {
+struct Reply {
     node: Node,
-    /// To match against while the node is missing from the collector, as it is in a restart.
     profile: Option<Arc<Ad>>,
     good_until: Time,
 }
 
-impl Fresh {
-    pub fn note(&mut self, node: Node, profile: Option<Arc<Ad>>, good_until: Time) {
-        self.0.insert(node.name.clone(), Word { node, profile, good_until });
-    }
-
-    pub fn forget(&mut self, name: &NodeName) {
-        self.0.remove(name);
+impl Replies {
+    pub fn record(&mut self, order: &Order, progress: &Progress, now: Time, good_for: Duration) {
+        if let Some(node) = order.node_after(progress) {
+            let (node, profile) = (Node { heard: Some(now), ..node }, order.profile.clone());
+            self.0.insert(node.name.clone(), Reply { node, profile, good_until: now + good_for });
+        } else if matches!(progress.outcome, Outcome::Failed(_)) {
+            self.0.remove(order.name());
+        }
     }
 
     pub fn correct(&mut self, snapshot: &mut Snapshot) {
-        self.0.retain(|name, word| {
+        self.0.retain(|name, reply| {
             let place = snapshot.nodes.binary_search_by(|node| node.name.cmp(name));
-            snapshot.now <= word.good_until
+            snapshot.now <= reply.good_until
                 && match place {
-                    Ok(at) => word.replace(&mut snapshot.nodes[at]),
-                    Err(at) => word.insert(snapshot, at),
+                    Ok(at) => reply.replace(&mut snapshot.nodes[at]),
+                    Err(at) => reply.insert(snapshot, at),
                 }
         });
     }
 }
 
-impl Word {
+impl Reply {
     /// Returns false once the collector knows as much.
     fn replace(&self, seen: &mut Arc<Node>) -> bool {
         let agrees = seen.enrolment == self.node.enrolment && seen.drain == self.node.drain;

@@ -1,0 +1,136 @@
+//! The state folder: one state file, and a journal of typed events. One controller has it at a time.
+
+mod event;
+mod journal;
+mod memory;
+mod migrate;
+mod sentence;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use event::*;
+pub use memory::Memory;
+pub use state::{habitual_id, random_id};
+
+use crate::pool::ControllerId;
+use crate::reconcile::Faults;
+use journal::Journal;
+use state::State;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error(
+        "{}: another controller is using this state folder; stop it, or give this one its own \
+         --state-dir",
+        .0.display()
+    )]
+    Locked(PathBuf),
+    #[error(
+        "{}: {cause}; mend the file, or delete it to start as a new controller with no back-offs",
+        path.display()
+    )]
+    Damaged { path: PathBuf, cause: String },
+    #[error(
+        "{place}: it has format {found}, and this Slotwright reads format {known}; run the newer \
+         version, or move the file away"
+    )]
+    Newer { place: String, found: u64, known: u32 },
+}
+
+impl StoreError {
+    fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+}
+
+/// The folder is locked for as long as this value lives. The kernel ends the lock with the
+/// process, so none is ever stale.
+pub struct Store {
+    folder: PathBuf,
+    lock: File,
+    state: State,
+    /// The state file lacks something of `state`.
+    unsaved: bool,
+    journal: Journal,
+}
+
+impl Store {
+    /// Also gives the journal's newest entries, oldest first. It writes only the lock, so a full
+    /// disk is a fault of [`Self::flush`], which the controller outlives.
+    pub fn open(folder: &Path) -> Result<(Self, Vec<Entry>), StoreError> {
+        fs::create_dir_all(folder).map_err(StoreError::at(folder))?;
+        let path = folder.join("lock");
+        let lock = File::options().create(true).append(true).open(&path);
+        let lock = lock.map_err(StoreError::at(&path))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => StoreError::Locked(folder.to_owned()),
+            TryLockError::Error(cause) => StoreError::at(&path)(cause),
+        })?;
+        let journal = Journal::new(folder);
+        let past = journal.read_newest()?;
+        let (state, unsaved) = match State::read(folder)? {
+            Some(state) => (state, false),
+            None => (migrate::read(folder)?.unwrap_or_else(|| State::new(random_id())), true),
+        };
+        Ok((Self { folder: folder.to_owned(), lock, state, unsaved, journal }, past))
+    }
+
+    pub fn id(&self) -> ControllerId {
+        self.state.id
+    }
+
+    pub fn faults(&self) -> Faults {
+        Faults::new(self.state.backoffs.clone(), self.state.breaker.clone())
+    }
+
+    pub fn set_faults(&mut self, faults: &Faults) {
+        if (&self.state.backoffs, &self.state.breaker) != (&faults.backoffs, &faults.breaker) {
+            self.state.backoffs.clone_from(&faults.backoffs);
+            self.state.breaker.clone_from(&faults.breaker);
+            self.unsaved = true;
+        }
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.state.memory
+    }
+
+    pub fn set_memory(&mut self, memory: Memory) {
+        self.unsaved |= self.state.memory != memory;
+        self.state.memory = memory;
+    }
+
+    pub fn append(&mut self, entry: &Entry) {
+        self.journal.append(entry);
+    }
+
+    /// Writes what has changed. After an error, the next call tries again. Returns how many
+    /// entries had to be dropped since the last success.
+    pub fn flush(&mut self) -> Result<u64, StoreError> {
+        let (state, journal) = (self.save_state(), self.journal.flush());
+        state.and(journal).map(|()| std::mem::take(&mut self.journal.lost))
+    }
+
+    fn save_state(&mut self) -> Result<(), StoreError> {
+        if self.unsaved {
+            self.state.write(&self.folder)?;
+            self.unsaved = false;
+            migrate::finish(&self.folder);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Store {
+    /// Closing is not enough while a tool that is being started still has a copy of the file.
+    fn drop(&mut self) {
+        let _ = self.lock.unlock();
+    }
+}
