@@ -113,6 +113,33 @@ fn what_a_later_version_added_is_kept_in_the_state_and_shown_from_the_journal() 
     assert_eq!([&state["novel"]["since"], &state["backoffs"]["nodes"]["a"]["strikes"]], [5, 1]);
 }
 
+/// A key that is renamed would have a later version refuse the file, or forget what it holds.
+#[test]
+fn a_stored_memory_is_read_and_written_again_as_it_was() {
+    let folder = tempdir().unwrap();
+    let counts = vec![[3, 900]; 24];
+    let memory = json!({
+        "at": 90,
+        "notes": {
+            "ready": {"a": 60},
+            "purposes": {"a": {"classes": [u64::MAX], "silent": ["west"], "at": 90}},
+            "unwanted": [[["b", "fat"], 30]],
+        },
+        "runtimes": {"by_limit": [[null, counts]], "by_user": [["ann", 3600, counts]]},
+        "leases": [{
+            "node": "a", "dry_run": false, "mode": "partitionable", "since": 10, "reason": "ready",
+            "jobs": ["2.0"], "users": ["bob"], "unblocks": 1,
+            "reservations": [{"submitter": "bob", "slot_type": null, "ready_by": 70}],
+            "expected_wait_s": 60, "idle_cores": 2, "idle_core_s": 100,
+        }],
+    });
+    let state = json!({"format": 1, "id": 7, "memory": memory});
+    fs::write(folder.path().join("state.json"), state.to_string()).unwrap();
+    let read = open(folder.path()).memory().clone();
+    let again = crate::control::Planner::resume(None, &read).memory(read.at);
+    assert_eq!(json!(Memory { leases: read.leases, ..again }), memory);
+}
+
 #[test]
 fn a_folder_of_the_first_release_is_migrated_once_even_if_it_crashed_in_mid_rotation() {
     let folder = tempdir().unwrap();
