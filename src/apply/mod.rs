@@ -83,7 +83,9 @@ impl<A: Act> Drive<'_, A> {
                     }
                     let before = node.lease().cloned();
                     node = self.set(&node, &setting).await?;
-                    let rival = node.lease().is_some_and(|lease| Some(lease) != before.as_ref());
+                    // A static node may show the lease that we published, and not its knob's layout.
+                    let known = [before.as_ref(), setting.lease.as_ref()];
+                    let rival = node.lease().is_some_and(|lease| !known.contains(&Some(lease)));
                     if shows(&node, &setting) || rival {
                         continue;
                     }

@@ -76,6 +76,12 @@ impl Setting {
     pub fn is_closed(&self) -> bool {
         matches!(self.lease, Some(Lease { terms: Terms::Closed { .. }, .. }))
     }
+
+    /// A static node is closed for the layout that it is to start with.
+    fn awaits_restart(&self) -> bool {
+        let terms = self.lease.as_ref().map(|lease| &lease.terms);
+        matches!(terms, Some(Terms::Closed { to, .. }) if *to == self.layout)
+    }
 }
 
 impl Format {
@@ -116,6 +122,16 @@ impl Format {
 }
 
 impl Gate {
+    /// Whether it is steered by attributes on its slots.
+    pub fn takes_attributes(&self) -> bool {
+        self.format == Format::Two
+    }
+
+    /// Whether some of its setting is in a config knob.
+    pub fn has_knob(&self) -> bool {
+        self.format == Format::One || self.mode == Mode::Static
+    }
+
     /// The commands that put a setting in force, in their order.
     ///
     /// A static node of format 2 has both an attribute and a knob. Its attribute says that it is
@@ -129,6 +145,8 @@ impl Gate {
                 true => vec![publish, write, Command::Reconfig],
                 false => vec![write, Command::Reconfig, publish],
             },
+            // Its restart is to come, and will read the knob with no reconfig.
+            (_, Mode::Static) if next.awaits_restart() => vec![publish, write],
             // Or its next restart would find the knob's closure.
             (_, Mode::Static) if self.setting.is_closed() && !next.is_closed() => {
                 vec![write, publish]

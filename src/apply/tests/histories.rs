@@ -12,15 +12,17 @@ use fastrand::Rng;
 use super::model::*;
 use super::{Bench, authority, keep_fat};
 use crate::apply::{Authority, Goal, Outcome, Progress, drive};
-use crate::classad::{Ad, Expr, Scope};
-use crate::condor::gate::{Hardware, assignment, node_config};
+use crate::classad::Ad;
+use crate::condor::gate::tests::rig::{self, FORMATS, Installed, MODES};
 use crate::policy::NodeGroup;
-use crate::pool::{Act, Command, Drain, Jobs, Mode, Node, PoolError, Portion, Reservation, carved};
-use crate::units::{Size, Time};
+use crate::pool::{
+    Act, Command, Drain, Format, Jobs, Mode, Node, PoolError, Portion, Reservation, carved,
+};
+use crate::units::{Size, Time, UserName};
 
+/// For each format.
 const HISTORIES: u64 = 10_000;
 const EVENTS: usize = 150;
-const MODES: [Mode; 3] = [Mode::Static, Mode::Overlay, Mode::Partitionable];
 const JOBS: [Size; 4] = [Size::new(1, 2000, 0), Size::new(1, 2000, 0), WIDE, Size::new(1, 6000, 0)];
 
 struct Network {
@@ -39,7 +41,7 @@ async fn pause() {
 
 impl Act for Network {
     async fn inspect(&self, _: &Node) -> Result<Node, PoolError> {
-        let answer = self.startd.borrow().ads();
+        let answer = self.startd.borrow_mut().look();
         pause().await;
         if self.rng.borrow_mut().u8(..40) == 0 {
             Err(PoolError("timed out".into()))
@@ -75,26 +77,32 @@ impl Act for Network {
 fn random_goal(mode: Mode, rng: &mut Rng) -> Goal {
     // The last does not fit.
     let layouts = [[4, 0, 0], [1, 0, 1], [2, 1, 0], [0, 2, 0], [0, 0, 1], [2, 0, 1]];
+    let submitter = UserName::from([USER, "bob@lab", ""][rng.usize(..3)]).try_into().ok();
     if rng.u8(..6) == 0 {
         Goal::Open
     } else if mode == Mode::Partitionable {
         let admit = JOBS[rng.usize(2..4)];
         Goal::Hold(Reservation::new(
             Portion { slot: 1, each: carved(admit), count: 1, counted: Time(0) },
-            Jobs::at_least(admit),
+            Jobs { submitter, ..Jobs::at_least(admit) },
         ))
     } else {
-        let keep = if rng.bool() { keep_fat() } else { Vec::new() };
+        let mut keep = if rng.bool() { keep_fat() } else { Vec::new() };
+        keep.iter_mut().for_each(|it| it.for_whom.submitter.clone_from(&submitter));
         Goal::Layout { to: layout(layouts[rng.usize(..6)]), wait: rng.bool(), keep }
     }
 }
 
+fn mode_of(seed: u64) -> Mode {
+    MODES[seed as usize % MODES.len()]
+}
+
 /// Plays one history, and returns the node as it was when the controllers died for good.
-fn play(seed: u64, without: Option<Without>, mut watch: impl FnMut(&Startd)) -> Startd {
+fn play(seed: u64, startd: Startd, mut watch: impl FnMut(&Startd)) -> Startd {
     let mut rng = Rng::with_seed(seed);
-    let mode = MODES[seed as usize % MODES.len()];
+    let mode = startd.mode;
     let network = &Network {
-        startd: RefCell::new(Startd { without, ..Startd::new(mode) }),
+        startd: RefCell::new(startd),
         rng: RefCell::new(rng.fork()),
         late: RefCell::default(),
     };
@@ -168,8 +176,8 @@ fn is_stranded(mut startd: Startd, late_reconfig: bool) -> bool {
     !(0..room).all(|_| startd.takes(JOBS[0]))
 }
 
-fn broken_promise(seed: u64, without: Option<Without>) -> Option<&'static str> {
-    let startd = play(seed, without, |_| {});
+fn broken_promise(format: Format, seed: u64, without: Option<Without>) -> Option<&'static str> {
+    let startd = play(seed, Startd { without, ..Startd::new(format, mode_of(seed)) }, |_| {});
     let broken = startd.broken_promises.first().copied();
     broken.or_else(|| is_stranded(startd, seed.is_multiple_of(2)).then_some("the node is stranded"))
 }
@@ -177,33 +185,33 @@ fn broken_promise(seed: u64, without: Option<Without>) -> Option<&'static str> {
 #[test]
 fn no_history_evicts_over_commits_or_strands() {
     for seed in 0..HISTORIES {
-        assert_eq!(broken_promise(seed, None), None, "seed {seed}");
+        assert_eq!(FORMATS.map(|it| broken_promise(it, seed, None)), [None; 2], "seed {seed}");
     }
 }
 
-fn first_broken(without: Without) -> Option<&'static str> {
-    (0..HISTORIES).find_map(|seed| broken_promise(seed, Some(without)))
+fn first_broken(without: Without) -> [Option<&'static str>; 2] {
+    FORMATS.map(|it| (0..HISTORIES).find_map(|seed| broken_promise(it, seed, Some(without))))
 }
 
 #[test]
 fn without_the_idle_check_some_history_evicts() {
-    assert_eq!(first_broken(Without::IdleCheck), Some("a job was evicted"));
+    assert_eq!(first_broken(Without::IdleCheck), [Some("a job was evicted"); 2]);
 }
 
 #[test]
 fn without_the_second_guard_some_history_over_commits() {
-    assert_eq!(first_broken(Without::SecondGuard), Some("the node is over-committed"));
+    assert_eq!(first_broken(Without::SecondGuard), [Some("the node is over-committed"); 2]);
 }
 
 #[test]
 fn without_expiry_some_history_strands() {
-    assert_eq!(first_broken(Without::Expiry), Some("the node is stranded"));
+    assert_eq!(first_broken(Without::Expiry), [Some("the node is stranded"); 2]);
 }
 
 #[test]
 fn after_any_history_a_new_controller_reaches_its_goal_and_then_rests() {
-    for seed in 0..HISTORIES / 5 {
-        let bench = Bench::of(play(seed, None, |_| {}));
+    for (seed, format) in (0..HISTORIES / 5).flat_map(|seed| FORMATS.map(|it| (seed, it))) {
+        let bench = Bench::of(play(seed, Startd::new(format, mode_of(seed)), |_| {}));
         let mut rng = Rng::with_seed(!seed);
         let goal = random_goal(bench.node().mode, &mut rng);
         bench.node().pass(LEASE * 3 / 4 + Duration::from_secs(1));
@@ -216,74 +224,78 @@ fn after_any_history_a_new_controller_reaches_its_goal_and_then_rests() {
         });
         match &goal {
             Goal::Layout { to, .. } if *to == layout([2, 0, 1]) => {
-                assert!(matches!(ended, Some(Outcome::Failed(_))), "seed {seed}: {ended:?}");
+                assert!(
+                    matches!(ended, Some(Outcome::Failed(_))),
+                    "{format:?}, seed {seed}: {ended:?}"
+                );
             }
             Goal::Layout { to, .. } => {
-                assert_eq!((ended, &bench.layout()), (Some(Outcome::Reached), to), "seed {seed}");
+                assert_eq!(
+                    (ended, &bench.layout()),
+                    (Some(Outcome::Reached), to),
+                    "{format:?}, seed {seed}"
+                );
             }
-            _ => assert_eq!(ended, Some(Outcome::Reached), "seed {seed}"),
+            _ => assert_eq!(ended, Some(Outcome::Reached), "{format:?}, seed {seed}"),
         }
-        assert_eq!(bench.drive_as(&goal, authority(9)).commands, [], "seed {seed}");
+        assert_eq!(bench.drive_as(&goal, authority(9)).commands, [], "{format:?}, seed {seed}");
         // One that the history left under way, one that its last write may spoil, and ours.
-        assert!(bench.node().starts <= starts + 3, "seed {seed}");
-        assert_eq!(bench.node().broken_promises, [""; 0], "seed {seed}");
+        assert!(bench.node().starts <= starts + 3, "{format:?}, seed {seed}");
+        assert_eq!(bench.node().broken_promises, [""; 0], "{format:?}, seed {seed}");
     }
 }
 
-/// The attributes that the real file gives each slot.
-fn advertised(mode: Mode) -> Ad {
-    let (cpus, memory) = (Some(HARDWARE.cpus), Some(HARDWARE.memory));
-    let hardware = Hardware { cpus, memory, ..Hardware::default() };
-    let file =
-        node_config(&NodeGroup::new("g", mode, types()), hardware).unwrap().replace("\\\n", "");
-    let lines = file.lines().filter_map(|line| line.split_once(" = "));
-    let mut ad = Ad::default();
-    for (name, text) in lines.filter(|(_, text)| !text.contains('$')) {
-        match name {
-            "STARTD.MEMORY" => ad.set("TotalMemory", Expr::parse(text).unwrap()),
-            _ if name.starts_with("Slotwright") => ad.set(name, Expr::parse(text).unwrap()),
-            _ => {}
-        }
+/// The real file, once it has loaded and been sent what the model has.
+fn real(fresh: &Installed, startd: &Startd) -> Installed {
+    let mut node = fresh.clone();
+    if node.gate().has_knob() {
+        node.obey(&Command::Write(startd.loaded.clone()));
+        node.reconfig();
     }
-    ad
+    startd.published.iter().for_each(|it| node.obey(&Command::Publish(it.clone())));
+    node
 }
 
 #[test]
 fn the_models_gate_agrees_with_the_expressions_in_the_real_file() {
-    let files = MODES.map(advertised);
-    let mut rng = Rng::with_seed(1);
-    let mut verdicts = [0; 2];
-    for seed in 0..60 {
-        play(seed, None, |startd| {
+    let (mut rng, mut verdicts) = (Rng::with_seed(1), [[0; 2]; 2]);
+    for (seed, format) in (0..60).flat_map(|seed| FORMATS.map(|it| (seed, it))) {
+        let mode = mode_of(seed);
+        let fresh = match format {
+            Format::One => Installed::stock(format, mode),
+            Format::Two => Installed::of(&NodeGroup::new("g", mode, types()), HARDWARE),
+        };
+        let (mut sent, mut ad) = (None, Ad::default());
+        play(seed, Startd::with_types(format, mode, fresh.gate().types), |startd| {
+            let latest = Some((startd.loaded.clone(), startd.published.clone()));
+            if sent != latest {
+                let node = real(&fresh, startd);
+                assert_eq!(node.gate().setting, startd.advertised(), "{startd:?}");
+                (sent, ad) = (latest, node.slot(0));
+            }
+            // A real startd's copy lags as the model's does, but the file has no part in that.
+            let startd = &mut startd.clone();
+            let _ = startd.look();
             let index = rng.usize(..startd.slots.len().max(1));
             let (id, size) = match startd.mode {
                 Mode::Partitionable => (1, HARDWARE - startd.in_use()),
                 _ => (index as i64 + 1, startd.slots[index].0),
             };
-            let mut slot = files[seed as usize % MODES.len()].clone();
-            let line = assignment(&slot, &startd.active).unwrap();
-            let fields = line.split_once(" = ").unwrap().1;
-            slot.set("SlotwrightSetting", Expr::parse(&format!("{{{fields}}}")).unwrap());
-            slot.set("SlotwrightSlots", &*fields.split(',').skip(5).collect::<String>());
+            let mut slot = ad.clone();
             slot.set("SlotID", id);
-            slot.set("Cpus", i64::from(size.cpus.0));
-            slot.set("Memory", size.memory.0 as i64);
-            slot.set("PartitionableSlot", startd.mode == Mode::Partitionable);
-            for (id, claimed) in (1..).zip(&startd.told) {
-                slot.set(
-                    &format!("slot{id}_State"),
-                    if *claimed { "Claimed" } else { "Unclaimed" },
-                );
+            rig::set_size(&mut slot, size);
+            for (id, _) in (1..).zip(&startd.told).filter(|(_, claimed)| **claimed) {
+                slot.set(&format!("slot{id}_State"), "Claimed");
             }
             let request = JOBS[rng.usize(..4)];
             let (cpus, memory) = (request.cpus.0, request.memory.0);
             let job = format!("[JobUniverse = 5; RequestCpus = {cpus}; RequestMemory = {memory}]");
-            let job = Ad::parse(&job).unwrap();
-            let scope = Scope { my: &slot, target: Some(&job), now: startd.now.0 };
-            let real = scope.attr("SlotwrightGate").unwrap().is_true();
+            let mut job = Ad::parse(&job).unwrap();
+            job.set("User", USER);
+            let real = rig::start(&slot, &job, startd.now.0).is_true();
             assert_eq!(real, startd.admits(index, request), "{request} at {index} of {startd:?}");
-            verdicts[usize::from(real)] += 1;
+            verdicts[format as usize - 1][usize::from(real)] += 1;
         });
     }
-    assert!(verdicts.iter().all(|count| *count > 500), "{verdicts:?}");
+    assert!(verdicts.as_flattened().iter().all(|count| *count > 500), "{verdicts:?}");
 }

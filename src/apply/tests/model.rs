@@ -4,15 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::pool::{
-    Command, Drain, Enrolment, Format, Gate, Layout, Mode, Node, PoolError, RunningJob, Setting,
-    Slot, SlotKind, SlotState, SlotType, Terms, carved,
+    Applicant, Command, Drain, Enrolment, Format, Gate, Layout, Mode, Node, PoolError,
+    Restrictions, RunningJob, Setting, Slot, SlotKind, SlotState, SlotType, carved,
 };
-use crate::units::{Size, Time};
+use crate::units::{Kilobytes, Size, Time};
 
 pub const HARDWARE: Size = Size::new(4, 8192, 0);
 pub const SLIM: Size = Size::new(1, 2048, 0);
 pub const WIDE: Size = Size::new(2, 4096, 0);
 pub const FAT: Size = Size::new(1, 6144, 0);
+
+/// Who submits every job.
+pub const USER: &str = "ann@lab";
 
 pub const LEASE: Duration = Duration::from_secs(600);
 pub const UPDATE_INTERVAL: Duration = Duration::from_secs(300);
@@ -38,13 +41,18 @@ pub enum Without {
 
 #[derive(Clone, Debug)]
 pub struct Startd {
+    pub format: Format,
     pub mode: Mode,
+    pub types: Vec<SlotType>,
     pub without: Option<Without>,
     pub now: Time,
     pub started: Time,
     pub starts: u32,
     /// The knob on disk, and as it was last read.
     pub stored: Setting,
+    pub loaded: Setting,
+    pub published: Option<Setting>,
+    /// What it judges claims by. What is published gets here only when the slots next tell.
     pub active: Setting,
     /// Each slot's size, and its job. A partitionable node has one for each dynamic slot.
     pub slots: Vec<(Size, Option<Size>)>,
@@ -63,7 +71,12 @@ pub struct Startd {
 }
 
 impl Startd {
-    pub fn new(mode: Mode) -> Self {
+    pub fn new(format: Format, mode: Mode) -> Self {
+        Self::with_types(format, mode, types())
+    }
+
+    /// `types` are some of [`types`].
+    pub fn with_types(format: Format, mode: Mode, types: Vec<SlotType>) -> Self {
         let home = match mode {
             Mode::Static => Setting { layout: layout([4, 0, 0]), ..Setting::default() },
             Mode::Overlay => Setting { open: (1..=4).collect(), ..Setting::default() },
@@ -72,12 +85,16 @@ impl Startd {
         // Years from any controller's clock.
         let now = Time(1_000_000);
         let mut startd = Self {
+            format,
             mode,
+            types: if mode == Mode::Partitionable { Vec::new() } else { types },
             without: None,
             now,
             started: now,
             starts: 0,
             stored: home.clone(),
+            loaded: home.clone(),
+            published: None,
             active: home,
             slots: Vec::new(),
             told: Vec::new(),
@@ -99,19 +116,31 @@ impl Startd {
             Mode::Overlay => layout([4, 2, 1]),
             Mode::Partitionable => Layout::default(),
         };
-        let each = |kind: SlotType| vec![(kind.size, None); made.count(&kind.name) as usize];
-        self.slots = types().into_iter().flat_map(each).collect();
+        let each = |kind: &SlotType| vec![(kind.size, None); made.count(&kind.name) as usize];
+        self.slots = self.types.iter().flat_map(each).collect();
+        self.published = None;
         (self.started, self.drain, self.retiring, self.down_until) = (self.now, None, false, None);
         self.starts += 1;
         self.reconfig();
     }
 
     pub fn reconfig(&mut self) {
-        self.active = self.stored.clone();
+        self.loaded = self.stored.clone();
         self.tell();
     }
 
+    pub fn advertised(&self) -> Setting {
+        let setting = self.published.as_ref().unwrap_or(&self.loaded).clone();
+        Setting { layout: self.loaded.layout.clone(), ..setting }
+    }
+
+    fn gate(&self, setting: Setting) -> Gate {
+        let (format, mode, types) = (self.format, self.mode, self.types.clone());
+        Gate { format, mode, types, knob: String::new(), setting }
+    }
+
     pub fn tell(&mut self) {
+        self.active = self.advertised();
         self.told = self.slots.iter().map(|(_, job)| job.is_some()).collect();
     }
 
@@ -141,36 +170,26 @@ impl Startd {
         self.in_use() == Size::ZERO
     }
 
-    fn terms(&self) -> Option<&Terms> {
-        let lease = self.active.lease.as_ref()?;
-        (self.now <= lease.until || self.without == Some(Without::Expiry)).then_some(&lease.terms)
-    }
-
     /// The gate's verdict on a job for the slot at `index`, or for the partitionable slot.
-    pub fn admits(&self, index: usize, job: Size) -> bool {
-        let id = index as u32 + 1;
-        let leased = match self.terms() {
-            None => true,
-            Some(Terms::Held(hold)) => {
-                let needs = carved(job) + hold.room.total();
-                hold.for_whom.least.fits_in(job) || needs.fits_in(HARDWARE - self.in_use())
+    pub fn admits(&self, index: usize, request: Size) -> bool {
+        let (id, kind, left) = match self.mode {
+            Mode::Partitionable => {
+                (1, SlotKind::Partitionable { whole: HARDWARE }, HARDWARE - self.in_use())
             }
-            Some(Terms::Closed { paused, .. })
-                if self.mode == Mode::Static || paused.contains(&id) =>
-            {
-                false
-            }
-            Some(Terms::Closed { keep, .. } | Terms::Kept(keep)) => {
-                let kind = types().into_iter().find(|kind| kind.size == self.slots[index].0);
-                let name = kind.map(|kind| kind.name);
-                keep.iter().all(|it| {
-                    Some(&it.room.slot_type) != name.as_ref() || it.for_whom.least.fits_in(job)
-                })
-            }
+            _ => (index as u32 + 1, SlotKind::Static, self.slots[index].0),
         };
+        let lasts = self.without == Some(Without::Expiry);
+        let lease = self.active.lease.as_ref().filter(|lease| lasts || self.now <= lease.until);
+        let leased = lease.is_none_or(|lease| {
+            let restrictions = Restrictions::of(&self.gate(Setting::default()), lease);
+            let (user, disk) = (&USER.into(), Kilobytes(0));
+            let job = Applicant { user, request, disk, limit: None, ranked: false };
+            restrictions.admission(id, kind, left).admits(job, left, self.now)
+        });
         leased && (self.mode != Mode::Overlay || self.active.open.contains(&id) && self.fits(id))
     }
 
+    /// The second guard. Only the file has it, so a test holds this to the file's text.
     fn fits(&self, id: u32) -> bool {
         let counts =
             |at: u32| self.told[at as usize - 1] || at <= id && self.active.open.contains(&at);
@@ -236,8 +255,19 @@ impl Startd {
             self.broken_promises.push("a node that was not ours was fenced or restarted");
         }
         match command {
-            Command::Publish(_) => return refuse("format 1 has no attributes"),
-            Command::Write(setting) => self.store(setting),
+            Command::Publish(_) if self.format == Format::One => {
+                self.broken_promises.push("a file that reads no attributes was sent some");
+            }
+            Command::Write(_) | Command::Reconfig
+                if self.format == Format::Two && self.mode != Mode::Static =>
+            {
+                self.broken_promises.push("a node was asked for more than WRITE access allows");
+            }
+            Command::Publish(setting) => self.published = Some(self.vetted(setting)),
+            Command::Write(setting) => {
+                self.stored = self.vetted(setting);
+                self.stored.lease.take_if(|_| self.format == Format::Two && !setting.is_closed());
+            }
             Command::Reconfig => self.reconfig(),
             Command::Fence if self.drain.is_some() => return refuse("already draining"),
             Command::Fence if !self.is_idle() && self.without != Some(Without::IdleCheck) => {
@@ -265,9 +295,9 @@ impl Startd {
     }
 
     /// The node's file would fall back to home, but a controller must never need it to.
-    fn store(&mut self, setting: &Setting) {
+    fn vetted(&mut self, setting: &Setting) -> Setting {
         let size = match self.mode {
-            Mode::Static => setting.layout.size(&types()),
+            Mode::Static => setting.layout.size(&self.types),
             Mode::Overlay => {
                 setting.open.iter().map(|id| Some(self.slots[*id as usize - 1].0)).sum()
             }
@@ -279,7 +309,15 @@ impl Startd {
         if setting.lease.as_ref().is_some_and(|lease| lease.until > self.now + LEASE) {
             self.broken_promises.push("a lease is too long by the node's clock");
         }
-        self.stored = setting.clone();
+        setting.clone()
+    }
+
+    /// A direct query, which also makes the startd act on what was published.
+    pub fn look(&mut self) -> Result<Node, PoolError> {
+        if self.active != self.advertised() {
+            self.tell();
+        }
+        self.ads()
     }
 
     pub fn ads(&self) -> Result<Node, PoolError> {
@@ -306,14 +344,7 @@ impl Startd {
             state: state(*job),
             ..Slot::default()
         });
-        let types = if divisible { Vec::new() } else { types() };
-        let gate = Gate {
-            format: Format::One,
-            mode: self.mode,
-            types,
-            knob: String::new(),
-            setting: self.active.clone(),
-        };
+        let gate = self.gate(self.advertised());
         let mut ad = crate::classad::Ad::default();
         ad.set("DrainingRequestId", self.drains);
         Ok(Node {

@@ -22,7 +22,7 @@ pub const SUBMITTER: (&str, &str) = (
 const RESOURCES: [&str; 3] = ["Cpus", "Memory", "GPUs"];
 
 /// What a job that leaves a request out is taken to ask for.
-const MIN_REQUEST: [u64; 3] = [1, 1, 0];
+const MIN_REQUEST: [u64; 3] = [1, 0, 0];
 
 /// Whether a job may start in the slot.
 pub fn admits(restrictions: &Restrictions) -> String {

@@ -40,6 +40,11 @@ pub fn node_config(group: &NodeGroup, hardware: Hardware) -> Result<String, Stri
     let schema = schema(group, hardware)?;
     let mut file = File::default();
     file.heading(group, &schema);
+    file.note(
+        "A startd that has stored a knob, under this file or an earlier one, ends at its next\n\
+         reconfig if condor_preen has deleted it.",
+    );
+    file.set("VALID_SPOOL_FILES", "$(VALID_SPOOL_FILES), .config.STARTD*");
     match schema.mode {
         Mode::Static => file.static_slots(group, &schema, hardware.gpus.unwrap_or_default()),
         Mode::Overlay => file.overlay_slots(&schema, hardware.disk),
@@ -127,21 +132,27 @@ impl File {
     }
 
     fn heading(&mut self, group: &NodeGroup, schema: &Schema) {
-        let restart = "restart the startd once it is idle:\n\
-                       see \"Restarting a node safely\" in docs/modes.md.";
+        let restart = "restart the startd peacefully, once it is closed and idle:\n\
+                       see \"Restarting a node safely\" in docs/modes.md.\n\
+                       In place of a file for the same mode and slots, it takes only condor_reconfig.";
         let then = match schema.mode {
-            Mode::Partitionable => "run condor_reconfig.\nRunning jobs are not disturbed.".into(),
-            Mode::Static => format!("{restart}\nUntil then the node keeps the slots that it has."),
+            Mode::Partitionable => "run condor_reconfig. Running jobs are not disturbed.".into(),
+            Mode::Static => restart.to_owned(),
             Mode::Overlay => format!(
                 "{restart}\nTake it away only from a closed and idle node: it alone closes slots."
             ),
+        };
+        let access = match schema.mode {
+            Mode::Static => "WRITE, CONFIG and ADMINISTRATOR",
+            _ => "WRITE",
         };
         self.note(&format!(
             "Slotwright, format {}: enrols a node in group {}, in {} mode.\n\
              Written by `slotwright node-config`. Run that again rather than edit this.\n\
              Install it to be read last, as config.d/99-slotwright.conf for example,\n\
              and {then}\n\
-             The controller steers the node with condor_update_machine_ad, which takes WRITE access.",
+             The controller needs {access} access to the startd.\n\
+             This file does not grant it.",
             FORMAT as u8,
             escape(&group.name),
             schema.mode,
@@ -151,12 +162,11 @@ impl File {
     /// Defines `SLOTWRIGHT_FIELDS`, a list of the fields that are in force.
     fn knob(&mut self, group: &NodeGroup, schema: &Schema, gpus: Gpus) {
         let knob = schema.knob(FORMAT);
-        self.note("The one knob. Setting it takes CONFIG access, which this file does not grant.");
+        self.note("The one knob, which holds the layout.");
         self.set("STARTD.ENABLE_PERSISTENT_CONFIG", "true");
         self.only_if("! defined PERSISTENT_CONFIG_DIR", |file| {
             file.set("PERSISTENT_CONFIG_DIR", "$(SPOOL)");
         });
-        self.set("VALID_SPOOL_FILES", "$(VALID_SPOOL_FILES), .config.STARTD*");
         self.set("STARTD.SETTABLE_ATTRS_CONFIG", format!("$(SETTABLE_ATTRS_CONFIG) {knob}"));
 
         home::write(self, group, gpus);

@@ -9,6 +9,8 @@ mod format2;
 mod home;
 mod rules;
 mod schema;
+#[cfg(test)]
+pub mod tests;
 
 pub use ads::{
     ATTRIBUTES, assignment, enrolment, evicts_checkpoints, hardware, publication, set_aside,

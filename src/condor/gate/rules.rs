@@ -96,7 +96,8 @@ pub fn shut_and_vacant() -> String {
     format!("{}\n&& {}", is_shut(), is_vacant("MY.State"))
 }
 
-/// The text of the attribute is tested, since an expression could show each slot another set.
+/// The text of the attribute is tested, since an expression could show each slot another set. Of
+/// `[!-#]`, only the quote can stand at both ends, and the class spares it an escape.
 fn open_set(schema: &Schema, home: &str) -> [Rule; 2] {
     let mut from = 0;
     let counts = schema.slots.iter().map(|count| {
@@ -111,7 +112,7 @@ fn open_set(schema: &Schema, home: &str) -> [Rule; 2] {
     });
     let (counts, slots) = (Vec::from_iter(counts), schema.slot_count());
     let fits = format!(
-        "(isString(MY.{OPEN}) && regexp(\"^.(?=0*1)[01]{{{slots}}}.$\", unparse({OPEN}))\n&& {}) =?= true",
+        "(isString(MY.{OPEN}) && regexp(\"^[!-#](?=0*1)[01]{{{slots}}}[!-#]$\", unparse({OPEN}))\n&& {}) =?= true",
         sums_fit(schema, &counts, schema.hardware.amounts().map(|it| it.to_string())),
     );
     let note = "The open slots, with a digit for each. What was published counts only if it is plain\n\
