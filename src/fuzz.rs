@@ -11,7 +11,7 @@ use crate::condor::slot_types::SlotTypes;
 use crate::condor::version::Version;
 use crate::condor::{gate, poll, saved};
 use crate::diagnose::{Matcher, Why, diagnose};
-use crate::pool::{ClassKey, Snapshot};
+use crate::pool::{ClassKey, Enrolment, Format, Gate, Snapshot};
 use crate::units::{Size, Time};
 use crate::{policy, sim};
 
@@ -80,6 +80,7 @@ pub fn target(name: &str) -> Option<Target> {
         "trace" => |data| sim::fuzz_trace(data, true),
         "nodes" => |data| sim::fuzz_trace(data, false),
         "knob" => |data| knob(&String::from_utf8_lossy(data)),
+        "record" => |data| record(&String::from_utf8_lossy(data)),
         "policy" => |data| {
             let policy = policy::parse(&String::from_utf8_lossy(data), "input");
             black_box(policy.map_err(|it| it.to_string()).ok());
@@ -102,26 +103,54 @@ fn import(text: &str) {
     black_box(imported.map_err(|error| error.to_string()).ok());
 }
 
-/// A node's mode, types and hardware, and the fields of its setting, each on a line.
-fn knob(text: &str) {
-    let [mode, types, hardware, fields] = text.lines().collect::<Vec<_>>()[..] else { return };
-    let Some(schema) = gate::Schema::parse(mode, types, hardware) else { return };
+/// The ad of an enrolled slot with this mode, types and hardware, but for its setting.
+fn enrolled(format: Format, [mode, types, hardware]: [&str; 3]) -> Option<Ad> {
+    let schema = gate::Schema::parse(mode, types, hardware)?;
     let mut ad = Ad::default();
-    let texts = [
-        ("Mode", mode),
-        ("Types", types),
-        ("Hardware", hardware),
-        ("Knob", &schema.knob(crate::pool::Format::One)),
-    ];
+    let texts =
+        [("Mode", mode), ("Types", types), ("Hardware", hardware), ("Knob", &schema.knob(format))];
     texts.into_iter().for_each(|(name, text)| ad.set(&format!("Slotwright{name}"), text));
-    let Ok(setting) = crate::classad::Expr::parse(&format!("{{{fields}}}")) else { return };
-    ad.set("SlotwrightSetting", setting);
-    ad.set("SlotwrightFormat", 1);
+    ad.set("SlotwrightFormat", format as i64);
     ad.set("Draining", true);
     ad.set("TotalMemory", i64::try_from(schema.inflated().memory.0).unwrap_or(0));
-    if let crate::pool::Enrolment::Enrolled(gate) = gate::enrolment(std::slice::from_ref(&ad)) {
-        black_box(gate::assignment(&ad, &gate.setting));
+    Some(ad)
+}
+
+fn gate_of(ad: &Ad) -> Option<Gate> {
+    let Enrolment::Enrolled(gate) = gate::enrolment(std::slice::from_ref(ad)) else { return None };
+    Some(Gate::clone(&gate))
+}
+
+/// A format 1 node's mode, types and hardware, and the fields of its setting, each on a line.
+fn knob(text: &str) {
+    let [mode, types, hardware, fields] = text.lines().collect::<Vec<_>>()[..] else { return };
+    let Some(mut ad) = enrolled(Format::One, [mode, types, hardware]) else { return };
+    let Ok(setting) = crate::classad::Expr::parse(&format!("{{{fields}}}")) else { return };
+    ad.set("SlotwrightSetting", setting);
+    black_box(gate_of(&ad).map(|gate| gate::assignment(&ad, &gate.setting)));
+}
+
+/// A format 2 node's mode, types and hardware, its layout or open set, its lease's end and its
+/// record, each on a line. What is read of them can be published, and then reads the same.
+fn record(text: &str) {
+    let lines: Vec<_> = text.lines().collect();
+    let [mode, types, hardware, slots, until, record] = lines[..] else { return };
+    let Some(mut ad) = enrolled(Format::Two, [mode, types, hardware]) else { return };
+    let Ok(until) = crate::classad::Expr::parse(until) else { return };
+    ad.set("SlotwrightUntil", until);
+    let texts = [("Layout", slots), ("Slots", slots), ("Record", record)];
+    texts.into_iter().for_each(|(name, text)| ad.set(&format!("Slotwright{name}"), text));
+    let Some(gate) = gate_of(&ad) else { return };
+    black_box(gate::assignment(&ad, &gate.setting));
+
+    let sent = gate::publication(&ad, &gate, &gate.setting).expect("the node is enrolled");
+    assert!(sent.lines().all(|line| line.starts_with("Slotwright")), "{sent}");
+    let mut renamed = ad.clone();
+    gate::rename_submitters(&mut renamed, Clone::clone);
+    for sent in read_ads(sent.as_bytes(), "what is published").expect("it is an ad") {
+        sent.iter().for_each(|(name, value)| ad.set(name, value.clone()));
     }
+    assert_eq!([gate_of(&ad), gate_of(&renamed)], [Some(gate.clone()), Some(gate)]);
 }
 
 fn snapshot(text: &str) {

@@ -107,3 +107,67 @@ fn logs_follow_their_flags_before_or_after_the_command() {
         assert!(lines[0]["level"] == level && lines[0]["message"].is_string(), "{lines:?}");
     }
 }
+
+/// The file of one mode, for 4 cores and 8 GB, and its policy.
+fn node_config(mode: &str) -> (String, String) {
+    let policy = format!("{}/tests/data/release-1/{mode}.toml", env!("CARGO_MANIFEST_DIR"));
+    let size = ["--cpus", "4", "--memory", "8GB", "-qq"];
+    (stdout(&[&["node-config", "--policy", &policy, "--group", "all"], &size[..]].concat()), policy)
+}
+
+#[test]
+fn a_node_file_says_what_it_takes_to_install_and_to_steer() {
+    for (mode, install, access) in [
+        ("partitionable", "and run condor_reconfig", "needs WRITE access"),
+        ("overlay", "and restart the startd peacefully", "needs WRITE access"),
+        ("static", "and restart the startd peacefully", "needs WRITE, CONFIG and ADMINISTRATOR"),
+    ] {
+        let (file, _) = node_config(mode);
+        let heading = file.split("\n\n").next().unwrap();
+        assert!(["format 2", install, access].iter().all(|it| heading.contains(it)), "{heading}");
+        assert_eq!(file.contains("ENABLE_PERSISTENT_CONFIG"), mode == "static");
+    }
+}
+
+#[test]
+fn explain_shows_what_a_command_is_fed_in_a_form_that_a_shell_feeds_alike() {
+    let ((file, policy), folder) = (node_config("partitionable"), tempfile::tempdir().unwrap());
+    let ours = file.lines().filter(|it| it.starts_with("Slotwright") && !it.contains(['$', '\\']));
+    let slot = |id: &str, more: &str| {
+        format!(
+            "Name = \"slot{id}@a\"\nMachine = \"a\"\nSlotID = 1\nMyAddress = \"<127.0.0.1:1>\"\n\
+             MyCurrentTime = 9000\nTotalCpus = 4\nTotalMemory = 8192\nCpus = 2\nMemory = 4096\n\
+             Disk = 9000\nRequirements = START\nStart = MY.SlotwrightGate\n{}\n{more}\n\n",
+            Vec::from_iter(ours.clone()).join("\n")
+        )
+    };
+    let slots = slot("1", "PartitionableSlot = true\nState = \"Unclaimed\"")
+        + &slot(
+            "1_1",
+            "DynamicSlot = true\nState = \"Claimed\"\nJobStart = 8900\nRemoteUser = \"b@lab\"",
+        );
+    let job = "ClusterId = 1\nProcId = 0\nJobStatus = 1\nQDate = 100\nEnteredCurrentStatus = 100\n\
+               User = \"$HOME's `id`@lab\"\nRequestCpus = 1\nRequestMemory = 6000\nRequestDisk = 1\n\
+               Requirements = TARGET.Memory >= RequestMemory\n";
+    let [slots, jobs] = [("slots", &*slots), ("jobs", job)].map(|(name, text)| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        folder.path().join(name).display().to_string()
+    });
+    let explain = |format| {
+        let files = ["--policy", &policy, "--slots", &slots, "--jobs", &jobs];
+        stdout(&[&["explain", "a", "-qq", "--format", format], &files[..]].concat())
+    };
+    let answer: serde_json::Value = serde_json::from_str(&explain("json")).unwrap();
+    let sent = serde_json::json!([["condor_update_machine_ad", "-name", "<127.0.0.1:1>"]]);
+    assert_eq!(answer["commands"], sent, "{answer}");
+    let input = answer["inputs"][0].as_str().unwrap();
+    assert!(input.contains("SlotwrightAdmit = ") && input.contains("$HOME's `id`@lab"), "{input}");
+
+    let text = explain("table");
+    let pasted = text.split_once("would send:\n").unwrap().1;
+    let script = format!(
+        "condor_update_machine_ad() {{ while read -r it; do printf '%s\\n' \"$it\"; done; }}\n{pasted}"
+    );
+    let fed = Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+    assert_eq!(String::from_utf8(fed).unwrap(), input);
+}

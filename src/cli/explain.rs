@@ -78,10 +78,12 @@ impl Args {
             let rehearsal = rehearse(node, goal, authority).await;
             let line = |command: &Command| {
                 let line = command_line(node, command).map_err(Error::input)?;
-                Ok::<_, Error>([vec![line.program.to_owned()], line.args].concat())
+                Ok::<_, Error>(([vec![line.program.to_owned()], line.args].concat(), line.input))
             };
-            answer.commands = rehearsal.now.iter().map(line).collect::<Result<_, _>>()?;
-            answer.later_commands = rehearsal.later.iter().map(line).collect::<Result<_, _>>()?;
+            (answer.commands, answer.inputs) =
+                rehearsal.now.iter().map(line).collect::<Result<_, _>>()?;
+            (answer.later_commands, answer.later_inputs) =
+                rehearsal.later.iter().map(line).collect::<Result<_, _>>()?;
         }
         self.show(&answer, || answer.text())
     }

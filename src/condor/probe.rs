@@ -8,13 +8,28 @@ use super::read::Fields;
 use super::tools::Tools;
 use super::version::Version;
 use crate::classad::{Ad, read_ads};
-use crate::pool::{Node, PoolError};
+use crate::pool::{Gate, Mode, Node, PoolError};
 
-/// What observes a pool, what changes one, and what `doctor` or the planner can do without.
+/// What observes a pool, and what `doctor` or the planner can do without.
 pub const OBSERVING_TOOLS: &[&str] = &["condor_status", "condor_q"];
-pub const ACTING_TOOLS: &[&str] =
-    &["condor_config_val", "condor_reconfig", "condor_drain", "condor_restart"];
 pub const OPTIONAL_TOOLS: &[&str] = &["condor_userprio", "condor_ping", "condor_version"];
+
+/// The tools that change these nodes, or any node if none is given.
+pub fn acting_tools(gates: &[&Gate]) -> Vec<&'static str> {
+    let any = |needs: fn(&Gate) -> bool| gates.is_empty() || gates.iter().any(|it| needs(it));
+    let tools: [(bool, &[&str]); 3] = [
+        (any(Gate::takes_attributes), &["condor_update_machine_ad"]),
+        (any(Gate::has_knob), &["condor_config_val", "condor_reconfig"]),
+        (any(|gate| gate.mode == Mode::Static), &["condor_drain", "condor_restart"]),
+    ];
+    tools.into_iter().filter(|(needed, _)| *needed).flat_map(|(_, tools)| tools).copied().collect()
+}
+
+/// The access levels that changing the node takes. ADMINISTRATOR reconfigures, fences and restarts.
+pub fn access_levels(gate: &Gate) -> Vec<&'static str> {
+    let for_knob = ["CONFIG", "ADMINISTRATOR"].into_iter().filter(|_| gate.has_knob());
+    for_knob.chain(gate.takes_attributes().then_some("WRITE")).collect()
+}
 
 pub fn is_on_path(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();

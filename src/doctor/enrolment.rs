@@ -1,8 +1,8 @@
 //! Whether each node has the file that the policy calls for, by its ads.
 
-use super::{Check, Examination, Finding, RESTART, Status};
+use super::{Check, Examination, Finding, RECONFIG, RESTART, Status, UPGRADE};
 use crate::policy::NodeGroup;
-use crate::pool::{Enrolment, Gate, Mode, Node, Snapshot};
+use crate::pool::{Enrolment, Format, Gate, Mode, Node, Snapshot};
 use crate::text::count;
 
 pub fn check(exam: &Examination, snapshot: &Snapshot) -> Check {
@@ -10,9 +10,10 @@ pub fn check(exam: &Examination, snapshot: &Snapshot) -> Check {
     let mut findings: Vec<_> = snapshot
         .nodes
         .iter()
-        .filter_map(|node| {
+        .flat_map(|node| {
             let group = policy.map(|policy| Some(&policy.groups[policy.group_of(node)?]));
-            Some(judge(node, group)?.on(&node.name))
+            let found = judge(node, group).into_iter().chain(old_format(node, group));
+            found.map(|finding| finding.on(&node.name))
         })
         .collect();
     let enrolled = snapshot.nodes.iter().filter(|node| node.gate().is_some()).count();
@@ -34,7 +35,7 @@ fn judge(node: &Node, group: Option<Option<&NodeGroup>>) -> Option<Finding> {
             let group = group.flatten();
             let whose = group.map(|it| format!(", though in group `{}`", it.name));
             let problem = format!("not enrolled{}", whose.unwrap_or_default());
-            node.off_limits.is_none().then(|| warn(problem, install(group)))
+            node.off_limits.is_none().then(|| warn(problem, install(group, None)))
         }
         (Enrolment::Enrolled(_), Some(None)) => Some(warn(
             "enrolled, but in no group of the policy".into(),
@@ -54,6 +55,15 @@ fn judge(node: &Node, group: Option<Option<&NodeGroup>>) -> Option<Finding> {
     }
 }
 
+/// Not for a file that is to be deleted, or replaced at a restart.
+fn old_format(node: &Node, group: Option<Option<&NodeGroup>>) -> Option<Finding> {
+    let gate = node.gate().filter(|gate| gate.format == Format::One)?;
+    let stays = group.is_none_or(|group| group.is_some_and(|it| outdated(gate, it).is_none()));
+    let problem = "its file has format 1, so any job that is large enough can take its reserved \
+                   room, and each renewal is a reconfig";
+    stays.then(|| Finding::new(Status::Warn, problem, UPGRADE))
+}
+
 /// The reason has its mend after a colon. Without the slot's name, like nodes share one finding.
 fn broken(node: &Node, why: &str) -> Finding {
     let own = format!("@{}", node.name);
@@ -71,15 +81,25 @@ fn outdated(gate: &Gate, group: &NodeGroup) -> Option<Finding> {
     } else {
         return None;
     };
-    Some(Finding::new(Status::Fail, format!("outdated: its file {what}"), install(Some(group))))
+    Some(Finding::new(
+        Status::Fail,
+        format!("outdated: its file {what}"),
+        install(Some(group), Some(gate)),
+    ))
 }
 
-fn install(group: Option<&NodeGroup>) -> String {
-    let overlay = group.is_some_and(|group| group.mode == Mode::Overlay);
-    format!(
-        "{RESTART}; just before the restart, install the output of `slotwright node-config \
-         --policy FILE --group {}{}` as config.d/99-slotwright.conf",
+/// Only a restart makes new slots, or takes away those of the `present` file.
+fn install(group: Option<&NodeGroup>, present: Option<&Gate>) -> String {
+    let mode = group.map(|group| group.mode);
+    let file = format!(
+        "install the output of `slotwright node-config --policy FILE --group {}{}` as \
+         config.d/99-slotwright.conf",
         group.map_or("NAME", |group| &group.name),
-        if overlay { " --cpus N --memory SIZE" } else { "" },
-    )
+        if mode == Some(Mode::Overlay) { " --cpus N --memory SIZE" } else { "" },
+    );
+    match (mode, present) {
+        (None, _) => format!("{file}, in the way that its first lines describe"),
+        (Some(Mode::Partitionable), None) => format!("{file}, and {RECONFIG}"),
+        _ => format!("{RESTART}; just before the restart, {file}"),
+    }
 }

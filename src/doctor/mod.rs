@@ -39,10 +39,13 @@ const LIVE: [&str; 6] = ["versions", "access", "knob", "claims", "clocks", "defr
 const RECONFIG: &str = "run `condor_reconfig -daemon startd` there";
 const RESTART: &str = "restart the startd once the node is closed and idle, as \"Restarting a node \
                        safely\" in docs/modes.md describes";
+const UPGRADE: &str = "rename the output of `slotwright node-config`, with the same group and flags \
+                       as before, over its file, and run `condor_reconfig -daemon startd` there; \
+                       running jobs go on, and no restart is needed";
 
 impl Examination<'_> {
     pub async fn of(&self, seen: Result<Snapshot, PoolError>) -> Report {
-        let mut checks = vec![site::tools(self), pool(&seen)];
+        let mut checks = vec![site::tools(self, seen.as_ref().ok()), pool(&seen)];
         let Ok(snapshot) = seen else {
             let rest = ["policy", "enrolment", "preemption", "negotiator", "checkpoints"]
                 .into_iter()

@@ -1,6 +1,6 @@
 //! What in the pool's own settings could turn a lease into an eviction, and what could not be read.
 
-use super::{Check, Examination, Finding, Status};
+use super::{Check, Examination, Finding, Status, UPGRADE};
 use crate::diagnose::{Matcher, diagnose};
 use crate::plan::{Hazard, hazards};
 use crate::policy::Policy;
@@ -44,9 +44,12 @@ fn preemption(policy: &Policy, snapshot: &Snapshot) -> Check {
     for (node, hazard) in snapshot.nodes.iter().zip(hazards) {
         let Some(hazard @ (Hazard::Ranked | Hazard::RankedElsewhere(_))) = hazard else { continue };
         let status = if node.gate().is_some() { Status::Fail } else { Status::Warn };
-        let mend = format!(
-            "if RANK is not meant to evict jobs, reconfigure the negotiator with {NO_PREEMPTION}"
-        );
+        let mend = match hazard {
+            Hazard::Ranked => UPGRADE.to_owned(),
+            _ => format!(
+                "if RANK is not meant to evict jobs, reconfigure the negotiator with {NO_PREEMPTION}"
+            ),
+        };
         findings.push(Finding::new(status, format!("left alone: {hazard}"), mend).on(&node.name));
     }
     Check::new("preemption", summary, findings)
@@ -73,11 +76,9 @@ fn unread(snapshot: &Snapshot, wanted: impl Fn(Figure) -> bool) -> Vec<Finding> 
 fn checkpoints(snapshot: &Snapshot) -> Check {
     let problem = "on this HTCondor its file would evict jobs that checkpoint themselves, so it gets \
                    no room while one runs or waits";
-    let mend = "regenerate the file with `slotwright node-config`, install it as the last one read, \
-                and run `condor_reconfig -daemon startd` there; no restart is needed";
     let old = snapshot.nodes.iter().filter(|node| node.evicts_checkpoints);
     let findings: Vec<_> =
-        old.map(|node| Finding::new(Status::Fail, problem, mend).on(&node.name)).collect();
+        old.map(|node| Finding::new(Status::Fail, problem, UPGRADE).on(&node.name)).collect();
     let summary = match findings.is_empty() {
         true => "no node's file endangers self-checkpointing jobs",
         false => "some nodes' files are too old for their HTCondor",

@@ -28,7 +28,8 @@ impl Settings {
         let names = format!("SETTABLE_ATTRS_|PERSISTENT_CONFIG|{WORKLIFE}|NUM_SLOTS_TYPE_|{knob}");
         let config = tools.startd_config(node, &names).await?;
         let mut settings = Self { config, gate: gate.clone(), would_store: None };
-        if settings.refusal().is_none() && settings.config.value(knob).is_none() {
+        if gate.has_knob() && settings.refusal().is_none() && settings.config.value(knob).is_none()
+        {
             settings.would_store = Some(tools.would_store(node, knob).await?);
         }
         Ok(settings)
@@ -105,10 +106,14 @@ impl Settings {
 }
 
 pub fn knob(visits: &[Visit], dry_run: bool) -> Check {
-    let (mut asked, mut settable, mut findings) = (0, 0, Vec::new());
+    let (mut asked, mut settable, mut without, mut findings) = (0, 0, 0, Vec::new());
     for visit in visits {
         let finding = match &visit.settings {
             None => continue,
+            Some(Ok(settings)) if !settings.gate.has_knob() => {
+                without += 1;
+                continue;
+            }
             // The `access` check has the cause of this refusal.
             Some(Ok(settings)) if settings.would_store == Some(false) && visit.lacks_access() => {
                 None
@@ -123,6 +128,7 @@ pub fn knob(visits: &[Visit], dry_run: bool) -> Check {
         findings.extend(finding.map(|finding| finding.on(&visit.node)));
     }
     match asked {
+        0 if without > 0 => Check::new("knob", format!("needed on none of {without} asked"), []),
         0 => skipped("knob", dry_run),
         _ => Check::new("knob", format!("settable on {settable} of {asked} asked"), findings),
     }
@@ -149,7 +155,8 @@ fn skipped(name: &'static str, dry_run: bool) -> Check {
 
 fn unread() -> Finding {
     let mend = "run `condor_config_val -subsystem startd SETTABLE_ATTRS_CONFIG CLAIM_WORKLIFE` \
-                there, and see that both values mention Slotwright";
+                there, and see that the second mentions Slotwright; so must the first, on a node \
+                that is static or has format 1";
     Finding::new(Status::Warn, "its config cannot be read from here, so it was not checked", mend)
 }
 

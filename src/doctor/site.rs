@@ -33,14 +33,16 @@ pub fn can_query() -> bool {
     is_on_path("condor_status")
 }
 
-pub fn tools(exam: &Examination) -> Check {
+pub fn tools(exam: &Examination, snapshot: Option<&Snapshot>) -> Check {
     if exam.tools.is_none() || (exam.restd && exam.dry_run) {
         return Check::skipped("tools", "none is needed");
     }
-    let acting = if exam.dry_run { &[] } else { probe::ACTING_TOOLS };
+    let gates = snapshot.iter().flat_map(|it| &it.nodes).filter_map(|node| node.gate());
+    let acting =
+        if exam.dry_run { Vec::new() } else { probe::acting_tools(&Vec::from_iter(gates)) };
     // Behind the REST service, a change still asks the startd through `condor_status`.
     let observing = &probe::OBSERVING_TOOLS[..if exam.restd { 1 } else { 2 }];
-    let needed = [observing, acting].concat();
+    let needed = [observing, &acting].concat();
     let kinds = [(Status::Fail, &needed[..]), (Status::Warn, probe::OPTIONAL_TOOLS)];
     let findings = kinds.into_iter().filter_map(|(status, tools)| {
         let missing: Vec<_> = tools.iter().copied().filter(|tool| !is_on_path(tool)).collect();

@@ -2,21 +2,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::condor::probe::Listing;
+use crate::condor::probe::{Listing, access_levels, acting_tools};
 use crate::condor::version::Version;
 use crate::policy::NodeGroup;
-use crate::pool::{Enrolment, Gate, Mode, Node, Setting};
+use crate::pool::{Enrolment, Format, Gate, Mode, Node, Setting};
 use crate::report::doctor::table;
 
+fn gate(format: Format, mode: Mode) -> Gate {
+    Gate { format, mode, types: Vec::new(), knob: String::new(), setting: Setting::default() }
+}
+
 fn enrolled(mode: Mode, knob: &str) -> Enrolment {
-    let (knob, setting) = (knob.to_owned(), Setting::default());
-    Enrolment::Enrolled(Arc::new(Gate {
-        format: crate::pool::Format::Two,
-        mode,
-        types: Vec::new(),
-        knob,
-        setting,
-    }))
+    Enrolment::Enrolled(Arc::new(Gate { knob: knob.to_owned(), ..gate(Format::Two, mode) }))
 }
 
 fn pool_of(count: usize, enrolment: impl Fn(usize, &str) -> Enrolment) -> Snapshot {
@@ -98,4 +95,47 @@ fn only_a_release_older_than_the_tested_one_is_a_finding() {
     let check = site::versions(Some(Version([25, 0, 0])), &listed);
     assert_eq!(check.summary, "tools 25.0.0, nodes 9.0.17 to 23.10.1");
     assert_eq!(check.findings.iter().flat_map(|it| &it.nodes).collect::<Vec<_>>(), [&"old".into()]);
+}
+
+#[test]
+fn a_node_is_asked_only_for_the_access_and_tools_that_its_format_and_mode_take() {
+    let (publish, knob) = ("update_machine_ad", "config_val reconfig");
+    for (format, mode, levels, tools) in [
+        (Format::Two, Mode::Partitionable, "WRITE", publish.to_owned()),
+        (Format::Two, Mode::Overlay, "WRITE", publish.to_owned()),
+        (Format::One, Mode::Overlay, "CONFIG ADMINISTRATOR", knob.to_owned()),
+        (Format::One, Mode::Static, "CONFIG ADMINISTRATOR", format!("{knob} drain restart")),
+        (
+            Format::Two,
+            Mode::Static,
+            "CONFIG ADMINISTRATOR WRITE",
+            format!("{publish} {knob} drain restart"),
+        ),
+    ] {
+        let gate = gate(format, mode);
+        assert_eq!(access_levels(&gate).join(" "), levels);
+        assert_eq!(acting_tools(&[&gate]).join(" ").replace("condor_", ""), tools);
+    }
+    assert_eq!(acting_tools(&[]), acting_tools(&[&gate(Format::Two, Mode::Static)]));
+}
+
+#[tokio::test]
+async fn format_1_is_named_with_its_upgrade_and_only_it_is_left_alone_for_a_rank() {
+    let mut snapshot = pool_of(3, |at, _| match [Format::One, Format::Two].get(at) {
+        Some(format) => Enrolment::Enrolled(Arc::new(gate(*format, Mode::Partitionable))),
+        None => Enrolment::None,
+    });
+    snapshot.nodes.iter_mut().for_each(|node| Arc::make_mut(node).ranking.preempts = true);
+    let names: Vec<_> = snapshot.nodes.iter().map(|node| node.name.clone()).collect();
+    let groups = vec![NodeGroup::new("all", Mode::Partitionable, Vec::new())];
+    let policy = Policy { groups, ..Policy::default() };
+    let report = offline(Some(&policy), false).of(Ok(snapshot)).await;
+    let findings = |name| &report.checks.iter().find(|it| it.name == name).unwrap().findings[..];
+
+    let [old, bare] = findings("enrolment") else { panic!("{report:?}") };
+    assert_eq!((old.status, &old.nodes[..], &*old.mend), (Status::Warn, &names[..1], UPGRADE));
+    assert!(old.problem.contains("format 1"), "{old:?}");
+    assert!(bare.nodes == names[2..] && bare.mend.ends_with(RECONFIG), "{bare:?}");
+    let [ranked] = findings("preemption") else { panic!("{report:?}") };
+    assert_eq!((&ranked.nodes[..], &*ranked.mend), (&names[..1], UPGRADE));
 }

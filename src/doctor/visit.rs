@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use super::settings::Settings;
 use super::{Check, Finding, RECONFIG, Status};
-use crate::condor::probe::is_on_path;
+use crate::condor::probe::{access_levels, is_on_path};
 use crate::condor::tools::Tools;
 use crate::policy::Policy;
 use crate::pool::{Act, Node, PoolError, Snapshot};
@@ -14,9 +14,6 @@ use crate::units::{NodeName, Time};
 
 /// Each visit runs one tool at a time.
 const AT_ONCE: usize = 10;
-
-/// CONFIG stores the knob. ADMINISTRATOR reconfigures, fences and restarts.
-const LEVELS: [&str; 2] = ["CONFIG", "ADMINISTRATOR"];
 
 pub struct Visit {
     pub node: NodeName,
@@ -68,13 +65,17 @@ async fn visit(tools: &Tools, node: &Node, dry_run: bool) -> Visit {
     let ahead = found.as_ref().map(|it| it.clock.0 - it.clock.clamp(asked, answered).0);
     let ahead = ahead.map_err(PoolError::clone);
     let mut visit = Visit { node: node.name.clone(), ahead, levels: Vec::new(), settings: None };
-    if let (Ok(found), false) = (&found, dry_run) {
-        for level in LEVELS.into_iter().filter(|_| is_on_path("condor_ping")) {
-            visit.levels.push((level, tools.ping(found, level).await));
+    if let (Ok(found), false) = (&found, dry_run)
+        && let Some(gate) = found.gate()
+    {
+        for level in access_levels(gate).into_iter().filter(|_| is_on_path("condor_ping")) {
+            // ADMINISTRATOR implies WRITE, so the mend for the one is the mend for both.
+            let lacks_more = matches!(visit.levels.last(), Some(("ADMINISTRATOR", Err(_))));
+            if !lacks_more {
+                visit.levels.push((level, tools.ping(found, level).await));
+            }
         }
-        if let Some(gate) = found.gate() {
-            visit.settings = Some(Settings::of(tools, found, gate).await);
-        }
+        visit.settings = Some(Settings::of(tools, found, gate).await);
     }
     visit
 }
@@ -101,9 +102,11 @@ pub fn access(visits: &[Visit], snapshot: &Snapshot, dry_run: bool) -> Check {
         }
     }
     let enrolled = snapshot.nodes.iter().filter(|node| node.gate().is_some()).count();
-    let levels = match visits.iter().any(|visit| !visit.levels.is_empty()) {
-        true => "READ, CONFIG and ADMINISTRATOR",
-        false => "only READ",
+    let tried = |level: &&str| visits.iter().flat_map(|it| &it.levels).any(|it| it.0 == *level);
+    let tried = Vec::from_iter(["WRITE", "CONFIG", "ADMINISTRATOR"].into_iter().filter(tried));
+    let levels = match tried.split_last() {
+        Some((last, others)) => format!("{} and {last}", [&["READ"], others].concat().join(", ")),
+        None => "only READ".to_owned(),
     };
     let who = identities.first().map(|identity| format!(", as {identity}")).unwrap_or_default();
     let summary = format!("{levels} tried on {} of {enrolled} enrolled{who}", visits.len());

@@ -47,6 +47,9 @@ pub struct NodeAnswer<'a> {
     pub commands: Vec<Vec<String>>,
     /// Those that follow when the jobs in the way have ended.
     pub later_commands: Vec<Vec<String>>,
+    /// What each command is given on its standard input.
+    pub inputs: Vec<String>,
+    pub later_inputs: Vec<String>,
 }
 
 impl<'a> JobAnswer<'a> {
@@ -158,6 +161,8 @@ impl<'a> NodeAnswer<'a> {
             reason: (change.is_none() && in_flight.is_none()).then(|| at_rest(bar, plan)),
             commands: Vec::new(),
             later_commands: Vec::new(),
+            inputs: Vec::new(),
+            later_inputs: Vec::new(),
         }
     }
 
@@ -182,11 +187,11 @@ impl<'a> NodeAnswer<'a> {
         }
         let mut text: String = lines.iter().map(|line| fit(line, 0)).collect();
         let headings = ["`slotwright run` would send:", "And when the jobs in the way have ended:"];
-        for (heading, commands) in headings.into_iter().zip([&self.commands, &self.later_commands])
-        {
+        let both = [(&self.commands, &self.inputs), (&self.later_commands, &self.later_inputs)];
+        for (heading, (commands, inputs)) in headings.into_iter().zip(both) {
             if !commands.is_empty() {
                 text += &fit(heading, 0);
-                text.extend(commands.iter().map(|command| pasteable(command)));
+                text.extend(commands.iter().zip(inputs).map(|(it, input)| pasteable(it, input)));
             }
         }
         text
@@ -207,7 +212,7 @@ fn at_rest(bar: Option<&Bar>, plan: &Plan) -> String {
 
 /// As it would be typed at a shell, though it is never sent through one. It is not wrapped, so
 /// that it can be copied.
-fn pasteable(command: &[String]) -> String {
+fn pasteable(command: &[String], input: &str) -> String {
     let word = |word: &String| match word
         .chars()
         .all(|it| it.is_ascii_alphanumeric() || "_-".contains(it))
@@ -215,5 +220,11 @@ fn pasteable(command: &[String]) -> String {
         true => word.clone(),
         false => format!("'{}'", printable(word).replace('\'', r"'\''")),
     };
-    format!("  {}\n", command.iter().map(word).collect::<Vec<_>>().join(" "))
+    let command = command.iter().map(word).collect::<Vec<_>>().join(" ");
+    let lines: String = input.lines().map(|line| format!("  {}\n", printable(line))).collect();
+    match lines.is_empty() {
+        true => format!("  {command}\n"),
+        // The indent is part of the word that ends the input.
+        false => format!("  {command} <<'  END'\n{lines}  END\n"),
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::classad::{Ad, Scope};
-use crate::pool::{JobClass, ProfileId, Snapshot};
+use crate::pool::{JobClass, Pass, ProfileId, Snapshot};
 
 /// What differs first, but for names: an expression may take a name apart, as `substr` does.
 pub fn difference(before: &Snapshot, after: &Snapshot) -> Option<String> {
@@ -19,6 +19,9 @@ pub fn difference(before: &Snapshot, after: &Snapshot) -> Option<String> {
     };
     if jobs(before) != jobs(after) {
         return Some("the jobs fall into other classes".to_owned());
+    }
+    if reserved_for(before).ne(reserved_for(after)) {
+        return Some("a reservation is for other jobs".to_owned());
     }
     let profiles = |pool: &Snapshot| -> Vec<_> {
         pool.nodes.iter().flat_map(|node| &node.slots).map(|slot| slot.profile).collect()
@@ -35,6 +38,15 @@ pub fn difference(before: &Snapshot, after: &Snapshot) -> Option<String> {
     };
     let (class, _) = before.classes.iter().zip(&after.classes).find(differs)?;
     Some(format!("job {} matches other nodes", class.example))
+}
+
+/// For each set of jobs that a reservation lets in, whether each class is among them.
+fn reserved_for(pool: &Snapshot) -> impl Iterator<Item = Vec<bool>> {
+    let admissions = pool.nodes.iter().flat_map(|node| node.restrictions(pool.now).admissions);
+    admissions.flat_map(|(_, admission)| admission.passes().to_vec()).filter_map(|pass| {
+        let Pass::OneOf { jobs, .. } = pass else { return None };
+        Some(pool.classes.iter().map(|it| jobs.include(&it.user, it.request, it.disk)).collect())
+    })
 }
 
 /// The profiles, each so large that size refuses no job.

@@ -1,6 +1,10 @@
 use super::*;
+use crate::condor::gate::tests::rig::{self, Installed};
 use crate::condor::read::Quota;
 use crate::condor::read::tests::{dump, essence, job, sample, slot};
+use crate::diagnose::{Matcher, diagnose};
+use crate::pool::{Format, Jobs, Mode, Portion, Reservation, Setting, Terms};
+use crate::units::UserName;
 
 fn text(saved: &Saved) -> String {
     let mut bytes = Vec::new();
@@ -105,4 +109,70 @@ fn a_newer_cut_off_or_foreign_file_is_refused() {
     assert!(error(&whole[..whole.len() / 2]).starts_with("the snapshot is cut off"));
     assert!(error(r#"[{"Name": "slot1@a"}]"#).contains("--slots and --jobs"));
     assert!(error(r#"{"format": 1, "changes": []}"#).contains("not a file that"));
+}
+
+/// An idle node of format 2 that is all reserved for `owner`, who is outranked by a group's user and
+/// by someone with no job. Those first two have a job each, and so has a third.
+fn reserved(mode: Mode, owner: &str) -> Dump {
+    let of =
+        |name: &str| Jobs { submitter: UserName::from(name).try_into().ok(), ..Jobs::default() };
+    let outranked_by = vec![of("Botany.bob@lab"), of("zoë@lab")];
+    let room = Portion { slot: 1, each: rig::NODE, count: 1, counted: Time(0) };
+    let terms = match mode {
+        Mode::Partitionable => {
+            Terms::Held(Reservation { outranked_by, ..Reservation::new(room, of(owner)) })
+        }
+        _ => Terms::Kept(vec![Reservation {
+            outranked_by,
+            ..Reservation::of_type("slim".into(), of(owner))
+        }]),
+    };
+    let mut node = Installed::stock(Format::Two, mode);
+    node.set(&Setting { lease: Some(rig::lease(terms, Time(2000))), ..node.gate().setting });
+    let jobs = [
+        job(1, &format!("User = \"{owner}\"")),
+        job(2, r#"User = "bob@lab"; Owner = "bob"; AccountingGroup = "Botany.bob""#),
+        job(3, r#"User = "carol@lab"; Owner = "carol""#),
+    ];
+    dump(node.slots(), jobs)
+}
+
+#[test]
+fn a_reservation_keeps_out_the_same_jobs_in_a_replay_and_is_renamed_with_them() {
+    let verdicts = |pool: &Snapshot| -> Vec<_> {
+        let policy = crate::policy::derive(pool);
+        let findings = diagnose(pool, &policy, &mut Matcher::default()).findings;
+        findings.iter().map(|it| it.why.verdict().to_string()).collect()
+    };
+    // A slot that computes names is saved whole, with the expression that was published.
+    for (mode, whole) in rig::MODES.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        let mut dump = reserved(mode, "o'hara@lab");
+        for slot in dump.slots.iter_mut().filter(|_| whole) {
+            slot.set("Requirements", Expr::parse(r#"START && eval(strcat("tr", "ue"))"#).unwrap());
+        }
+        let mut saved = Saved::of(dump, &[]).unwrap();
+        assert_eq!(text(&saved).contains("SlotwrightAdmit\""), whole);
+        let plain = replay(&text(&saved));
+        assert_eq!(plain.nodes[0].gate(), saved.pool.nodes[0].gate());
+        assert_eq!(verdicts(&plain), ["runnable", "runnable", "kept_out"], "{mode}");
+
+        let difference = saved.anonymize(&[]).difference;
+        let text = text(&saved).to_lowercase();
+        assert!(
+            !["hara", "botany", "bob", "zo", "@lab"].iter().any(|it| text.contains(it)),
+            "{text}"
+        );
+        // The words that it puts together are renamed, so that slot's match changes.
+        if !whole {
+            assert_eq!(difference, None);
+            assert_eq!(verdicts(&replay(&self::text(&saved))), verdicts(&plain), "{mode}");
+        }
+    }
+}
+
+#[test]
+fn a_submitter_whose_new_name_is_too_long_for_a_reservation_is_reported() {
+    let dump = reserved(Mode::Partitionable, &format!("{}@lab", "x.".repeat(40)));
+    let difference = Saved::of(dump, &[]).unwrap().anonymize(&[]).difference;
+    assert_eq!(difference.unwrap(), "a reservation is for other jobs");
 }
