@@ -56,7 +56,7 @@ pub struct ControlTable {
     /// An unwanted layout goes home after this long.
     #[schemars(with = "TextOrNumber")]
     pub restore_after: Option<Field>,
-    /// A closure or hold that is not renewed ends after this long. At least three intervals.
+    /// A closure or reservation that is not renewed ends after this long. At least three intervals.
     #[schemars(with = "TextOrNumber")]
     pub lease: Option<Field>,
     /// Room that stands ready and unclaimed for this long is released.

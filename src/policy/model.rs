@@ -24,7 +24,7 @@ pub struct Control {
     pub cooldown: Duration,
     /// An unwanted layout goes home after this long.
     pub restore_after: Duration,
-    /// A closure or hold that is not renewed ends after this long.
+    /// A closure or reservation that is not renewed ends after this long.
     pub lease: Duration,
     /// Room that stands ready and unclaimed for this long is released.
     pub claim_within: Duration,

@@ -78,7 +78,7 @@ fn misfits(group: &NodeGroup, nodes: &[&Node]) -> Vec<String> {
     let layouts = [("home", &home), ("min", &group.min)];
     let layouts = layouts.into_iter().filter(|(_, layout)| !layout.is_empty());
     if group.mode == Mode::Partitionable {
-        let why = "a partitionable slot holds room only for jobs that wait";
+        let why = "a partitionable slot reserves room only for jobs that wait";
         return layouts.map(|(key, _)| format!("`{key}` has no effect: {why}")).collect();
     }
     let those = |fails: &dyn Fn(&Node) -> bool| {

@@ -143,7 +143,7 @@ fn control(default: &Control) -> String {
         ("min_wait", default.min_wait, "a job counts once it has been idle this long"),
         ("cooldown", default.cooldown, "between reshapes of one node"),
         ("restore_after", default.restore_after, "an unwanted layout goes home after this long"),
-        ("lease", default.lease, "a closure or hold ends if not renewed in this time"),
+        ("lease", default.lease, "a reservation ends if not renewed in this time"),
     ];
     let spans = spans.map(|(key, span, why)| (key, roughly(span), why));
     let budget = ("max_changing", "auto".to_owned(), "nodes at once; or a count, or as \"10%\"");
