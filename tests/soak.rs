@@ -16,8 +16,18 @@ use std::time::{Duration, Instant};
 use harness::*;
 use rig::*;
 
-/// Each is named for its mode, and for its group.
-const NODES: [&str; 3] = MODES;
+/// Each is named for its mode and its file's format, and has a group of its own.
+const NODES: [&str; 6] =
+    ["static-2", "overlay-2", "partitionable-2", "static-1", "overlay-1", "partitionable-1"];
+
+fn mode_of(node: &str) -> &str {
+    node.split('-').next().unwrap()
+}
+
+/// The first release's static and overlay files lack the type `wide`.
+fn has_wide_slots(node: &str) -> bool {
+    node.ends_with('2') || mode_of(node) == "partitionable"
+}
 
 /// Of each minute. It is longer than a call's time-out, and than half a lease.
 const FAULT_S: u64 = 25;
@@ -27,31 +37,33 @@ const MEMORY_SLACK: f64 = 1.1;
 
 /// For three minutes each: how many small jobs are kept queued, and the large jobs' cores and MB.
 const PHASES: [(usize, Option<(u64, u64)>); 5] = [
-    (16, Some((1, 6000))),
-    (16, Some((3, 4000))),
-    (3, Some((1, 6000))),
-    (16, None),
+    (32, Some((1, 6000))),
+    (32, Some((3, 4000))),
+    (6, Some((1, 6000))),
+    (32, None),
     (0, Some((3, 4000))),
 ];
 
 fn soak_policy() -> String {
     let base = impatient_policy("static");
-    let types = base.split("[[group]]").next().unwrap().replace("\"2s\"\nmin", "\"3s\"\nmin");
-    let group = |mode| {
-        format!("[[group]]\nname = '{mode}'\nmatch = 'Machine == \"{mode}\"'\nmode = '{mode}'\n")
+    let wide = "[[slot_type]]\nname = 'wide'\ncpus = 3\nmemory = '4GB'\n[[group]]";
+    let base = base.replace("\"2s\"\nmin", "\"3s\"\nmin").replace("[[group]]", wide);
+    let group = |node| {
+        let types = if has_wide_slots(node) { "" } else { "types = ['slim', 'fat']" };
+        (node, format!("mode = '{}'\n{types}", mode_of(node)))
     };
-    let wide = "[[slot_type]]\nname = 'wide'\ncpus = 3\nmemory = '4GB'\n";
-    format!("{types}{wide}{}", NODES.map(group).concat())
+    with_groups(&base, NODES.map(group))
 }
 
 fn inflict<'a>(minute: u64, pool: &'a Pool, sidecar: &'a Sidecar) -> Box<dyn Held + 'a> {
-    let node = NODES[(minute / 7) as usize % NODES.len()];
-    let tools = ["condor_config_val *", "condor_reconfig *", "condor_status *"];
+    let mode = MODES[(minute / 7) as usize % MODES.len()];
+    // The first hangs both condor_update_machine_ad and condor_config_val.
+    let tools = ["condor_[uc]* *", "condor_reconfig *", "condor_status *"];
     let (name, fault): (_, Box<dyn Held>) = match minute % 7 {
         0 => ("the collector is down", Box::new(pool.stop_daemon("central", "-collector"))),
         1 => ("one schedd is frozen", Box::new(pool.freeze("second", "condor_schedd"))),
         // Only from the controller: a startd that the schedd cannot reach fails jobs by itself.
-        2 => ("a node is cut off", Box::new(sidecar.hang(&format!("*alias={node}*")))),
+        2 => ("two nodes are cut off", Box::new(sidecar.hang(&format!("*alias={mode}*")))),
         3 => ("a tool hangs", Box::new(sidecar.hang(tools[(minute / 7) as usize % tools.len()]))),
         4 => ("the token is refused", Box::new(pool.refuse_token())),
         5 => ("the state disk is full", Box::new(sidecar.fill_disk())),
@@ -69,7 +81,7 @@ struct Demand<'a> {
     pool: &'a Pool,
     small: Vec<Batch<'a>>,
     /// For each node.
-    large: [Vec<Batch<'a>>; 3],
+    large: [Vec<Batch<'a>>; NODES.len()],
 }
 
 impl Demand<'_> {
@@ -90,6 +102,7 @@ impl Demand<'_> {
             if let Some((cpus, memory)) = large
                 && batches.last().is_none_or(|it| it.ended() == 1)
             {
+                let (cpus, memory) = if has_wide_slots(node) { (cpus, memory) } else { (1, 6000) };
                 let job = Job::of(memory).cpus(cpus).on(node).lasting(20).by("large").via(schedd);
                 batches.push(self.pool.submit(job));
             }
@@ -113,8 +126,11 @@ fn every_job_completes_through_a_fault_a_minute() {
     pool.set_policy(&soak_policy());
     pool.add_schedd("second");
     for node in NODES {
-        let args = ["node-config", "--group", node, "--cpus", "4", "--memory", "8GB"];
-        pool.add_node(node, 4, 8192, &pool.token_grant(), &stdout(&mut pool.slotwright(&args)));
+        let file = match node.ends_with('1') {
+            true => format_1_file(mode_of(node)).to_owned(),
+            false => pool.config_of_group(node),
+        };
+        pool.add_node(node, 4, 8192, &pool.token_grant(), &file);
     }
     pool.wait_for_nodes();
     let sidecar = Sidecar::start(&pool);

@@ -23,7 +23,7 @@ fn a_large_job_gets_through_a_stream_of_small_ones(mode: &str) {
     wait_until("small jobs to fill the node", || stream.started() - stream.ended() >= full);
     pool.assert_no_harm();
     if mode != "static" {
-        assert_eq!(pool.starts("a"), 1);
+        assert_eq!((pool.starts("a"), pool.reconfigs("a")), (1, 0));
     }
 }
 
@@ -56,7 +56,7 @@ fn a_job_runs_on_while_the_idle_slots_beside_it_are_swapped_and_swapped_back() {
     large.finish();
     assert_eq!(large.places(), ["slot5@a"]);
     wait_for("the way home", ["1", "1", "1", "1", "0"], || pool.slots("a", &["SlotWeight"]));
-    assert_eq!((pool.starts("a"), small.ended()), (1, 0));
+    assert_eq!((pool.starts("a"), pool.reconfigs("a"), small.ended()), (1, 0, 0));
     small.finish();
     pool.assert_no_harm();
 }
@@ -75,7 +75,7 @@ fn a_hold_leaves_the_rest_of_its_slot_and_the_static_slots_to_small_jobs() {
     in_the_way.wait_to_start();
     let large = pool.submit(Job::of(6000));
     let _controller = pool.controller(&[]);
-    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+    pool.wait_for_terms("a", Terms::Held);
 
     let tiny = pool.submit(Job::of(1000).times(6));
     wait_for("the static slots to fill", 2, || tiny.started());
@@ -86,39 +86,8 @@ fn a_hold_leaves_the_rest_of_its_slot_and_the_static_slots_to_small_jobs() {
     in_the_way.finish();
     large.wait_to_start();
     wait_for("the rest to fill", 4, || tiny.started());
-    wait_until("the hold to go", || pool.knob("a").starts_with("0,"));
+    pool.wait_for_terms("a", Terms::None);
     assert_eq!(pool.starts("a"), 1);
-    pool.assert_no_harm();
-}
-
-#[test]
-#[ignore = "needs HTCondor"]
-fn release_ends_every_lease_before_its_time() {
-    let mut pool = Pool::start();
-    let groups = MODES.map(|mode| {
-        format!("[[group]]\nname = '{mode}'\nmode = '{mode}'\nmatch = 'Machine == \"{mode}\"'\n")
-    });
-    let stock = policy("static").replace(&format!("\"{LEASE}s\""), "\"1h\"");
-    pool.set_policy(&(stock.split("[[group]]").next().unwrap().to_owned() + &groups.concat()));
-    for mode in MODES {
-        let args = ["node-config", "--group", mode, "--cpus", "4", "--memory", "8GB"];
-        pool.add_node(mode, 4, 8192, "", &stdout(&mut pool.slotwright(&args)));
-    }
-    pool.wait_for_nodes();
-    let running = MODES.map(|mode| pool.submit(Job::of(2000).times(2).on(mode)));
-    running.iter().for_each(Batch::wait_to_start);
-    let _large = MODES.map(|mode| pool.submit(Job::of(6000).on(mode).by(mode)));
-    let leased = || MODES.map(|mode| !pool.knob(mode).starts_with("0,"));
-    let controller = pool.controller(&[]);
-    wait_for("three leases", [true; 3], leased);
-    drop(controller);
-    wait_for("the collector to hear of them", "", || {
-        pool.tool("condor_status", &["-constraint", "SlotwrightSetting[0] == 0", "-af", "Name"])
-    });
-
-    stdout(&mut pool.slotwright(&["release"]));
-    assert_eq!(leased(), [false; 3]);
-    pool.submit(Job::of(2000).times(6)).wait_to_start();
     pool.assert_no_harm();
 }
 
@@ -159,7 +128,7 @@ fn room_is_held_for_a_gpu_job_while_jobs_without_gpus_use_the_rest() {
     in_the_way.wait_to_start();
     let large = pool.submit(Job::of(6000).with("request_gpus = 2").by("large"));
     let _controller = pool.controller(&[]);
-    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+    pool.wait_for_terms("a", Terms::Held);
     let (refused, no_gpu) = (pool.submit(one_gpu()), pool.submit(Job::of(1000).by("small")));
     no_gpu.wait_to_start();
     in_the_way.finish();

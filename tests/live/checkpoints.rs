@@ -9,7 +9,7 @@ fn small() -> Job {
 }
 
 fn wait_for_lease(pool: &Pool) {
-    wait_until("a lease", || pool.knob("a").starts_with(['1', '3']));
+    wait_until("a lease", || [Terms::Closed, Terms::Held].contains(&pool.terms("a")));
 }
 
 fn a_starved_job_gets_room_among_them(mode: &str) {
@@ -53,7 +53,7 @@ fn room_is_held_among_them_and_none_is_evicted() {
 fn a_file_that_would_evict_them_gets_no_lease_until_it_is_regenerated_under_them() {
     let mut pool = Pool::start();
     pool.set_policy(&policy("partitionable"));
-    pool.add_node("a", 4, 8192, "", include_str!("../data/release-1/partitionable.conf"));
+    pool.add_node("a", 4, 8192, "", format_1_file("partitionable"));
     pool.wait_for_nodes();
     let running = pool.submit(small());
     running.wait_to_start();
@@ -68,8 +68,9 @@ fn a_file_that_would_evict_them_gets_no_lease_until_it_is_regenerated_under_them
     assert_eq!((pool.was_written("a"), pool.controller_log().contains(mend)), (!evicts, evicts));
     assert_eq!(pool.doctor("checkpoints").to_string().contains(mend), evicts);
 
-    pool.install("a", "99-slotwright.conf", &pool.node_config(4, 8192));
+    pool.install("a", OUR_FILE, &pool.node_config(4, 8192));
     pool.reconfig("a");
+    wait_for("the new file", "2", || pool.slots("a", &["SlotwrightFormat"]).remove(0));
     wait_for_lease(&pool);
     running.wait_for_checkpoints();
     wait_for("doctor", "ok", || pool.doctor("checkpoints")["status"].take());

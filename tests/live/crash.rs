@@ -1,20 +1,26 @@
 //! `kill -9` of the controller after each command of each mode's change.
 
-use std::time::Duration;
-
 use crate::harness::*;
 
 fn write(nth: usize) -> Stop {
     Stop::after("condor_config_val").matching("*-set*").nth(nth)
 }
 
-/// The first write whose value begins with these terms, however many renewals come before it.
-fn write_of(terms: &'static str) -> Stop {
-    write(1).matching(terms)
-}
-
 fn reconfig(nth: usize) -> Stop {
     Stop::after("condor_reconfig").nth(nth)
+}
+
+/// The first publication that matches, however many renewals come before it.
+fn publish(terms: &'static str) -> Stop {
+    Stop::after("condor_update_machine_ad").matching(terms)
+}
+
+fn fence() -> Stop {
+    Stop::after("condor_drain")
+}
+
+fn restart() -> Stop {
+    Stop::after("condor_restart")
 }
 
 /// Starts `running` small jobs and a large one, and kills the controller at `stop`.
@@ -28,26 +34,25 @@ fn crash(pool: &Pool, running: usize, stop: Stop) -> (Option<Batch<'_>>, Batch<'
 
 fn wait_until_home(pool: &Pool, mode: &str) {
     let home = match mode {
-        "static" => vec!["2048 1 0"; 4],
-        "overlay" => [vec!["2048 1 0"; 4], vec!["6144 0 0"]].concat(),
-        _ => vec!["8192 4 0"],
+        "static" => vec!["2048 1"; 4],
+        "overlay" => [vec!["2048 1"; 4], vec!["6144 0"]].concat(),
+        _ => vec!["8192 4"],
     };
-    let slots = || pool.slots("a", &["Memory", "SlotWeight", "SlotwrightSetting[0]"]);
-    wait_for("the home layout, with no lease", home, slots);
+    let found = || (pool.slots("a", &["Memory", "SlotWeight"]), pool.terms("a"));
+    let home = home.into_iter().map(str::to_owned).collect();
+    wait_for("the home layout, with no lease", (home, Terms::None), found);
 }
 
 /// With no controller the node fills again, and a stranger's reconfig does no harm.
-fn is_not_stranded(mode: &str, running: usize, stop: Stop) {
-    let mut pool = Pool::start();
-    pool.set_policy(&policy(mode));
-    pool.enrol("a", if stop.tool == "condor_restart" { NO_EARLY_RESTART } else { "" });
-    pool.wait_for_nodes();
+fn is_not_stranded(format: Format, mode: &str, running: usize, stop: Stop) {
+    let site = if stop.tool == "condor_restart" { NO_EARLY_RESTART } else { "" };
+    let pool = Pool::of_one_with(format, mode, site);
     let (small, large) = crash(&pool, running, stop);
     let assert_open = || {
         let shut = pool.slots("a", &["SlotwrightLeased || Draining =?= true"]);
         assert!(shut.iter().all(|it| it == "false"), "{shut:?}");
     };
-    std::thread::sleep(Duration::from_secs(LEASE + UPDATE_INTERVAL));
+    std::thread::sleep(std::time::Duration::from_secs(LEASE + UPDATE_INTERVAL));
     assert_open();
     let filling = pool.submit(Job::of(2000).times(4));
     wait_until("every open slot to be taken", || {
@@ -68,13 +73,13 @@ fn is_not_stranded(mode: &str, running: usize, stop: Stop) {
 }
 
 /// A controller that knows nothing of the dead one finds its lease still running.
-fn is_taken_over(mode: &str, running: usize, stop: Stop) {
-    let pool = Pool::of_one(mode);
+fn is_taken_over(format: Format, mode: &str, running: usize, stop: Stop) {
+    let pool = Pool::of_one_with(format, mode, "");
     let (small, large) = crash(&pool, running, stop);
-    let owner = || pool.knob("a").split(',').nth(2).unwrap_or_default().to_owned();
+    let owner = || pool.lease("a").map(|lease| lease.owner);
     let dead = owner();
     let _successor = pool.controller(&[]);
-    wait_until("the lease to change hands", || ![&dead, ""].contains(&&*owner()));
+    wait_until("the lease to change hands", || ![dead, None].contains(&owner()));
     small.iter().for_each(Batch::finish);
     large.finish();
     wait_until_home(&pool, mode);
@@ -82,27 +87,54 @@ fn is_taken_over(mode: &str, running: usize, stop: Stop) {
 }
 
 macro_rules! crashes {
-    ($($name:ident: $check:expr;)*) => {$(
-        #[test]
-        #[ignore = "needs HTCondor"]
-        fn $name() {
-            $check
+    ($module:ident, $format:expr, $($name:ident: $check:ident($($argument:expr),*);)*) => {
+        mod $module {
+            use super::*;
+            $(
+                #[test]
+                #[ignore = "needs HTCondor"]
+                fn $name() {
+                    $check($format, $($argument),*)
+                }
+            )*
         }
-    )*};
+    };
 }
 
 crashes! {
+    format_2, Format::Two,
+    static_reopens_if_killed_while_draining: is_not_stranded("static", 1, publish("*"));
+    static_reopens_if_killed_once_closed_and_idle: is_not_stranded("static", 0, publish("*"));
+    static_reopens_if_killed_once_the_layout_is_written: is_not_stranded("static", 0, write(1));
+    static_reopens_if_killed_once_armed: is_not_stranded("static", 0, reconfig(1));
+    static_reopens_if_killed_once_fenced: is_not_stranded("static", 0, fence());
+    static_reopens_if_killed_while_restarting: is_not_stranded("static", 0, restart());
+    static_reopens_if_killed_once_the_keep_is_written: is_not_stranded("static", 0, write(2));
+    static_reopens_if_killed_while_keeping: is_not_stranded("static", 0, publish("*kept*"));
+    static_is_taken_over_while_draining: is_taken_over("static", 1, publish("*"));
+    static_is_taken_over_once_fenced: is_taken_over("static", 0, fence());
+
+    overlay_reopens_if_killed_while_paused: is_not_stranded("overlay", 1, publish("*"));
+    overlay_reopens_if_killed_while_keeping: is_not_stranded("overlay", 1, publish("*kept*"));
+    overlay_is_taken_over_while_paused: is_taken_over("overlay", 2, publish("*"));
+
+    partitionable_reopens_if_killed_while_holding:
+        is_not_stranded("partitionable", 2, publish("*"));
+    partitionable_is_taken_over_while_holding: is_taken_over("partitionable", 2, publish("*"));
+}
+
+crashes! {
+    format_1, Format::One,
     static_reopens_if_killed_once_the_closure_is_written: is_not_stranded("static", 1, write(1));
     static_reopens_if_killed_while_draining: is_not_stranded("static", 1, reconfig(1));
     static_reopens_if_killed_once_the_layout_is_written: is_not_stranded("static", 0, write(1));
     static_reopens_if_killed_once_armed: is_not_stranded("static", 0, reconfig(1));
-    static_reopens_if_killed_once_fenced: is_not_stranded("static", 0, Stop::after("condor_drain"));
-    static_reopens_if_killed_while_restarting:
-        is_not_stranded("static", 0, Stop::after("condor_restart"));
+    static_reopens_if_killed_once_fenced: is_not_stranded("static", 0, fence());
+    static_reopens_if_killed_while_restarting: is_not_stranded("static", 0, restart());
     static_reopens_if_killed_once_the_keep_is_written:
-        is_not_stranded("static", 0, write_of("*= 2,*"));
+        is_not_stranded("static", 0, write(1).matching("*= 2,*"));
     static_is_taken_over_while_draining: is_taken_over("static", 1, reconfig(1));
-    static_is_taken_over_once_fenced: is_taken_over("static", 0, Stop::after("condor_drain"));
+    static_is_taken_over_once_fenced: is_taken_over("static", 0, fence());
 
     overlay_reopens_if_killed_once_the_pause_is_written: is_not_stranded("overlay", 1, write(1));
     overlay_reopens_if_killed_while_paused: is_not_stranded("overlay", 1, reconfig(1));

@@ -165,9 +165,9 @@ fn the_one_node_of_three_that_cannot_store_the_knob_is_named_and_none_is_changed
     let allow = |mode| fs::set_permissions(&folder, fs::Permissions::from_mode(mode)).unwrap();
     allow(0o555);
     let unwritable = format!("PERSISTENT_CONFIG_DIR = {}", folder.path().display());
-    let pool = pool_of("partitionable", &[("a", ""), ("b", ""), ("c", &unwritable)]);
+    let pool = pool_of("static", &[("a", ""), ("b", ""), ("c", &unwritable)]);
     // As between a controller's write and its reconfig.
-    pool.write_knob("b", "0,0,0,0,0,0,0,0,0,0,0,0,0,7");
+    pool.write_knob("b", "0,x,1,1");
     let stored = |node: &str| {
         let files = fs::read_dir(pool.path(node).join("spool")).unwrap();
         let paths = files.map(|file| file.unwrap().path());
@@ -182,7 +182,7 @@ fn the_one_node_of_three_that_cannot_store_the_knob_is_named_and_none_is_changed
     assert!(detail.contains(folder.path().to_str().unwrap()), "{detail}");
     assert_eq!(["a", "b"].map(stored), before);
     pool.reconfig("b");
-    wait_until("the write to be in force", || pool.knob("b").ends_with(",7"));
+    wait_until("the write to be in force", || pool.slots("b", &["SlotwrightLayout"]) == ["1,1"; 4]);
 
     allow(0o755);
     assert_eq!(doctor(&pool).troubles(), [""; 0]);

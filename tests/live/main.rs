@@ -3,10 +3,12 @@
 
 mod harness;
 
+mod admission;
 mod busy;
 mod checkpoints;
 mod crash;
 mod doctor;
+mod enrolling;
 mod faults;
 mod init;
 mod mends;
@@ -14,8 +16,10 @@ mod node_file;
 mod observe;
 mod odd_jobs;
 mod offers;
+mod overlay;
 mod preemption;
 mod record;
 mod release_1;
+mod reservations;
 mod reshape;
 mod restart;

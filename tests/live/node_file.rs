@@ -1,16 +1,14 @@
-//! What a node's file does by itself, with the knob set by hand and no controller.
+//! What a node's file does by itself, with its attributes and its knob set by hand and no controller.
 
 use crate::harness::*;
 
-/// The knob of a node with the types slim and fat: its header, its layout, and no aims.
-fn knob(terms: u8, until: u64, layout: &str) -> String {
-    format!("{terms},{until},0,0,0,{layout}{}", ",0".repeat(12))
-}
-
-fn set(pool: &Pool, node: &str, value: &str) {
-    pool.write_knob(node, value);
-    pool.reconfig(node);
-    wait_for("the knob", value, || pool.knob(node));
+/// Stores a static node's knob, and waits until the counts of slim and fat slots are these.
+#[track_caller]
+fn store(pool: &Pool, value: &str, layout: &str) {
+    pool.write_knob("static", value);
+    pool.reconfig("static");
+    let what = format!("{layout} from `{value:.20}`");
+    wait_for(&what, [layout; 4], || pool.slots("static", &["SlotwrightLayout"]));
 }
 
 /// A node of each mode, named for it.
@@ -24,41 +22,31 @@ fn pool_of_three(site: &str) -> Pool {
     pool
 }
 
-/// A value that keeps small jobs off all of a node of 4 cores and 8 GB.
-fn closed(mode: &str, until: u64) -> String {
-    match mode {
-        "static" => knob(1, until, "4,0"),
-        "overlay" => knob(1, until, "2,2,2,2,0"),
-        _ => format!("3,{until},0,0,0,1,1,8192,0,1,1,8000,0,0"),
-    }
-}
-
 #[test]
 #[ignore = "needs HTCondor"]
 fn a_bad_value_in_the_knob_leaves_a_busy_node_up_and_at_home() {
-    let pool = pool_of_three("");
-    let jobs = MODES.map(|mode| pool.submit(Job::of(2000).on(mode)));
-    jobs.iter().for_each(Batch::wait_to_start);
-    let too_much = [knob(0, 0, "4,1"), knob(0, 0, "1,1,1,1,1"), knob(0, 0, "9999,9999")];
-    let overflowing = knob(0, 0, "9007199254740992,0");
-    let no_slots = [knob(0, 0, "0,0"), knob(0, 0, "0,0,0,0,0")];
-    let misshapen = [knob(0, 0, "-1,1"), knob(0, 0, "09,1"), knob(7, 0, "1,1"), "1,".repeat(900)];
+    let mut pool = Pool::start();
+    pool.set_policy(&policy("static"));
+    pool.enrol("static", "");
+    pool.wait_for_nodes();
+    let job = pool.submit(Job::of(2000));
+    job.wait_to_start();
+    let until = now() + 3600;
+    let too_much = ["4,1", "9999,9999", "9007199254740992,0"];
+    let misshapen = ["0,0", "-1,1", "09,1", "1", "1,1,1", "1.5,1", &"1,".repeat(900)];
+    let layouts = too_much.iter().chain(&misshapen).map(|it| format!("{until},x,{it}"));
+    let headers = ["-1,x,1,1", "1,,1,1", "1,\",1,1", "1 + 1,x,1,1", "9999999999999999999,x,1,1"];
     let garbage = ["", "0,0,0", ",,,", "fat = 1", "\"", "a\", \"b", "{[(", "\\ y", "$(UNSET", "y"];
-    let values = [&too_much[..], &[overflowing], &no_slots, &misshapen, &garbage.map(String::from)];
-    for mode in MODES {
-        let home = pool.knob(mode);
-        for value in values.concat() {
-            // From a good value, so that home is a change, and shows that the bad one was read.
-            set(&pool, mode, &closed(mode, 1));
-            pool.write_knob(mode, &value);
-            pool.reconfig(mode);
-            wait_for(&format!("{mode} to go home from `{value:.20}`"), &*home, || pool.knob(mode));
-        }
-        assert_eq!(pool.starts(mode), 1);
+    for value in layouts.chain(headers.into_iter().chain(garbage).map(String::from)) {
+        // From a good value, so that home is a change, and shows that the bad one was read.
+        store(&pool, &format!("{until},x,1,1"), "1,1");
+        store(&pool, &value, "4,0");
+        assert_eq!(pool.terms("static"), Terms::None);
     }
-    jobs.iter().for_each(Batch::finish);
+    assert_eq!(pool.starts("static"), 1);
+    job.finish();
     pool.assert_no_harm();
-    for value in [&too_much[0], "\""] {
+    for value in ["0,x,4,1", "\""] {
         pool.write_knob("static", value);
         pool.restart("static");
         assert_eq!(pool.memories("static"), [2048; 4]);
@@ -67,21 +55,47 @@ fn a_bad_value_in_the_knob_leaves_a_busy_node_up_and_at_home() {
 
 #[test]
 #[ignore = "needs HTCondor"]
-fn a_regenerated_file_ignores_the_old_knob_and_the_jobs_run_on() {
+fn a_bad_value_in_an_attribute_harms_no_job_and_keeps_none_out_beyond_the_lease() {
+    let pool = pool_of_three("POLLING_INTERVAL = 1");
+    let jobs = MODES.map(|mode| pool.submit(Job::of(2000).on(mode)));
+    jobs.iter().for_each(Batch::wait_to_start);
+    let names = ["Until", "Admit", "EndClaims", "Submitter", "Record"];
+    let values = ["-1", "0.5", "1e400", "\"text\"", "{1, 2}", "[a = 1]", "error", "undefined"];
+    for mode in MODES {
+        for value in values.into_iter().chain(["TARGET.Cpus", "MY.SlotwrightGate"]) {
+            pool.close(mode, now() + 600);
+            let lines = names.map(|name| format!("Slotwright{name} = {value}"));
+            pool.publish(mode, &lines[1..].join("\n"));
+            pool.publish(mode, &lines[0]);
+        }
+        pool.publish(mode, &format!("SlotwrightUntil = {}", now() + 3));
+    }
+    MODES.map(|mode| pool.submit(Job::of(2000).on(mode))).iter().for_each(Batch::wait_to_start);
+    assert_eq!(MODES.map(|mode| pool.starts(mode)), [1; 3]);
+    jobs.iter().for_each(Batch::finish);
+    pool.assert_no_harm();
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_regenerated_file_ignores_the_old_layout_and_the_jobs_run_on() {
     let pool = pool_of_three("");
     let modes = ["static", "overlay"];
     let jobs = modes.map(|mode| pool.submit(Job::of(2000).on(mode)));
     jobs.iter().for_each(Batch::wait_to_start);
-    for mode in modes {
-        set(&pool, mode, &closed(mode, now() + 600));
+    store(&pool, &format!("{},x,1,1", now() + 600), "1,1");
+    pool.publish("overlay", "SlotwrightOpen = \"10001\"");
+    for (mode, name, home) in
+        [("static", "SlotwrightLayout", "4,0,0"), ("overlay", "SlotwrightSlots", "1111000")]
+    {
         let old = pool.slots(mode, &["SlotwrightKnob"]);
         let more = "[[slot_type]]\nname = 'mid'\ncpus = 1\nmemory = '4GB'\n";
         pool.set_policy(&(policy(mode) + more));
-        pool.install(mode, "99-slotwright.conf", &pool.node_config(4, 8192));
+        pool.install(mode, OUR_FILE, &pool.node_config(4, 8192));
         pool.reconfig(mode);
-        wait_until("the new file", || pool.knob(mode).starts_with("0,0,0,0,0,"));
+        wait_for("the new file", home, || pool.slots(mode, &[name]).remove(0));
         assert_ne!(pool.slots(mode, &["SlotwrightKnob"]), old);
-        assert_eq!(pool.starts(mode), 1);
+        assert_eq!((pool.terms(mode), pool.starts(mode)), (Terms::None, 1));
     }
     // The overlay's slots are the old file's, so none of them is safe to open before a restart.
     let [on_static, on_overlay] = modes.map(|mode| pool.submit(Job::of(2000).on(mode)));
@@ -114,7 +128,7 @@ fn a_site_policy_that_reads_or_replaces_start_neither_evicts_nor_bypasses_the_ga
     let running = MODES.map(|mode| pool.submit(Job::of(2000).on(mode)));
     running.iter().for_each(Batch::wait_to_start);
     let banned = pool.submit(Job::of(2000).with("+Banned = true"));
-    MODES.iter().for_each(|mode| set(&pool, mode, &closed(mode, now() + 600)));
+    MODES.iter().for_each(|mode| pool.close(mode, now() + 600));
     let waiting = MODES.map(|mode| pool.submit(Job::of(2000).on(mode)));
     pool.wait_for_negotiation();
     for mode in MODES {
@@ -127,7 +141,7 @@ fn a_site_policy_that_reads_or_replaces_start_neither_evicts_nor_bypasses_the_ga
     pool.wait_for_negotiation();
     assert_eq!(waiting.each_ref().map(Batch::started), [0; 3]);
 
-    MODES.iter().for_each(|mode| set(&pool, mode, &closed(mode, now() + 3)));
+    MODES.iter().for_each(|mode| pool.close(mode, now() + 3));
     waiting.iter().for_each(Batch::wait_to_start);
     assert_eq!(banned.started(), 0);
     pool.assert_no_harm();
@@ -137,7 +151,8 @@ fn a_site_policy_that_reads_or_replaces_start_neither_evicts_nor_bypasses_the_ga
 #[ignore = "needs HTCondor"]
 fn the_sites_own_settings_are_kept() {
     let pool = pool_of_three(
-        "PERSISTENT_CONFIG_DIR = $(LOG)
+        "ENABLE_PERSISTENT_CONFIG = true
+         PERSISTENT_CONFIG_DIR = $(LOG)
          STARTD.SETTABLE_ATTRS_CONFIG = Rack
          Rack = 7
          STARTD_ATTRS = Rack
@@ -150,7 +165,9 @@ fn the_sites_own_settings_are_kept() {
         job.wait_to_start();
         let address = pool.address(mode);
         pool.tool("condor_config_val", &["-address", &address, "-startd", "-set", "Rack = 8"]);
-        set(&pool, mode, &closed(mode, 1));
+        pool.close(mode, 1);
+        pool.reconfig(mode);
+        wait_for("the reconfig", "8", || pool.slots(mode, &["Rack"]).remove(0));
         assert!(pool.path(mode).join("log/.config.STARTD.rack").exists());
         let names = "Rack Project SlotWeight RequestMemory MaxRuntime AllowedExecuteDuration";
         let slots = pool.slots(mode, &names.split(' ').collect::<Vec<_>>());
@@ -183,80 +200,27 @@ fn one_static_file_serves_unequal_nodes_whatever_slots_they_had() {
 
 #[test]
 #[ignore = "needs HTCondor"]
-fn an_overlays_closed_slots_take_no_weight_disk_or_gpu() {
-    let mut pool = Pool::start();
-    let with_gpu = "memory = \"6GB\"\ngpus = 1";
-    pool.set_policy(&policy("overlay").replace("memory = \"6GB\"", with_gpu));
-    let size = "--cpus 4 --memory 8GB --gpus 1 --disk 4GB".split(' ');
-    let file = stdout(pool.slotwright(&["node-config", "--group", "workers"]).args(size));
-    pool.add_node("a", 4, 8192, "MACHINE_RESOURCE_GPUs = GPU-0\n", &file);
-    pool.wait_for_nodes();
-    let slots = pool.slots("a", &["Memory", "GPUs", "SlotWeight", "round(Disk / 1024.0)"]);
-    assert_eq!(slots[..4], ["2048 0 1 1024"; 4]);
-    assert_eq!(slots[4..], ["6144 1 0 1024"]);
-}
-
-/// Each round closes a busy slot and opens others, as a write that takes effect late would. Then
-/// more jobs than fit are matched in one cycle.
-#[test]
-#[ignore = "needs HTCondor"]
-fn an_overlay_with_a_busy_closed_slot_takes_what_still_fits_and_no_more() {
-    let mut pool = Pool::start();
-    pool.set_policy(&policy("overlay"));
-    pool.enrol("a", "");
-    pool.wait_for_nodes();
-    let (slim_open, fat_open) = (knob(0, 0, "1,1,1,1,0"), knob(0, 0, "1,0,0,0,1"));
-    set(&pool, "a", &fat_open);
-    let mut large = pool.submit(Job::of(6000));
-    large.wait_to_start();
-    for _ in 0..2 {
-        // Submitted first, so that they meet the startd just after its reconfig.
-        let small = pool.submit(Job::of(2000).times(4));
-        set(&pool, "a", &slim_open);
-        wait_for("one small job", 1, || small.started());
-        pool.wait_for_negotiation();
-        assert_eq!(small.started(), 1);
-        large.finish();
-        small.wait_to_start();
-
-        large = pool.submit(Job::of(6000));
-        set(&pool, "a", &fat_open);
-        pool.wait_for_negotiation();
-        assert_eq!(large.started(), 0);
-        small.finish();
-        large.wait_to_start();
-    }
-    pool.assert_no_harm();
-}
-
-#[test]
-#[ignore = "needs HTCondor"]
 fn a_busy_stock_node_keeps_working_between_the_install_and_the_restart() {
     let mut pool = Pool::start();
     let stock = "use FEATURE : PartitionableSlot(1)\n";
-    let persistent = "ENABLE_PERSISTENT_CONFIG = true\nPERSISTENT_CONFIG_DIR = $(LOG)";
-    for mode in MODES {
-        let more = if mode == "partitionable" { persistent } else { "" };
-        pool.add_node(mode, 4, 8192, &format!("{stock}{more}"), "");
-    }
+    MODES.iter().for_each(|mode| pool.add_node(mode, 4, 8192, stock, ""));
     pool.wait_for_nodes();
     let before = MODES.map(|mode| pool.submit(Job::of(2000).on(mode)));
     before.iter().for_each(Batch::wait_to_start);
     for mode in MODES {
         pool.set_policy(&policy(mode));
-        pool.install(mode, "99-slotwright.conf", &pool.node_config(4, 8192));
+        pool.install(mode, OUR_FILE, &pool.node_config(4, 8192));
         pool.reconfig(mode);
-        wait_until("the gate", || pool.knob(mode).starts_with("0,"));
+        pool.wait_for_terms(mode, Terms::None);
     }
     MODES.map(|mode| pool.submit(Job::of(2000).on(mode))).iter().for_each(Batch::finish);
-    set(&pool, "partitionable", &closed("partitionable", 1));
     before.iter().for_each(Batch::finish);
     assert_eq!(MODES.map(|mode| pool.starts(mode)), [1; 3]);
     for (mode, slots) in [("static", 4), ("overlay", 5)] {
         pool.restart(mode);
         assert_eq!(pool.memories(mode).len(), slots);
-        set(&pool, mode, &closed(mode, 1));
     }
+    store(&pool, "0,x,1,1", "1,1");
     pool.assert_no_harm();
 }
 
@@ -271,9 +235,9 @@ fn a_match_that_was_made_before_the_closure_is_refused_and_the_startd_stays_up()
     running.iter().for_each(Batch::wait_to_start);
     let count = |mode, text| pool.log(mode, "StartLog").matches(text).count();
     for mode in modes {
-        pool.install(mode, "99-z.conf", "SlotwrightEndsClaim = MY.LastHeardFrom =?= undefined");
-        pool.reconfig(mode);
-        wait_for("the reconfig", 1, || count(mode, "beginning reconfig"));
+        let to_the_negotiator = "MY.LastHeardFrom =!= undefined";
+        let terms = format!("SlotwrightAdmit = {to_the_negotiator}\nSlotwrightEndClaims = true");
+        pool.publish(mode, &format!("SlotwrightUntil = {}\n{terms}", now() + 600));
     }
     let late = modes.map(|mode| pool.submit(Job::of(2000).times(3).on(mode)));
     for mode in modes {
@@ -283,5 +247,36 @@ fn a_match_that_was_made_before_the_closure_is_refused_and_the_startd_stays_up()
     }
     assert_eq!(late.each_ref().map(Batch::started), [0; 2]);
     running.iter().for_each(Batch::finish);
+    pool.assert_no_harm();
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn a_reservation_does_not_reach_a_backfill_slot() {
+    let site = "use FEATURE : PartitionableSlot(1)
+                SLOT_TYPE_1_START = TARGET.BackfillJob =!= true
+                SLOT_TYPE_2_BACKFILL = true
+                use FEATURE : PartitionableSlot(2)
+                SLOT_TYPE_2_START = TARGET.BackfillJob =?= true
+                CLAIM_WORKLIFE = 3600";
+    let pool = Pool::of_one_with(Format::Two, "partitionable", site);
+    let in_the_way = pool.submit(Job::of(2000).times(2).by("small"));
+    in_the_way.wait_to_start();
+    let large = pool.submit(Job::of(6000).by("large"));
+    let _controller = pool.controller(&[]);
+    pool.wait_for_terms("a", Terms::Held);
+
+    let refused = pool.submit(Job::of(2000).by("small"));
+    let backfill = pool.submit(Job::of(2000).by("small").with("+BackfillJob = true"));
+    backfill.wait_to_start();
+    assert!(backfill.places()[0].starts_with("slot2_"));
+    pool.wait_for_negotiation();
+    let mut ending = pool.slots("a", &["SlotID", "SlotwrightEndsClaim"]);
+    ending.sort();
+    ending.dedup();
+    assert_eq!((ending, refused.started()), (vec!["1 true".to_owned(), "2 false".to_owned()], 0));
+    backfill.finish();
+    in_the_way.finish();
+    large.wait_to_start();
     pool.assert_no_harm();
 }

@@ -52,10 +52,10 @@ fn a_job_behind_400_of_its_submitters_gets_room_only_once_it_is_put_first() {
     pool.wait_for_negotiation();
     let _controller = pool.controller(&[]);
     wait_until("a decision", || {
-        pool.was_written("a") || pool.controller_log().contains("no change")
+        pool.was_steered("a") || pool.controller_log().contains("no change")
     });
     pool.wait_for_negotiation();
-    assert!(!pool.was_written("a"), "room was made");
+    assert!(!pool.was_steered("a"), "room was made");
     assert!(pool.controller_log().contains("(not_offered)"));
 
     let reason = demand(&pool, 6000)["reason"].take();
@@ -63,7 +63,7 @@ fn a_job_behind_400_of_its_submitters_gets_room_only_once_it_is_put_first() {
     assert!(reason.contains("only 20 of") && reason.contains("400 are ahead"), "{reason}");
     let cure: Vec<_> = reason.split('`').nth(1).unwrap().split(' ').collect();
     pool.tool(cure[0], &cure[1..]);
-    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+    pool.wait_for_terms("a", Terms::Held);
     running.finish();
     large.wait_to_start();
     pool.assert_no_harm();

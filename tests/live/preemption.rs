@@ -6,7 +6,12 @@ const IS_VIP: &str = r#"TARGET.AcctGroupUser =?= "vip""#;
 
 /// The partitionable node `a`, with `site` for its config.
 fn pool(central: &str, site: &str) -> Pool {
+    pool_of(Format::Two, central, site)
+}
+
+fn pool_of(format: Format, central: &str, site: &str) -> Pool {
     let mut pool = Pool::start_with(central);
+    pool.format = format;
     pool.set_policy(&policy("partitionable"));
     pool.tool("condor_userprio", &["-setfactor", "small@test", "1000000"]);
     pool.enrol("a", site);
@@ -30,7 +35,7 @@ fn a_job_that_fits_evicts_nobody(pool: &Pool, reason: &str) {
 
     let _controller = pool.controller(&[]);
     wait_until("a decision", || {
-        pool.knob("a").starts_with("3,") || pool.controller_log().contains("no room is made")
+        pool.terms("a") == Terms::Held || pool.controller_log().contains("no room is made")
     });
     pool.wait_for_negotiation();
     let late = pool.submit(vip());
@@ -44,14 +49,14 @@ fn a_job_that_fits_evicts_nobody(pool: &Pool, reason: &str) {
 
 #[test]
 #[ignore = "needs HTCondor"]
-fn a_node_with_a_rank_is_left_alone_until_the_negotiator_ignores_it() {
-    let pool = pool("", &format!("RANK = {IS_VIP}"));
+fn a_node_with_a_rank_and_format_1_is_left_alone_until_the_negotiator_ignores_it() {
+    let pool = pool_of(Format::One, "", &format!("RANK = {IS_VIP}"));
     let [running, large] = starve(&pool);
     a_job_that_fits_evicts_nobody(&pool, "it has a RANK");
 
-    pool.apply_mend(&pool.doctor("preemption"));
+    pool.configure_central("NEGOTIATOR_CONSIDER_PREEMPTION = false");
     let _controller = pool.controller(&[]);
-    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+    pool.wait_for_terms("a", Terms::Held);
     assert_eq!(pool.doctor("preemption")["status"], "ok");
     let refused = pool.submit(Job::of(2000).by("vip"));
     pool.wait_for_negotiation();
@@ -61,10 +66,40 @@ fn a_node_with_a_rank_is_left_alone_until_the_negotiator_ignores_it() {
     pool.assert_no_harm();
 }
 
+fn a_ranked_job_passes_and_the_node_is_served(central: &str) {
+    let pool = pool(central, &format!("RANK = {IS_VIP}"));
+    let [running, large] = starve(&pool);
+    let _controller = pool.controller(&[]);
+    pool.wait_for_terms("a", Terms::Held);
+    assert_eq!(pool.doctor("preemption")["status"], "ok");
+    let plain = pool.submit(Job::of(2000).by("plain"));
+    let vip = pool.submit(Job::of(2000).by("vip"));
+    vip.wait_to_start();
+    pool.wait_for_negotiation();
+    assert_eq!((plain.started(), pool.terms("a")), (0, Terms::Held));
+    running.finish();
+    large.wait_to_start();
+    assert_eq!((plain.started(), vip.ended()), (0, 0));
+    pool.assert_no_harm();
+}
+
 #[test]
 #[ignore = "needs HTCondor"]
-fn a_node_with_a_rank_is_left_alone_where_whole_partitionable_slots_are_preempted() {
-    let pool = pool("ALLOW_PSLOT_PREEMPTION = true", &format!("RANK = {IS_VIP}"));
+fn a_node_with_a_rank_is_served_and_the_job_that_it_favours_passes() {
+    a_ranked_job_passes_and_the_node_is_served("");
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn so_it_is_where_whole_partitionable_slots_are_preempted() {
+    a_ranked_job_passes_and_the_node_is_served("ALLOW_PSLOT_PREEMPTION = true");
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
+fn with_format_1_such_a_node_is_left_alone_there() {
+    let central = "ALLOW_PSLOT_PREEMPTION = true";
+    let pool = pool_of(Format::One, central, &format!("RANK = {IS_VIP}"));
     let _jobs = starve(&pool);
     a_job_that_fits_evicts_nobody(&pool, "it has a RANK");
 }
@@ -136,7 +171,7 @@ fn nothing_begins_under_priority_preemption_unless_the_policy_says_so() {
     pool.set_policy(&policy("partitionable").replace("[control]", accepted));
     assert_eq!(pool.doctor("preemption")["status"], "warn");
     let _controller = pool.controller(&[]);
-    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+    pool.wait_for_terms("a", Terms::Held);
     running.finish();
     large.wait_to_start();
 
@@ -163,7 +198,7 @@ fn where_the_negotiator_cannot_be_read_work_goes_on_and_that_is_said() {
     }
 
     let _controller = pool.controller(&[]);
-    wait_until("the hold", || pool.knob("a").starts_with("3,"));
+    pool.wait_for_terms("a", Terms::Held);
     assert_eq!(lost.map(|words| pool.controller_log().matches(words).count()), [1, 1]);
     running.finish();
     large.wait_to_start();

@@ -31,14 +31,14 @@ fn a_starved_job_waits_under_a_dry_run_and_completes_under_run() {
     pool.wait_for_negotiation();
     drop(dry);
     assert_eq!(large.started(), 0);
-    assert!(!pool.was_written("idle") && !pool.was_written("busy"));
+    assert!(!pool.was_steered("idle") && !pool.was_steered("busy"));
 
     let _controller = pool.controller(&[]);
     large.wait_to_start();
     assert_eq!(large.places(), ["slot2@idle"]);
     large.finish();
     wait_for("the way home", [2048; 4], || pool.memories("idle"));
-    wait_until("the last lease to go", || pool.knob("idle").starts_with("0,"));
+    pool.wait_for_terms("idle", Terms::None);
     assert_eq!((pool.starts("idle"), pool.starts("busy"), small.ended()), (3, 1, 0));
     small.finish();
     pool.assert_no_harm();
@@ -63,7 +63,7 @@ fn a_job_survives_landing_at(stop: Stop) {
 #[test]
 #[ignore = "needs HTCondor"]
 fn a_job_that_lands_between_the_poll_and_the_write_runs_on() {
-    a_job_survives_landing_at(Stop::before("condor_config_val").matching("*-set*"));
+    a_job_survives_landing_at(Stop::before("condor_update_machine_ad"));
 }
 
 /// The controller hangs until its closure has lapsed, so only the startd's own check is left.
@@ -104,9 +104,8 @@ fn slots_that_do_not_come_as_asked_are_rolled_back_after_one_restart() {
     let _large = pool.submit(Job::of(6000));
     let _controller = pool.controller(&[]);
     wait_until("the failure", || pool.controller_log().contains("restarted with 4 slim instead"));
-    let knob = pool.knob("a");
-    let fields: Vec<_> = knob.split(',').collect();
-    assert_eq!((fields[0], &fields[5..7], pool.starts("a")), ("0", &["4", "0"][..], 2));
+    let layout = pool.slots("a", &["SlotwrightLayout"]).remove(0);
+    assert_eq!((pool.terms("a"), &*layout, pool.starts("a")), (Terms::None, "4,0", 2));
     pool.submit(Job::of(2000)).finish();
 }
 
@@ -125,7 +124,7 @@ fn a_node_that_bypasses_the_gate_opts_out_or_is_being_drained_is_left_alone() {
     let _controller = pool.controller(&[]);
     wait_until("the reason", || pool.controller_log().contains("lacks the gate"));
     pool.wait_for_negotiation();
-    assert_eq!(nodes.map(|node| pool.was_written(node)), [false; 3]);
+    assert_eq!(nodes.map(|node| pool.was_steered(node)), [false; 3]);
     assert_eq!(nodes.map(|node| pool.starts(node)), [2, 2, 1]);
     assert_eq!(pool.slots("drained", &["DrainReason"]), ["repair"; 4]);
 }

@@ -95,13 +95,13 @@ fn nothing_is_evicted(pool: &Pool, change: impl FnOnce()) {
 
 #[test]
 #[ignore = "needs HTCondor"]
-fn a_busy_node_is_enrolled_without_evicting_a_job_that_checkpoints_itself() {
+fn a_busy_node_is_given_static_slots_without_evicting_a_job_that_checkpoints_itself() {
     let mut pool = Pool::start();
-    pool.set_policy(&policy("partitionable"));
+    pool.set_policy(&policy("static"));
     pool.add_node("a", 4, 8192, "", "");
     pool.wait_for_nodes();
     let file = pool.node_config(4, 8192);
-    nothing_is_evicted(&pool, || pool.install("a", "99-slotwright.conf", &file));
+    nothing_is_evicted(&pool, || pool.install("a", OUR_FILE, &file));
     pool.write_knob("a", "0");
 }
 

@@ -7,12 +7,29 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use crate::harness::*;
-use rig::*;
+pub use rig::*;
 
-fn pool_of(mode: &str, nodes: &[&str]) -> Pool {
-    let mut pool = Pool::start();
+on_both_formats! {
+    with_the_collector_down_a_closure_lapses_and_is_made_again_afterwards,
+    with_one_schedd_down_the_other_is_served_and_its_own_jobs_are_afterwards,
+    room_that_is_held_for_a_silent_schedds_job_is_not_given_up,
+    a_node_that_is_cut_off_in_mid_change_delays_no_other_and_finishes_afterwards,
+    a_node_that_is_cut_off_between_its_write_and_its_reconfig_takes_no_harm,
+    with_one_node_of_three_refusing_every_write_the_others_serve_their_jobs,
+    a_static_node_survives_a_claim_that_arrives_just_after_its_closure,
+    an_overlay_node_survives_a_claim_that_arrives_just_after_its_pause,
+    a_hung_tool_is_killed_at_each_step_of_a_reshape_and_the_step_is_tried_again,
+    with_its_token_refused_a_hold_lapses_and_a_new_token_is_used_without_a_restart,
+    with_the_state_disk_full_changes_go_on_and_the_journal_resumes_afterwards,
+    a_second_controller_leaves_the_firsts_node_alone_until_the_first_dies,
+    two_controllers_that_see_one_job_at_once_restart_no_node_twice,
+}
+
+/// The controller's token has the least access that such nodes call for.
+fn pool_of(format: Format, mode: &str, nodes: &[&str]) -> Pool {
+    let mut pool = Pool::of_format(format);
     pool.set_policy(&impatient_policy(mode));
-    let grant = pool.token_grant();
+    let grant = pool.token_grant_of(format.rights(mode));
     nodes.iter().for_each(|name| pool.enrol(name, &grant));
     pool.wait_for_nodes();
     pool
@@ -28,6 +45,16 @@ fn in_mid_change(pool: &Pool) -> (Sidecar, Batch<'_>, Batch<'_>) {
     (sidecar, small, large)
 }
 
+/// From 25.10, a file of the first release gets no lease while a schedd is silent, since that schedd
+/// may run a job that checkpoints itself.
+fn is_leased_while_a_schedd_is_silent(pool: &Pool) -> bool {
+    let is_leased = pool.format == Format::Two || pool.version() < [25, 10, 0];
+    if !is_leased {
+        eprintln!("skipped: this file would evict self-checkpointing jobs");
+    }
+    is_leased
+}
+
 #[track_caller]
 fn assert_recovers(pool: &Pool, sidecar: &Sidecar, batches: &[&Batch]) {
     batches.iter().for_each(|batch| batch.finish());
@@ -36,10 +63,8 @@ fn assert_recovers(pool: &Pool, sidecar: &Sidecar, batches: &[&Batch]) {
     pool.assert_no_harm();
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn with_the_collector_down_a_closure_lapses_and_is_made_again_afterwards() {
-    let pool = pool_of("static", &["a"]);
+fn with_the_collector_down_a_closure_lapses_and_is_made_again_afterwards(format: Format) {
+    let pool = pool_of(format, "static", &["a"]);
     let (sidecar, small, large) = in_mid_change(&pool);
     let fault = pool.stop_daemon("central", "-collector");
     wait_until("the controller to say that it is not ready", || !sidecar.is_ready());
@@ -50,10 +75,11 @@ fn with_the_collector_down_a_closure_lapses_and_is_made_again_afterwards() {
     assert_recovers(&pool, &sidecar, &[&small, &large]);
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn with_one_schedd_down_the_other_is_served_and_its_own_jobs_are_afterwards() {
-    let mut pool = pool_of("overlay", &["a"]);
+fn with_one_schedd_down_the_other_is_served_and_its_own_jobs_are_afterwards(format: Format) {
+    let mut pool = pool_of(format, "overlay", &["a"]);
+    if !is_leased_while_a_schedd_is_silent(&pool) {
+        return;
+    }
     pool.add_schedd("second");
     let small = pool.submit(Job::of(2000));
     small.wait_to_start();
@@ -71,10 +97,11 @@ fn with_one_schedd_down_the_other_is_served_and_its_own_jobs_are_afterwards() {
     assert_recovers(&pool, &sidecar, &[&unheard, &small]);
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn room_that_is_held_for_a_silent_schedds_job_is_not_given_up() {
-    let mut pool = pool_of("partitionable", &["a"]);
+fn room_that_is_held_for_a_silent_schedds_job_is_not_given_up(format: Format) {
+    let mut pool = pool_of(format, "partitionable", &["a"]);
+    if !is_leased_while_a_schedd_is_silent(&pool) {
+        return;
+    }
     pool.add_schedd("second");
     let small = pool.submit(Job::of(2000).times(2));
     small.wait_to_start();
@@ -92,10 +119,8 @@ fn room_that_is_held_for_a_silent_schedds_job_is_not_given_up() {
     assert_recovers(&pool, &sidecar, &[&small, &large]);
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn a_node_that_is_cut_off_in_mid_change_delays_no_other_and_finishes_afterwards() {
-    let pool = pool_of("static", &["a", "b"]);
+fn a_node_that_is_cut_off_in_mid_change_delays_no_other_and_finishes_afterwards(format: Format) {
+    let pool = pool_of(format, "static", &["a", "b"]);
     let (sidecar, small, large) = in_mid_change(&pool);
     let fault = pool.freeze("a", "condor_startd");
     pool.submit(Job::of(6000).on("b").lasting(1)).finish();
@@ -105,12 +130,12 @@ fn a_node_that_is_cut_off_in_mid_change_delays_no_other_and_finishes_afterwards(
     assert_recovers(&pool, &sidecar, &[&small, &large]);
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn a_node_that_is_cut_off_between_its_write_and_its_reconfig_takes_no_harm() {
-    let pool = pool_of("overlay", &["a"]);
-    let small = pool.submit(Job::of(2000));
-    small.wait_to_start();
+fn a_node_that_is_cut_off_between_its_write_and_its_reconfig_takes_no_harm(format: Format) {
+    // On format 2 only a static node has either, and only once it is idle.
+    let mode = if format == Format::One { "overlay" } else { "static" };
+    let pool = pool_of(format, mode, &["a"]);
+    let small = (format == Format::One).then(|| pool.submit(Job::of(2000)));
+    small.iter().for_each(Batch::wait_to_start);
     let sidecar = Sidecar::start(&pool);
     let hang = sidecar.hang("condor_reconfig *");
     let large = pool.submit(Job::of(6000).lasting(1));
@@ -119,15 +144,16 @@ fn a_node_that_is_cut_off_between_its_write_and_its_reconfig_takes_no_harm() {
     drop(hang);
     sleep(Duration::from_secs(LONG_LEASE));
     drop(fault);
-    assert_recovers(&pool, &sidecar, &[&large, &small]);
+    assert_recovers(&pool, &sidecar, &Vec::from_iter([&large].into_iter().chain(&small)));
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn with_one_node_of_three_refusing_every_write_the_others_serve_their_jobs() {
-    let mut pool = pool_of("partitionable", &["b", "c"]);
-    let refusing = format!("{}\nSTARTD.SETTABLE_ATTRS_CONFIG =", pool.node_config(4, 8192));
-    pool.add_node("a", 4, 8192, &pool.token_grant(), &refusing);
+fn with_one_node_of_three_refusing_every_write_the_others_serve_their_jobs(format: Format) {
+    let mut pool = pool_of(format, "partitionable", &["b", "c"]);
+    let (rights, later, check) = match format {
+        Format::One => (format.rights("partitionable"), "STARTD.SETTABLE_ATTRS_CONFIG =", "knob"),
+        Format::Two => (&["READ"][..], "", "access"),
+    };
+    pool.add_node("a", 4, 8192, &pool.token_grant_of(rights), &(pool.enrolment() + later));
     pool.wait_for_nodes();
     let nodes = ["a", "b", "c"];
     let small = nodes.map(|node| pool.submit(Job::of(2000).times(4).on(node).by("small")));
@@ -137,27 +163,33 @@ fn with_one_node_of_three_refusing_every_write_the_others_serve_their_jobs() {
     let _sidecar = Sidecar::start(&pool);
     let refusals = || pool.controller_log().matches("a: unreachable or refusing").count();
     wait_until("a to refuse three times", || refusals() >= 3);
-    wait_until("two holds", || ["b", "c"].iter().all(|node| pool.knob(node).starts_with("3,")));
+    wait_until("two holds", || ["b", "c"].iter().all(|node| pool.terms(node) == Terms::Held));
 
     small[1..].iter().for_each(Batch::finish);
     large[1..].iter().for_each(Batch::wait_to_start);
-    assert!(!pool.controller_log().contains("keep failing") && !pool.was_written("a"));
+    assert!(!pool.controller_log().contains("keep failing") && !pool.was_steered("a"));
     let report = crate::doctor::doctor(&pool);
-    assert_eq!(report.finding("knob", ""), serde_json::json!(["fail", ["a"]]));
+    assert_eq!(report.finding(check, ""), serde_json::json!(["fail", ["a"]]));
     pool.assert_no_harm();
 }
 
 /// The negotiator matches a job on an ad from before the closure, and its claim arrives after it.
-fn a_claim_that_arrives_just_after_a_closure_harms_nothing(mode: &str) {
-    let pool = pool_of(mode, &["a"]);
+fn a_claim_that_arrives_just_after_a_closure_harms_nothing(format: Format, mode: &str) {
+    let pool = pool_of(format, mode, &["a"]);
     let running = pool.submit(Job::of(2000));
     running.wait_to_start();
-    let mut fields: Vec<_> = pool.knob("a").split(',').map(str::to_owned).collect();
-    (fields[0], fields[1]) = ("1".to_owned(), (now() + 3600).to_string());
-    if mode == "overlay" {
-        fields[5..9].fill("2".to_owned());
+    let until = now() + 3600;
+    if format == Format::One {
+        let layout = if mode == "overlay" { "2,2,2,2,0" } else { "4,0" };
+        pool.write_knob("a", &format!("1,{until},0,0,0,{layout}{}", ",0".repeat(12)));
+    } else {
+        // A publication would wait its turn among the claims, so these come as config.
+        let closure = format!(
+            "SlotwrightUntil = {until}\nSlotwrightAdmit = false\nSlotwrightEndClaims = true\n\
+             STARTD_ATTRS = $(STARTD_ATTRS) SlotwrightUntil SlotwrightAdmit SlotwrightEndClaims"
+        );
+        pool.install("a", "zz-closure.conf", &closure);
     }
-    pool.write_knob("a", &fields.join(","));
 
     let fault = pool.freeze("a", "condor_startd");
     let late = pool.submit(Job::of(2000).times(3).by("other").lasting(1));
@@ -174,29 +206,27 @@ fn a_claim_that_arrives_just_after_a_closure_harms_nothing(mode: &str) {
     assert!(!pool.log("a", "StartLog").contains("START is false"), "the path that crashes ran");
     assert_eq!((pool.starts("a"), running.ended(), late.started()), (1, 0, 0));
 
-    pool.write_knob("a", "0");
-    pool.reconfig("a");
+    if format == Format::One {
+        pool.write_knob("a", "0");
+        pool.reconfig("a");
+    } else {
+        pool.publish("a", "SlotwrightUntil = 0");
+    }
     late.finish();
     running.finish();
     pool.assert_no_harm();
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn a_static_node_survives_a_claim_that_arrives_just_after_its_closure() {
-    a_claim_that_arrives_just_after_a_closure_harms_nothing("static");
+fn a_static_node_survives_a_claim_that_arrives_just_after_its_closure(format: Format) {
+    a_claim_that_arrives_just_after_a_closure_harms_nothing(format, "static");
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn an_overlay_node_survives_a_claim_that_arrives_just_after_its_pause() {
-    a_claim_that_arrives_just_after_a_closure_harms_nothing("overlay");
+fn an_overlay_node_survives_a_claim_that_arrives_just_after_its_pause(format: Format) {
+    a_claim_that_arrives_just_after_a_closure_harms_nothing(format, "overlay");
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn a_hung_tool_is_killed_at_each_step_of_a_reshape_and_the_step_is_tried_again() {
-    let pool = pool_of("static", &["a"]);
+fn a_hung_tool_is_killed_at_each_step_of_a_reshape_and_the_step_is_tried_again(format: Format) {
+    let pool = pool_of(format, "static", &["a"]);
     let sidecar = Sidecar::start(&pool);
     let fault = sidecar.hang("condor_status *");
     let large = pool.submit(Job::of(6000).lasting(1));
@@ -212,26 +242,26 @@ fn a_hung_tool_is_killed_at_each_step_of_a_reshape_and_the_step_is_tried_again()
     assert!(!sidecar.hung().contains(&true), "a hung tool was left behind");
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn with_its_token_refused_a_hold_lapses_and_a_new_token_is_used_without_a_restart() {
-    let pool = pool_of("partitionable", &["a"]);
+fn with_its_token_refused_a_hold_lapses_and_a_new_token_is_used_without_a_restart(format: Format) {
+    let pool = pool_of(format, "partitionable", &["a"]);
     let (sidecar, small, large) = in_mid_change(&pool);
     let fault = pool.refuse_token();
     wait_for("the hold to lapse", Some(0), || pool.lease_owner("a"));
     pool.submit(Job::of(2000).lasting(1)).finish();
     let log = pool.controller_log();
-    assert!(log.contains("takes CONFIG access") || log.contains("AUTHENTICATE"), "{log}");
+    assert!(
+        log.contains(&format!("takes {} access", format.rights("partitionable")[1]))
+            || log.contains("AUTHENTICATE"),
+        "{log}"
+    );
     assert!(!log.contains("eyJ"), "the log holds a token");
     drop(fault);
     wait_until("a new hold", || pool.lease_owner("a") > Some(0));
     assert_recovers(&pool, &sidecar, &[&small, &large]);
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn with_the_state_disk_full_changes_go_on_and_the_journal_resumes_afterwards() {
-    let pool = pool_of("overlay", &["a"]);
+fn with_the_state_disk_full_changes_go_on_and_the_journal_resumes_afterwards(format: Format) {
+    let pool = pool_of(format, "overlay", &["a"]);
     let small = pool.submit(Job::of(2000));
     small.wait_to_start();
     let sidecar = Sidecar::start(&pool);
@@ -244,10 +274,8 @@ fn with_the_state_disk_full_changes_go_on_and_the_journal_resumes_afterwards() {
     assert_recovers(&pool, &sidecar, &[&small]);
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn a_second_controller_leaves_the_firsts_node_alone_until_the_first_dies() {
-    let pool = pool_of("static", &["a"]);
+fn a_second_controller_leaves_the_firsts_node_alone_until_the_first_dies(format: Format) {
+    let pool = pool_of(format, "static", &["a"]);
     let (first, small, large) = in_mid_change(&pool);
     let owner = pool.lease_owner("a");
     let second = Sidecar::start(&pool);
@@ -261,10 +289,8 @@ fn a_second_controller_leaves_the_firsts_node_alone_until_the_first_dies() {
     assert_eq!(pool.starts("a"), 3);
 }
 
-#[test]
-#[ignore = "needs HTCondor"]
-fn two_controllers_that_see_one_job_at_once_restart_no_node_twice() {
-    let pool = pool_of("static", &["a", "b"]);
+fn two_controllers_that_see_one_job_at_once_restart_no_node_twice(format: Format) {
+    let pool = pool_of(format, "static", &["a", "b"]);
     let both = [Sidecar::start(&pool), Sidecar::start(&pool)];
     let large = pool.submit(Job::of(6000));
     large.wait_to_start();

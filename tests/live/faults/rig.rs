@@ -9,7 +9,11 @@ use std::process::{Child, Command};
 
 use crate::harness::*;
 
-const TOOLS: [&str; 6] = ["status", "q", "config_val", "reconfig", "drain", "restart"];
+const TOOLS: [&str; 7] =
+    ["status", "q", "update_machine_ad", "config_val", "reconfig", "drain", "restart"];
+
+/// What a controller of every mode and format needs.
+pub const ALL_RIGHTS: &[&str] = &["READ", "WRITE", "CONFIG", "ADMINISTRATOR"];
 
 /// Runs the real tool, unless its command line matches the glob in the file `hang`.
 const WRAPPER: &str = r#"#!/bin/sh
@@ -43,20 +47,25 @@ impl Drop for Fault<'_> {
 }
 
 impl Pool {
-    /// Config by which a node honours the controller's token, with the access that the docs give.
     pub fn token_grant(&self) -> String {
+        self.token_grant_of(ALL_RIGHTS)
+    }
+
+    /// Config by which a node gives the controller's token this access. The first call makes the
+    /// token, with no other.
+    pub fn token_grant_of(&self, levels: &[&str]) -> String {
         if !self.path("key").exists() {
             fs::create_dir(self.path("tokens")).unwrap();
             self.write_private("key", "the pool's signing key");
             self.write_private("stranger", "another pool's signing key");
-            self.issue_token("key", &["READ", "CONFIG", "ADMINISTRATOR"]);
+            self.issue_token("key", levels);
         }
+        let grant = |level| format!("STARTD.ALLOW_{level} = $(ALLOW_{level}) slotwright@test\n");
         format!(
             "TRUST_DOMAIN = test\nSEC_TOKEN_POOL_SIGNING_KEY_FILE = {}\n\
-             SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\n\
-             STARTD.ALLOW_CONFIG = $(ALLOW_CONFIG) slotwright@test\n\
-             STARTD.ALLOW_ADMINISTRATOR = $(ALLOW_ADMINISTRATOR) slotwright@test\n",
-            self.path("key").display()
+             SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\n{}",
+            self.path("key").display(),
+            levels.iter().map(grant).collect::<String>(),
         )
     }
 
@@ -84,9 +93,10 @@ impl Pool {
     }
 
     pub fn refuse_token(&self) -> Fault<'_> {
-        let levels = &["READ", "CONFIG", "ADMINISTRATOR"];
-        self.issue_token("stranger", levels);
-        Fault::until(move || self.issue_token("key", levels))
+        let token = self.path("tokens/token");
+        fs::copy(&token, self.path("honoured")).unwrap();
+        self.issue_token("stranger", ALL_RIGHTS);
+        Fault::until(move || fs::rename(self.path("honoured"), &token).unwrap())
     }
 
     /// Has a host's master stop one daemon, such as `-collector`.
@@ -109,20 +119,16 @@ impl Pool {
         stdout(Command::new("sh").args(["-c", "kill $0 $1", signal, pid]));
     }
 
-    /// The controller whose lease is in force on the node, or 0.
-    pub fn lease_owner(&self, node: &str) -> Option<u64> {
-        let owner = "SlotwrightLeased ? SlotwrightSetting[2] : 0";
-        self.slots(node, &[owner]).first()?.parse().ok()
-    }
-
     /// Waits until a node of 4 cores and 8 GB is at home, with no lease and no fence.
     #[track_caller]
     pub fn wait_until_in_service(&self, node: &str) {
         wait_until(&format!("{node} to be in service"), || {
             let whole = "Memory == (PartitionableSlot =?= true ? 8192 : 2048)";
             let open = format!("SlotWeight == 0 || ({whole} && State == \"Unclaimed\")");
-            let slots = self.slots(node, &[&format!("SlotwrightSetting[0] == 0 && ({open})")]);
-            !slots.is_empty() && slots.iter().all(|it| it == "true")
+            let slots = self.slots(node, &[&open]);
+            !slots.is_empty()
+                && slots.iter().all(|it| it == "true")
+                && self.terms(node) == Terms::None
         });
     }
 }

@@ -7,7 +7,7 @@ use std::process::{Child, Command};
 
 use serde_json::Value;
 
-use super::{Pool, stdout, wait_until};
+use super::{Format, Pool, stdout, wait_until};
 
 pub const MODES: [&str; 3] = ["static", "overlay", "partitionable"];
 
@@ -44,21 +44,32 @@ mode = "{mode}"
     )
 }
 
-/// Runs the real tool. But the nth call whose arguments match `$0.pattern` first says so, either
-/// before or after it does, and then waits for a lock that the test holds.
+/// `base` with a group for each node in place of its own. Each is named for its node, and has these
+/// lines more.
+pub fn with_groups<'a>(base: &str, nodes: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let group = |(name, lines)| {
+        format!("[[group]]\nname = '{name}'\nmatch = 'Machine == \"{name}\"'\n{lines}\n")
+    };
+    let groups: String = nodes.into_iter().map(group).collect();
+    base.split("[[group]]").next().unwrap().to_owned() + &groups
+}
+
+/// Runs the real tool. But the nth call whose arguments and input match the pattern first says so,
+/// either before or after it does, and then waits for a lock that the test holds.
 const WRAPPER: &str = r#"#!/bin/sh
 PATH=${PATH#*:}
-tool=${0##*/}
+input=$(cat)
+run() { printf '%s\n' "$input" | "${0##*/}" "$@"; }
 read -r when nth pattern <"$0.trap"
-case "$*" in
+case "$* $input" in
     $pattern) echo >>"$0.calls" ;;
-    *) exec "$tool" "$@" ;;
+    *) run "$@"; exit ;;
 esac
-[ "$(wc -l <"$0.calls")" = "$nth" ] || exec "$tool" "$@"
-if [ "$when" = after ]; then "$tool" "$@" || exit; fi
+[ "$(wc -l <"$0.calls")" = "$nth" ] || { run "$@"; exit; }
+if [ "$when" = after ]; then run "$@" || exit; fi
 : >"$0.sprung"
 flock -s "$0.lock" true
-if [ "$when" = before ] && [ -e "$0.go" ]; then exec "$tool" "$@"; fi
+if [ "$when" = before ] && [ -e "$0.go" ]; then run "$@"; fi
 "#;
 
 /// A place to stop a controller: `before` or `after` the nth call of a tool that matches a glob.
@@ -121,9 +132,13 @@ impl Drop for Controller {
 impl Pool {
     /// A pool under [`policy`] whose one node, `a`, is enrolled and up.
     pub fn of_one(mode: &str) -> Self {
-        let mut pool = Self::start();
+        Self::of_one_with(Format::Two, mode, "")
+    }
+
+    pub fn of_one_with(format: Format, mode: &str, site: &str) -> Self {
+        let mut pool = Self::of_format(format);
         pool.set_policy(&policy(mode));
-        pool.enrol("a", "");
+        pool.enrol("a", site);
         pool.wait_for_nodes();
         pool
     }
@@ -167,9 +182,16 @@ impl Pool {
         stdout(self.slotwright(&["node-config", "--group", "workers"]).args(size))
     }
 
+    /// The file for a node of 4 cores and 8 GB in one of the groups of [`with_groups`].
+    #[track_caller]
+    pub fn config_of_group(&self, name: &str) -> String {
+        let args = ["node-config", "--group", name, "--cpus", "4", "--memory", "8GB"];
+        stdout(&mut self.slotwright(&args))
+    }
+
     /// Starts an enrolled node of 4 cores and 8 GB, and does not wait for it.
     pub fn enrol(&mut self, name: &str, site: &str) {
-        self.add_node(name, 4, 8192, site, &self.node_config(4, 8192));
+        self.add_node(name, 4, 8192, site, &self.enrolment());
     }
 
     /// Starts `slotwright run` with these flags, and with no memory of any earlier controller.

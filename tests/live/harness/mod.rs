@@ -1,6 +1,7 @@
 //! A small HTCondor pool on loopback, with its jobs and its controller.
 
 mod controller;
+mod gate;
 mod jobs;
 mod pool;
 
@@ -8,6 +9,7 @@ use std::fmt::Debug;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use controller::*;
+pub use gate::*;
 pub use jobs::*;
 pub use pool::*;
 
@@ -40,3 +42,25 @@ pub fn wait_for<W: Debug, T: Debug + PartialEq<W>>(
 pub fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs()
 }
+
+/// Makes two tests of each function that takes a [`Format`].
+#[allow(unused_macros)]
+macro_rules! on_both_formats {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            #[ignore = "needs HTCondor"]
+            fn format_1() {
+                super::$name(crate::harness::Format::One);
+            }
+
+            #[test]
+            #[ignore = "needs HTCondor"]
+            fn format_2() {
+                super::$name(crate::harness::Format::Two);
+            }
+        }
+    )*};
+}
+#[allow(unused_imports)]
+pub(crate) use on_both_formats;

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Output, Stdio};
 
 use tempfile::TempDir;
 
-use super::{wait_for, wait_until};
+use super::{Format, OUR_FILE, wait_for, wait_until};
 
 /// Stock HTCondor, but on loopback, for one user, and with its timers shortened.
 const COMMON: &str = "
@@ -69,6 +69,8 @@ pub struct Pool {
     dir: TempDir,
     port: u16,
     masters: Vec<Child>,
+    /// That of the files that [`Self::enrol`] installs.
+    pub format: Format,
     /// Each node's name, with its cores and megabytes.
     pub(super) nodes: BTreeMap<String, (u64, u64)>,
 }
@@ -79,13 +81,20 @@ impl Pool {
         Self::start_with("")
     }
 
+    pub fn of_format(format: Format) -> Self {
+        let mut pool = Self::start();
+        pool.format = format;
+        pool
+    }
+
     /// `config` is added to the central manager's.
     pub fn start_with(config: &str) -> Self {
         let keep = std::env::var_os("SLOTWRIGHT_LIVE_KEEP").is_some();
         let dir = tempfile::Builder::new().prefix("pool").disable_cleanup(keep).tempdir().unwrap();
         println!("the pool is in {}", dir.path().display());
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let mut pool = Self { dir, port, masters: Vec::new(), nodes: BTreeMap::new() };
+        let (masters, nodes) = Default::default();
+        let mut pool = Self { dir, port, masters, format: Format::Two, nodes };
         pool.configure("central", "COLLECTOR, NEGOTIATOR, SCHEDD", config);
         pool.launch("central");
         wait_until("the collector", || pool.try_tool("condor_status", &["-any"]).status.success());
@@ -100,7 +109,7 @@ impl Pool {
             "NUM_CPUS = {cpus}\nMEMORY = {memory}\nSTARTER_JOB_ENVIRONMENT = \"NODE={name}\"\n"
         );
         self.configure(name, "STARTD", &(size + site));
-        self.install(name, "99-slotwright.conf", enrolment);
+        self.install(name, OUR_FILE, enrolment);
         self.nodes.insert(name.to_owned(), (cpus, memory));
         self.launch(name);
     }
@@ -213,11 +222,6 @@ impl Pool {
         fs::read_to_string(self.path(host).join("log").join(name)).unwrap_or_default()
     }
 
-    /// Whether anyone has ever stored the node's knob.
-    pub fn was_written(&self, node: &str) -> bool {
-        self.path(node).join("spool/.config.STARTD").exists()
-    }
-
     pub fn reconfig(&self, node: &str) {
         self.tool("condor_reconfig", &["-addr", &self.address(node), "-daemon", "startd"]);
     }
@@ -254,21 +258,6 @@ impl Pool {
         self.tool("condor_restart", &["-peaceful", "-addr", &address, "-daemon", "startd"]);
         wait_for("the restart", before + 1, || self.starts(node));
         wait_until("the new slots", || !self.memories(node).is_empty());
-    }
-
-    /// Stores a value in the node's knob, as an admin might by hand.
-    pub fn write_knob(&self, node: &str, value: &str) {
-        let line = format!("{} = {value}", self.slots(node, &["SlotwrightKnob"])[0]);
-        self.tool(
-            "condor_config_val",
-            &["-address", &self.address(node), "-startd", "-set", &line],
-        );
-    }
-
-    /// The value that is in force, whose first field is 0 when there is no lease.
-    pub fn knob(&self, node: &str) -> String {
-        let values = self.slots(node, &["join(\",\", SlotwrightSetting)"]);
-        values.into_iter().next().unwrap_or_default()
     }
 
     fn print_logs(&self) {
