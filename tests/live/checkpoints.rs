@@ -64,9 +64,9 @@ fn a_file_that_would_evict_them_gets_no_lease_until_it_is_regenerated_under_them
     running.wait_for_checkpoints();
 
     let evicts = pool.version() >= EVICTS_FROM;
-    let mend = "regenerate the file";
-    assert_eq!((pool.was_written("a"), pool.controller_log().contains(mend)), (!evicts, evicts));
-    assert_eq!(pool.doctor("checkpoints").to_string().contains(mend), evicts);
+    let is_logged = pool.controller_log().contains("regenerate the file");
+    assert_eq!((pool.was_written("a"), is_logged), (!evicts, evicts));
+    assert_eq!(pool.doctor("checkpoints").to_string().contains("slotwright node-config"), evicts);
 
     pool.install("a", OUR_FILE, &pool.node_config(4, 8192));
     pool.reconfig("a");

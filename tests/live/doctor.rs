@@ -7,6 +7,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::faults::ALL_RIGHTS;
 use crate::harness::*;
 
 pub struct Report {
@@ -77,22 +78,22 @@ pub fn pool_of(mode: &str, nodes: &[(&str, &str)]) -> Pool {
 #[test]
 #[ignore = "needs HTCondor"]
 fn a_sound_pool_passes_untouched_and_each_missing_right_or_tool_is_named() {
-    let pool = pool_of("overlay", &[("a", "")]);
+    let pool = pool_of("static", &[("a", "")]);
     let report = doctor(&pool);
     assert_eq!(report.status, Some(0));
     assert!(report.checks.iter().all(|check| check["status"] == "ok"));
     assert!(report.check("access")["summary"].as_str().unwrap().ends_with("as slotwright@test"));
-    assert!(!pool.was_written("a") && !pool.log("a", "StartLog").contains("reconfig"));
+    assert!(!pool.was_steered("a") && pool.reconfigs("a") == 0);
 
     for (held, lacking) in [("CONFIG", "ADMINISTRATOR"), ("ADMINISTRATOR", "CONFIG")] {
-        pool.issue_token("key", &["READ", held]);
+        pool.issue_token("key", &["READ", "WRITE", held]);
         let report = doctor(&pool);
         assert_eq!(report.finding("access", "refused"), json!(["fail", ["a"]]));
         report.finding("access", lacking);
         assert_eq!((report.status, report.findings("knob", "").len()), (Some(1), 0));
     }
     assert_eq!(Report::of(&mut pool.slotwright_by_token(&["doctor", "--dry-run"])).status, Some(0));
-    pool.issue_token("key", &["READ", "CONFIG", "ADMINISTRATOR"]);
+    pool.issue_token("key", ALL_RIGHTS);
     assert_eq!(doctor(&pool).status, Some(0));
 
     let report = Report::of(pool.slotwright(&["doctor"]).env("PATH", pool.path("tokens")));

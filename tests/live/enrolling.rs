@@ -126,8 +126,8 @@ fn a_busy_node_of_each_mode_is_upgraded_from_format_1_by_a_reconfig() {
         pool.reconfig(node);
     }
     for node in nodes {
-        wait_until("a lease that names its submitter", || {
-            pool.lease(node).is_some_and(|it| it.record.to_string().contains("@test"))
+        wait_until("a lease in the new format", || {
+            pool.lease(node).is_some_and(|it| it.in_force && it.record.is_object())
         });
         assert_eq!(pool.starts(node), 1);
     }

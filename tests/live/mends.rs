@@ -10,7 +10,6 @@ use crate::doctor::{Report, doctor, pool_of};
 use crate::harness::*;
 use crate::restart::restart_safely;
 
-const OURS: &str = "99-slotwright.conf";
 const LATER: &str = "zz-later.conf";
 
 /// The one finding of a check that names this node, and no other.
@@ -100,7 +99,7 @@ fn the_mends_that_take_a_reconfig_work() {
         ("silent", "STARTD_ATTRS = Other"),
         ("exempt", "SlotwrightOptOut = true\nSTARTD_ATTRS = $(STARTD_ATTRS) SlotwrightOptOut"),
     ];
-    let pool = pool_of("partitionable", &faults.map(|(node, _)| (node, "")));
+    let pool = pool_of("static", &faults.map(|(node, _)| (node, "")));
     for (node, lines) in faults {
         pool.install(node, LATER, lines);
         pool.reconfig(node);
@@ -125,7 +124,7 @@ fn the_mends_that_take_a_reconfig_work() {
     for node in ["bypassed", "silent"] {
         assert_says(on(&report, "enrolment", node), "make Slotwright's file the last one read");
         let folder = pool.path(node).join("config.d");
-        fs::rename(folder.join(OURS), folder.join("zzz-slotwright.conf")).unwrap();
+        fs::rename(folder.join(OUR_FILE), folder.join("zzz-slotwright.conf")).unwrap();
         pool.reconfig(node);
     }
     assert_says(on(&report, "enrolment", "exempt"), "see the node's config");
@@ -137,24 +136,54 @@ fn the_mends_that_take_a_reconfig_work() {
 
 #[test]
 #[ignore = "needs HTCondor"]
+fn partitionable_nodes_pass_with_write_alone_once_each_has_had_its_reconfig() {
+    let mut pool = pool_of("partitionable", &[]);
+    pool.issue_token("key", &["READ", "WRITE"]);
+    let grant = pool.token_grant_of(&["WRITE"]);
+    pool.add_node("bare", 4, 8192, &grant, "");
+    pool.add_node("old", 4, 8192, &grant, format_1_file("partitionable"));
+    pool.enrol("ungranted", &pool.token_grant_of(&[]));
+    pool.wait_for_nodes();
+    let report = doctor(&pool);
+
+    for node in ["bare", "old"] {
+        let finding = on(&report, "enrolment", node);
+        assert_says(finding, "the output of `slotwright node-config");
+        pool.install(node, OUR_FILE, &pool.enrolment());
+        run(&pool, node, finding, "condor_reconfig");
+    }
+    let refusal = on(&report, "access", "ungranted");
+    let line = quoted(refusal, "STARTD.ALLOW_WRITE").replace("USER@DOMAIN", "slotwright@test");
+    pool.install("ungranted", LATER, &line);
+    run(&pool, "ungranted", refusal, "condor_reconfig");
+    wait_for_a_clean_report(&pool);
+    for node in ["bare", "old", "ungranted"] {
+        assert_eq!((pool.starts(node), pool.was_steered(node)), (1, false));
+    }
+
+    pool.issue_token("key", &["READ"]);
+    let nodes = ["bare", "old", "ungranted"];
+    assert_eq!(doctor(&pool).finding("access", "WRITE access is refused"), json!(["fail", nodes]));
+}
+
+#[test]
+#[ignore = "needs HTCondor"]
 fn the_mends_that_take_a_restart_work() {
     let mut pool = pool_of("overlay", &[]);
     let (grant, file) = (pool.token_grant(), pool.node_config(4, 8192));
     pool.add_node("bare", 4, 8192, &grant, "");
     pool.add_node("unmade", 4, 8192, &grant, "");
-    pool.add_node(
-        "off",
-        4,
-        8192,
-        &grant,
-        &format!("{file}STARTD.ENABLE_PERSISTENT_CONFIG = false"),
-    );
     pool.enrol("stray", &grant);
     pool.set_policy(&policy("static"));
     pool.enrol("outdated", &grant);
-    pool.set_policy(&format!("{}match = 'Machine != \"stray\"'", policy("overlay")));
+    let off = pool.enrolment() + "STARTD.ENABLE_PERSISTENT_CONFIG = false";
+    pool.add_node("off", 4, 8192, &grant, &off);
+    let fixed =
+        "[[group]]\nname = 'fixed'\nmode = 'static'\nmatch = 'Machine == \"off\"'\n[[group]]";
+    let groups = policy("overlay").replace("[[group]]", fixed);
+    pool.set_policy(&format!("{groups}match = 'Machine != \"stray\"'"));
     pool.wait_for_nodes();
-    pool.install("unmade", OURS, &file);
+    pool.install("unmade", OUR_FILE, &file);
     pool.reconfig("unmade");
     wait_for("the findings", 1, || doctor(&pool).findings("enrolment", "slots are not").len());
     let report = doctor(&pool);
@@ -163,11 +192,11 @@ fn the_mends_that_take_a_restart_work() {
         let line = quoted(finding, "slotwright node-config").replace(" --policy FILE", "");
         let line = line.replace("--cpus N", "--cpus 4").replace("SIZE", "8GB");
         let args: Vec<_> = line.split(' ').skip(1).collect();
-        pool.install(node, OURS, &stdout(&mut pool.slotwright(&args)));
+        pool.install(node, OUR_FILE, &stdout(&mut pool.slotwright(&args)));
     };
     let delete = |node: &str, finding: &Value| {
         assert_says(finding, "delete Slotwright's file");
-        fs::remove_file(pool.path(node).join("config.d").join(OURS)).unwrap();
+        fs::remove_file(pool.path(node).join("config.d").join(OUR_FILE)).unwrap();
     };
     type Change<'a> = &'a (dyn Fn(&str, &Value) + Sync);
     let mends: [(&str, &str, Change); 5] = [
@@ -189,13 +218,14 @@ fn the_mends_that_take_a_restart_work() {
 
 #[test]
 #[ignore = "needs HTCondor"]
-fn a_file_that_came_with_only_a_reconfig_fails_until_the_startd_restarts() {
-    let mut pool = pool_of("partitionable", &[]);
+fn a_static_file_that_came_with_only_a_reconfig_fails_until_the_startd_restarts() {
+    let mut pool = pool_of("static", &[]);
     assert_says(doctor(&pool).findings("pool", "lists no slot")[0], "start the execute nodes");
-    pool.add_node("a", 4, 8192, &pool.token_grant(), "");
+    let slots = "SLOT_TYPE_1 = cpus=1, mem=2048\nNUM_SLOTS_TYPE_1 = 4";
+    pool.add_node("a", 4, 8192, &(pool.token_grant() + slots), "");
     pool.wait_for_nodes();
     assert_says(doctor(&pool).findings("enrolment", "no node is enrolled")[0], "enrol a node");
-    pool.install("a", OURS, &pool.node_config(4, 8192));
+    pool.install("a", OUR_FILE, &pool.node_config(4, 8192));
     pool.reconfig("a");
     wait_until("the file", || doctor(&pool).check("enrolment")["status"] == "ok");
 
@@ -207,7 +237,7 @@ fn a_file_that_came_with_only_a_reconfig_fails_until_the_startd_restarts() {
     // A later reconfig leaves the ads and the config as they were when the check failed.
     pool.install("a", LATER, "Reconfigured = true\nSTARTD_ATTRS = $(STARTD_ATTRS) Reconfigured");
     pool.reconfig("a");
-    wait_for("the reconfig", ["true"], || pool.slots("a", &["Reconfigured"]));
+    wait_for("the reconfig", ["true"; 4], || pool.slots("a", &["Reconfigured"]));
     assert_eq!((doctor(&pool).status, pool.was_written("a")), (Some(0), false));
     pool.write_knob("a", "0");
 }
@@ -215,7 +245,7 @@ fn a_file_that_came_with_only_a_reconfig_fails_until_the_startd_restarts() {
 #[test]
 #[ignore = "needs HTCondor"]
 fn the_mends_for_what_is_missing_or_out_of_reach_work() {
-    let pool = pool_of("partitionable", &[("a", "")]);
+    let pool = pool_of("static", &[("a", "")]);
     for (daemon, check, words, mend) in [
         ("-schedd", "pool", "a queue cannot be read", "start the schedd"),
         ("-negotiator", "clocks", "lists no negotiator", "start one"),
@@ -243,10 +273,10 @@ fn the_mends_for_what_is_missing_or_out_of_reach_work() {
     pool.signal("a", "condor_startd", "-HUP");
     wait_for_a_clean_report(&pool);
 
-    pool.set_policy(&format!("{}match = 'false'", policy("partitionable")));
+    pool.set_policy(&format!("{}match = 'false'", policy("static")));
     assert_says(doctor(&pool).findings("policy", "")[0], "change the policy");
     assert_says(on(&doctor(&pool), "enrolment", "a"), "widen a group's `match`");
-    pool.set_policy(&policy("partitionable"));
+    pool.set_policy(&policy("static"));
     assert_eq!(doctor(&pool).troubles(), [""; 0]);
 
     // As where READ takes authentication, which this tool cannot give in older versions.

@@ -250,6 +250,7 @@ fn a_match_that_was_made_before_the_closure_is_refused_and_the_startd_stays_up()
     pool.assert_no_harm();
 }
 
+/// A controller leaves such a node alone, so it gets the attributes of a plain node's reservation.
 #[test]
 #[ignore = "needs HTCondor"]
 fn a_reservation_does_not_reach_a_backfill_slot() {
@@ -257,26 +258,29 @@ fn a_reservation_does_not_reach_a_backfill_slot() {
                 SLOT_TYPE_1_START = TARGET.BackfillJob =!= true
                 SLOT_TYPE_2_BACKFILL = true
                 use FEATURE : PartitionableSlot(2)
-                SLOT_TYPE_2_START = TARGET.BackfillJob =?= true
-                CLAIM_WORKLIFE = 3600";
-    let pool = Pool::of_one_with(Format::Two, "partitionable", site);
-    let in_the_way = pool.submit(Job::of(2000).times(2).by("small"));
-    in_the_way.wait_to_start();
-    let large = pool.submit(Job::of(6000).by("large"));
-    let _controller = pool.controller(&[]);
-    pool.wait_for_terms("a", Terms::Held);
+                SLOT_TYPE_2_START = TARGET.BackfillJob =?= true";
+    let mut pool = Pool::of_one("partitionable");
+    pool.enrol("b", site);
+    pool.wait_for_nodes();
+    let small = |node| Job::of(2000).by("small").on(node);
+    let in_the_way = ["a", "b"].map(|node| pool.submit(small(node).times(2)));
+    in_the_way.iter().for_each(Batch::wait_to_start);
+    let _large = pool.submit(Job::of(6000).by("large").on("a"));
+    pool.controller_stopping(Stop::after("condor_update_machine_ad")).wait_until_stopped();
+    assert!(!pool.was_steered("b"));
+    let lines = ["SlotwrightAdmit", "SlotwrightEndClaims", "SlotwrightSubmitter"]
+        .map(|name| format!("{name} = {}\n", pool.slots("a", &[&format!("unparse({name})")])[0]));
+    pool.publish("b", &format!("{}SlotwrightUntil = {}", lines.concat(), now() + 3600));
 
-    let refused = pool.submit(Job::of(2000).by("small"));
-    let backfill = pool.submit(Job::of(2000).by("small").with("+BackfillJob = true"));
+    let refused = pool.submit(small("b"));
+    let backfill = pool.submit(small("b").times(2).with("+BackfillJob = true"));
     backfill.wait_to_start();
-    assert!(backfill.places()[0].starts_with("slot2_"));
+    assert!(backfill.places().iter().all(|place| place.starts_with("slot2_")));
     pool.wait_for_negotiation();
-    let mut ending = pool.slots("a", &["SlotID", "SlotwrightEndsClaim"]);
+    let mut ending = pool.slots("b", &["SlotID", "SlotwrightEndsClaim"]);
     ending.sort();
     ending.dedup();
-    assert_eq!((ending, refused.started()), (vec!["1 true".to_owned(), "2 false".to_owned()], 0));
-    backfill.finish();
-    in_the_way.finish();
-    large.wait_to_start();
+    assert_eq!(ending, ["1 true", "2 false"]);
+    assert_eq!(refused.started(), 0);
     pool.assert_no_harm();
 }

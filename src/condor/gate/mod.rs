@@ -8,6 +8,8 @@ mod format1;
 mod format2;
 mod home;
 mod rules;
+#[cfg(test)]
+mod samples;
 mod schema;
 #[cfg(test)]
 pub mod tests;
