@@ -108,7 +108,8 @@ fn a_job_with_a_short_limit_backfills_and_one_without_is_kept_out_until_the_leas
         pool.lease("a").is_some_and(|it| it.record["held"]["ready_by"].is_u64())
     });
     let unlimited = pool.submit(Job::of(2000).by("other"));
-    pool.submit(Job::of(2000).by("other").with("+MaxRuntime = 10")).finish();
+    // HTCondor does not end a claim in the second in which it began.
+    pool.submit(Job::of(2000).by("other").lasting(2).with("+MaxRuntime = 10")).finish();
     pool.wait_for_negotiation();
     assert_eq!(unlimited.started(), 0);
 
