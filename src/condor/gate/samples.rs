@@ -31,7 +31,7 @@ const USERS: [(&str, &str); 9] = [
     ("", "OWNER@test"),
     ("ann", "ann@test"),
     ("ANN", "ANN@test"),
-    ("ann@other", "ann@other"),
+    ("bio.ann", "bio.ann@test"),
     ("o'neil%41$(X);é*", "o'neil%41$(X);é*@test"),
     ("a)||true||(", "a)||true||(@test"),
     ("/*[{#,", "/*[{#,@test"),
