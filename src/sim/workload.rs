@@ -34,7 +34,7 @@ pub struct Submission {
 pub struct Class {
     pub ask: Ask,
     pub user: UserId,
-    /// The first class that matches just the slots that this one does.
+    /// The first class with the same request.
     pub twin: ClassId,
 }
 
@@ -52,11 +52,7 @@ impl Workload {
             let class =
                 *known.entry((ask.clone(), ask.parallel.map(|_| id))).or_insert_with(|| {
                     let class = classes.len();
-                    let plain = ask.attributes.is_none() && ask.parallel.is_none();
-                    let twin = match plain {
-                        true => *twins.entry((ask.request, ask.disk)).or_insert(class),
-                        false => class,
-                    };
+                    let twin = *twins.entry(ask.request).or_insert(class);
                     let user = users.partition_point(|user| *user < ask.user);
                     classes.push(Class { ask: ask.clone(), user, twin });
                     class

@@ -188,8 +188,8 @@ fn can_spell(startd: &Startd, setting: &Setting) -> bool {
     let has_slot = |id: &u32| (1..=startd.slots.len()).contains(&(*id as usize));
     let terms = match setting.lease.as_ref().map(|lease| &lease.terms) {
         Some(Terms::Closed { paused, .. }) => paused.iter().all(has_slot),
-        Some(Terms::Held(hold)) => has_slot(&hold.room.slot),
-        Some(Terms::Kept(_)) | None => true,
+        Some(Terms::ReservedRoom(hold)) => has_slot(&hold.room.slot),
+        Some(Terms::ReservedSlots(_)) | None => true,
     };
     terms && setting.layout.size(&startd.gate.types).is_some() && setting.open.iter().all(has_slot)
 }

@@ -97,6 +97,8 @@ pub struct Engine {
     cycle: u64,
     /// For each class, the last cycle in which no slot would have it.
     refused: Vec<u64>,
+    /// For each first twin, the last cycle in which no slot was large enough for it.
+    too_large: Vec<u64>,
 }
 
 impl Engine {
@@ -139,6 +141,7 @@ impl Engine {
             settled: Time(EPOCH.0 - 1),
             cycle: 0,
             refused: vec![0; workload.classes.len()],
+            too_large: vec![0; workload.classes.len()],
             nodes,
             workload,
         };

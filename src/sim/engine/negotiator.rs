@@ -61,12 +61,14 @@ impl Engine {
             }
             let class = &workload.classes[head.1];
             // Offers only shrink during a cycle, so a refusal stands for the rest of it.
-            let offers = match self.refused[class.twin] == self.cycle {
-                true => None,
-                false => self.find(&class.ask, head.1),
-            };
-            let Some(offers) = offers else {
-                self.refused[class.twin] = self.cycle;
+            let is_hopeless = self.too_large[class.twin].max(self.refused[head.1]) == self.cycle;
+            let Some(offers) = (!is_hopeless).then(|| self.find(&class.ask, head.1)).flatten()
+            else {
+                // A gate may refuse one submitter and admit the next, so only size speaks for twins.
+                if !is_hopeless && self.large_enough(class.ask.request).next().is_none() {
+                    self.too_large[class.twin] = self.cycle;
+                }
+                self.refused[head.1] = self.cycle;
                 after = Excluded(head);
                 continue;
             };
@@ -87,18 +89,26 @@ impl Engine {
         Turn { matched: used > 0.0, wants_more }
     }
 
+    /// The offers that have the request's cores and memory, in the negotiator's order.
+    fn large_enough(&self, request: Size) -> impl Iterator<Item = Offer> {
+        let from = |size| self.offers.range(Offer { size, node: 0, slot: 0 }..);
+        let mut offers = from(request);
+        std::iter::from_fn(move || {
+            loop {
+                let offer = *offers.next()?;
+                if offer.size.memory >= request.memory {
+                    return Some(offer);
+                }
+                offers = from(Size { cpus: offer.size.cpus, ..request });
+            }
+        })
+    }
+
     /// The slots on which the job would start: one, or as many as a parallel job needs.
     fn find(&self, ask: &Ask, class: ClassId) -> Option<Vec<Offer>> {
         let wanted = ask.parallel.unwrap_or(1) as usize;
         let mut found = Vec::with_capacity(wanted);
-        let least = |size| Offer { size, node: 0, slot: 0 };
-        let mut offers = self.offers.range(least(ask.request)..);
-        while let Some(&offer) = offers.next() {
-            if offer.size.memory < ask.request.memory {
-                let enough = Size { cpus: offer.size.cpus, ..ask.request };
-                offers = self.offers.range(least(enough)..);
-                continue;
-            }
+        for offer in self.large_enough(ask.request) {
             let slot = &self.nodes[offer.node].slots[offer.slot];
             let (mut left, mut disk) = (slot.size, slot.disk);
             while self.matches(offer.node, offer.slot, (left, disk), class) {

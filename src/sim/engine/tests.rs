@@ -76,7 +76,7 @@ fn closed(paused: &[u32]) -> Terms {
 
 fn room_for(request: Size) -> Terms {
     let room = Portion { slot: 1, each: crate::pool::carved(request), count: 1, counted: EPOCH };
-    Terms::Held(Reservation::new(room, Jobs::at_least(request)))
+    Terms::ReservedRoom(Reservation::new(room, Jobs::at_least(request)))
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn a_kept_slot_takes_only_the_jobs_that_need_it() {
     let jobs = [batch(2, "ann", SLIM, 1, 9000), batch(1, "bob", FAT, 100, 50)];
     let mut pool = pool_of(Mode::Static, &node, &jobs);
     let keep = Reservation::of_type("fat".into(), Jobs::at_least(FAT));
-    pool.lease(600, Terms::Kept(vec![keep]));
+    pool.lease(600, Terms::ReservedSlots(vec![keep]));
     assert_eq!(pool.starts_by(900, "ann"), [60, 660]);
     assert_eq!(pool.starts_by(900, "bob"), [120]);
 }
