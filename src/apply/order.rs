@@ -14,7 +14,8 @@ pub enum Goal {
     /// the change.
     Layout { to: Layout, wait: bool, keep: Vec<Reservation<Slots>> },
     /// Partitionable: reserve this room.
-    Hold(Reservation<Portion>),
+    #[serde(rename = "hold")]
+    Reserve(Reservation<Portion>),
     /// End any lease and fence, and undo a change that is half made.
     Open,
 }

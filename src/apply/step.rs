@@ -37,7 +37,7 @@ pub fn next(node: &Node, goal: &Goal, authority: Authority) -> Step {
     match (goal, view.trespass()) {
         (Goal::Open, _) => view.rest_at(opened(node, gate)),
         (_, Some(why)) => Step::Undo(Outcome::Abandoned(why)),
-        (Goal::Hold(reservation), None) => view.reserve(reservation),
+        (Goal::Reserve(reservation), None) => view.reserve(reservation),
         (Goal::Layout { to, wait, keep }, None) => view.lay_out(to, *wait, keep),
     }
 }
@@ -66,7 +66,7 @@ pub(super) struct Target<'a> {
 impl Target<'_> {
     /// The terms once the layout is there.
     pub fn kept(&self) -> Option<Terms> {
-        (!self.keep.is_empty()).then(|| Terms::Kept(self.keep.clone()))
+        (!self.keep.is_empty()).then(|| Terms::ReservedSlots(self.keep.clone()))
     }
 }
 
@@ -171,7 +171,8 @@ impl View<'_> {
         } else if !divisible {
             impossible(format!("its slot {id} is not partitionable"))
         } else {
-            let lease = Some(self.lease(Terms::Held(self.gate.format.fit(reservation.clone()))));
+            let lease =
+                Some(self.lease(Terms::ReservedRoom(self.gate.format.fit(reservation.clone()))));
             self.rest_at(Setting { lease, ..self.gate.setting.clone() })
         }
     }

@@ -253,8 +253,8 @@ fn result_of(order: &Order, progress: &Progress) -> (OrderResult, Option<Ending>
         (Outcome::Reached, Goal::Layout { to, .. }) if changed => {
             (OrderResult::Reshaped { layout: to.clone() }, Some(Ending::Reached))
         }
-        (Outcome::Reached, Goal::Hold(hold)) if changed => (
-            OrderResult::Reserved { jobs: hold.room.count, each: hold.room.each },
+        (Outcome::Reached, Goal::Reserve(it)) if changed => (
+            OrderResult::Reserved { jobs: it.room.count, each: it.room.each },
             Some(Ending::Reached),
         ),
         (Outcome::Draining, _) if order.begins => (OrderResult::Closed, None),

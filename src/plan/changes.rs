@@ -85,9 +85,9 @@ fn portion(cx: &Context<'_>, state: &NodeState<'_>, pick: &Pick, wait: Wait) -> 
     let mut reservation = reserve(cx, room, &least_request(cx, &jobs, false)?, &jobs, family);
     let ready_by = node.time_at(cx.snapshot.now) + Duration::from_secs(seconds(wait.hours));
     reservation.ready_by = Some(ready_by);
-    let goal = Goal::Hold(node.format().fit(reservation));
+    let goal = Goal::Reserve(node.format().fit(reservation));
     let to = portion_as_layout(state, room.each, room.count);
-    Some(Outcome { action: Action::Hold, from: Layout::default(), to, goal, jobs, wait })
+    Some(Outcome { action: Action::Reserve, from: Layout::default(), to, goal, jobs, wait })
 }
 
 fn layout(
@@ -122,7 +122,7 @@ fn layout(
     let keep = node.format().fit_all(&Vec::from_iter(staying.chain(new)), &group.types);
     let action = match wait == Wait::default() {
         _ if from == to && keep == *old => return None,
-        _ if from == to => Action::Hold,
+        _ if from == to => Action::Reserve,
         true => Action::Reshape,
         false => Action::Drain,
     };
@@ -166,7 +166,7 @@ fn reason(cx: &Context<'_>, action: Action, jobs: &JobCounts, wait: Wait) -> Opt
     };
     Some(match action {
         Action::Reshape | Action::Restore => format!("its idle slots make room for {whom}"),
-        Action::Drain | Action::Hold => format!(
+        Action::Drain | Action::Reserve => format!(
             "it can make room for {whom} in about {}, idling about {:.1} core-hours",
             roughly(Duration::from_secs(seconds(wait.hours))),
             wait.idle_core_hours

@@ -55,7 +55,7 @@ fn vet(input: &PlanningInput<'_>, name: &NodeName, goal: &Goal, is_new: bool) ->
     let group = input.policy.group_of(node).map(|index| &input.policy.groups[index]);
     match goal {
         Goal::Open => return Ok(()),
-        Goal::Hold(reservation) => portion_is_safe(node, group, reservation)?,
+        Goal::Reserve(reservation) => portion_is_safe(node, group, reservation)?,
         Goal::Layout { to, wait, keep } => {
             layout_is_safe(node, group, to, keep)?;
             if let Some(group) = group.filter(|_| is_new) {
@@ -77,7 +77,7 @@ fn evicts_nobody(input: &PlanningInput<'_>, node: &Node) -> Verdict {
 
 fn is_changing(input: &PlanningInput<'_>, node: &Node) -> bool {
     let live = node.live_lease(input.snapshot.now);
-    live.is_some_and(|(lease, _)| !matches!(lease.terms, Terms::Kept(_)))
+    live.is_some_and(|(lease, _)| !matches!(lease.terms, Terms::ReservedSlots(_)))
         || (node.gate().is_some() && node.drain == Some(Drain::Ours))
 }
 
@@ -108,8 +108,8 @@ fn may_begin(input: &PlanningInput<'_>, node: &Node) -> Verdict {
     )?;
     let rested = node.since_reshape(input.snapshot.now);
     let cooldown = input.policy.control.cooldown;
-    let holds = node.gate().is_some_and(|gate| gate.mode == Mode::Partitionable);
-    require(holds || rested.is_none_or(|rested| rested >= cooldown), "it is in cooldown")
+    let carves = node.gate().is_some_and(|gate| gate.mode == Mode::Partitionable);
+    require(carves || rested.is_none_or(|rested| rested >= cooldown), "it is in cooldown")
 }
 
 fn layout_is_safe(

@@ -80,7 +80,8 @@ pub enum Action {
     /// Close now, and reshape when the jobs in the way have ended.
     Drain,
     /// Reserve room, or slots, for the jobs that need them.
-    Hold,
+    #[serde(rename = "hold")]
+    Reserve,
     /// Take away slots that nothing wants.
     Restore,
 }

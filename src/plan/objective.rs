@@ -8,7 +8,9 @@ use super::layouts::is_misfit;
 use super::nodes::NodeState;
 use super::order::{ageing, run_hours};
 use super::shares::{Shares, Usage};
-use super::tuning::{HORIZON_HOURS, IDLE_ROOM_MINUTES, MANY_CLASSES, MIN_DELAY_COST};
+use super::tuning::{
+    HORIZON_HOURS, IDLE_ROOM_MINUTES, MANY_CLASSES, MIN_DELAY_COST, SMALL_PART, SPLIT_CHANCE,
+};
 use crate::units::Size;
 
 const MINUTES_AN_HOUR: f64 = 60.0;
@@ -46,6 +48,8 @@ pub(super) struct ClassDemand<'a> {
     pub entitled: u32,
     /// How many slots an hour come free for it with no change.
     pub flow: f64,
+    /// Enough small jobs wait to split up one of its slots, as soon as that comes free.
+    pub is_contested: bool,
     /// All its open jobs, in order of falling value.
     pub tiers: Vec<Tier>,
     /// The minutes that it loses for each minute that new room takes.
@@ -82,6 +86,7 @@ pub(super) fn classes<'a>(
 ) -> Vec<ClassDemand<'a>> {
     let entitlements = shares.entitlements(cx, demand);
     let flows = flows(cx, nodes, &entitlements);
+    let queued = QueuedShares::of(cx, demand);
     let open: Vec<_> = (0..flows.len()).filter(|it| demand.counts[*it].open() > 0).collect();
     let growth = if open.len() > MANY_CLASSES { 8 } else { 2 };
     let value = |class: ClassId| {
@@ -89,7 +94,9 @@ pub(super) fn classes<'a>(
         let (free, entitled) = (cx.finding(class).free.min(counts.open()), entitlements[class]);
         let (ageing, run_hours) = (ageing(job, cx.snapshot.now), run_hours(cx, class));
         let provided = counts.under_way + counts.carvable + free;
-        let flow = flows[class] + f64::from(provided) / run_hours;
+        let contested = queued.slots_filled_by_small(size.share_of(cx.largest_node));
+        let lost = SPLIT_CHANCE * (contested / f64::from(counts.open())).min(1.0);
+        let flow = flows[class] * (1.0 - lost) + f64::from(provided) / run_hours;
         let queue = Queue { jobs: counts.open() - free, flow, run_hours };
         let usage = shares.usage(&job.user, size);
 
@@ -117,9 +124,33 @@ pub(super) fn classes<'a>(
         };
         // Where slots come free anyway, one that comes late is worth that much less.
         let impatience = ageing * (MIN_DELAY_COST + flows[class] * run_hours).min(1.0);
-        ClassDemand { class, usage, entitled, flow: flows[class], tiers, impatience }
+        let (flow, is_contested) = (flows[class], contested >= 1.0);
+        ClassDemand { class, usage, entitled, flow, is_contested, tiers, impatience }
     };
     open.into_iter().map(value).collect()
+}
+
+/// The queue by size. Each entry is one job's share of the largest node, and the sum of the shares of
+/// all the jobs up to that size.
+struct QueuedShares(Vec<(f64, f64)>);
+
+impl QueuedShares {
+    fn of(cx: &Context<'_>, demand: &UnmetDemand) -> Self {
+        let entry = |class: &ClassId| {
+            let share = cx.size_of(*class).share_of(cx.largest_node);
+            (share, share * f64::from(demand.counts[*class].eligible))
+        };
+        let mut entries: Vec<_> = demand.by_size.iter().map(entry).collect();
+        entries.sort_by(|a, b| a.0.total_cmp(&b.0));
+        (1..entries.len()).for_each(|at| entries[at].1 += entries[at - 1].1);
+        Self(entries)
+    }
+
+    /// How many slots of this share the jobs that are small beside it could fill.
+    fn slots_filled_by_small(&self, share: f64) -> f64 {
+        let small = self.0.partition_point(|(each, _)| *each <= SMALL_PART * share);
+        self.0[..small].last().map_or(0.0, |(_, sum)| sum / share.max(f64::MIN_POSITIVE))
+    }
 }
 
 /// Cuts a range into parts, of which the first has one job and each makes it `growth` times as long.

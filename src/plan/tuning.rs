@@ -1,4 +1,4 @@
-//! Every number that the planner's choices depend on. `docs/planner.md` says what each is worth.
+//! Every number that the planner's choices depend on, with its reason.
 
 use std::time::Duration;
 
@@ -19,6 +19,13 @@ pub const NEW_USER_PRIORITY: f64 = 500.0;
 /// For fairness, a user's jobs are of one size up to this ratio, as a numerator and a denominator.
 /// Sites' slot types are further apart than that, and one workflow's requests are closer.
 pub const ALIKE_RATIO: (u32, u32) = (3, 2);
+
+/// A job is small beside another if it takes no more than this part of what that one does. Room is
+/// gathered only from small jobs: to gather it from others trades one large job for another.
+pub const SMALL_PART: f64 = 0.5;
+
+/// While small jobs wait, a large slot that comes free is split up among them this often.
+pub const SPLIT_CHANCE: f64 = 0.7;
 
 /// Putting idle room to work is worth this many minutes for each node's worth of it, and as many
 /// again divided by the number of such slots that the user then has. That is too little to pay for

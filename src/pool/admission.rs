@@ -160,8 +160,8 @@ impl Restrictions {
                 let paused = Where::Ids(paused.clone());
                 ([vec![(paused.clone(), Vec::new())], kept(keep)].concat(), Some(paused))
             }
-            Terms::Kept(keep) => (kept(keep), None),
-            Terms::Held(it) => {
+            Terms::ReservedSlots(keep) => (kept(keep), None),
+            Terms::ReservedRoom(it) => {
                 let slot = it.room.slot;
                 (
                     vec![(Where::Partitionable(slot), it.admission())],

@@ -67,9 +67,11 @@ pub enum Terms {
     /// node the `paused` slots take none, and `keep` is in force for the others.
     Closed { to: Layout, paused: BTreeSet<SlotId>, keep: Vec<Reservation<Slots>> },
     /// Slots of these types are reserved.
-    Kept(Vec<Reservation<Slots>>),
+    #[serde(rename = "kept")]
+    ReservedSlots(Vec<Reservation<Slots>>),
     /// Room is reserved in a partitionable slot.
-    Held(Reservation<Portion>),
+    #[serde(rename = "held")]
+    ReservedRoom(Reservation<Portion>),
 }
 
 impl Setting {

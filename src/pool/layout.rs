@@ -18,7 +18,7 @@ pub enum Mode {
     Static,
     /// Every type's slots are advertised at once, and a set that fits is open.
     Overlay,
-    /// Room is held in a partitionable slot.
+    /// Room is reserved in a partitionable slot.
     Partitionable,
 }
 

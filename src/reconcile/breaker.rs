@@ -20,8 +20,8 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(6 * 3600);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Breaker {
-    /// The nodes on which a change has failed since one in the same mode last succeeded. A hold
-    /// that works says nothing of restarts that do not.
+    /// The nodes on which a change has failed since one in the same mode last succeeded. A
+    /// reservation that works says nothing of restarts that do not.
     failed: BTreeMap<NodeName, Mode>,
     /// Those of them that only refused a write, which any write that works makes their own fault.
     #[serde(default)]

@@ -25,9 +25,9 @@ pub struct Order {
 /// The goal that would carry on the node's lease as it is.
 pub fn standing_goal(node: &Node) -> Option<Goal> {
     Some(match node.lease()?.terms.clone() {
-        Terms::Held(hold) => Goal::Hold(hold),
+        Terms::ReservedRoom(hold) => Goal::Reserve(hold),
         Terms::Closed { to, keep, .. } => Goal::Layout { to, wait: true, keep },
-        Terms::Kept(keep) => {
+        Terms::ReservedSlots(keep) => {
             Goal::Layout { to: node.layout(&node.gate()?.types), wait: false, keep }
         }
     })
@@ -92,9 +92,11 @@ impl Order {
         let has =
             |layout: &Layout| node.gate().is_some_and(|gate| node.layout(&gate.types) == *layout);
         let terms = match self.goal.clone() {
-            Goal::Layout { to, keep, .. } if has(&to) && !keep.is_empty() => Terms::Kept(keep),
+            Goal::Layout { to, keep, .. } if has(&to) && !keep.is_empty() => {
+                Terms::ReservedSlots(keep)
+            }
             Goal::Layout { to, keep, .. } => Terms::Closed { to, paused: BTreeSet::new(), keep },
-            Goal::Hold(hold) => Terms::Held(hold),
+            Goal::Reserve(hold) => Terms::ReservedRoom(hold),
             Goal::Open => return,
         };
         let since = node.time_at(snapshot.now);

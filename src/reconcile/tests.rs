@@ -31,7 +31,7 @@ fn reconciler(role: Role) -> Reconciler {
 
 /// A static node, which has a new lease of ours if `leased_at` is given.
 fn node(name: &str, leased_at: Option<u64>) -> Node {
-    let (clock, terms) = (at(leased_at.unwrap_or(0)).time, Terms::Kept(Vec::new()));
+    let (clock, terms) = (at(leased_at.unwrap_or(0)).time, Terms::ReservedSlots(Vec::new()));
     let lease =
         Lease { owner: US, since: clock, until: clock + at(600).uptime, terms, ranked_pass: false };
     let setting = Setting { lease: leased_at.and(Some(lease)), ..Setting::default() };

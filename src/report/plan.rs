@@ -68,12 +68,12 @@ fn demand(plan: &Plan) -> String {
         + &more(classes.len(), "class")
 }
 
-/// A node's layout before and after, or for a partitionable one, what is held.
+/// A node's layout before and after, or for a partitionable one, what is reserved.
 pub fn movement(mode: Mode, action: Action, from: &Layout, to: &Layout) -> [String; 2] {
     match (mode, action) {
-        (Mode::Partitionable, _) if to.is_empty() => ["room held".to_owned(), "open".to_owned()],
+        (Mode::Partitionable, _) if to.is_empty() => ["reserved".to_owned(), "open".to_owned()],
         (Mode::Partitionable, _) => ["open".to_owned(), format!("room for {to}")],
-        (_, Action::Hold) => [from.to_string(), "the same".to_owned()],
+        (_, Action::Reserve) => [from.to_string(), "the same".to_owned()],
         _ => [from.to_string(), to.to_string()],
     }
 }

@@ -112,8 +112,10 @@ impl Study {
             large_waiting: large.map(|(_, count)| count).sum(),
         };
         for startd in &engine.nodes {
-            let leased =
-                matches!(startd.terms(engine.now), Some(Terms::Closed { .. } | Terms::Held(_)));
+            let leased = matches!(
+                startd.terms(engine.now),
+                Some(Terms::Closed { .. } | Terms::ReservedRoom(_))
+            );
             sample.making_room += u32::from(leased || startd.drain.is_some());
             let mut count = |size| *sample.slots.entry(size).or_default() += 1;
             let fixed = startd.slots.iter().filter(|slot| slot.kind == SlotKind::Static);

@@ -151,7 +151,7 @@ impl Reserved {
     /// Those of a goal for this node.
     pub fn all(goal: &Goal, node: &Node) -> Vec<Self> {
         match goal {
-            Goal::Hold(it) => vec![Self::new(it, None, node)],
+            Goal::Reserve(it) => vec![Self::new(it, None, node)],
             Goal::Layout { keep, .. } => {
                 keep.iter().map(|it| Self::new(it, Some(it.room.slot_type.clone()), node)).collect()
             }
@@ -251,7 +251,7 @@ impl From<&HeldBack> for Reason {
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Action", rename_all = "snake_case")]
 #[rustfmt::skip]
-enum ActionName { Reshape, Drain, Hold, Restore }
+enum ActionName { Reshape, Drain, #[serde(rename = "hold")] Reserve, Restore }
 
 /// A plan's JSON has a note as its sentence. The journal has its name.
 #[derive(Serialize, Deserialize)]

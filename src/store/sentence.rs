@@ -109,7 +109,9 @@ impl Display for Change {
         let Self { from, to, reason, .. } = self;
         let what = match (self.action, self.mode) {
             (_, Mode::Partitionable) => format!("reserve room for {to}"),
-            (Action::Hold, _) => format!("reserve slots of its {to} for the jobs that need them"),
+            (Action::Reserve, _) => {
+                format!("reserve slots of its {to} for the jobs that need them")
+            }
             (Action::Restore, _) => format!("restore {from} to {to}"),
             (Action::Reshape, _) => format!("reshape {from} to {to}"),
             (Action::Drain, _) => {

@@ -94,7 +94,7 @@ impl Slots {
                     slots.add(idle, kind.size, to.count(&kind.name) - busy);
                 }
             }
-            Goal::Hold(Reservation { room: reserved, .. }) => {
+            Goal::Reserve(Reservation { room: reserved, .. }) => {
                 let mut room = node.total - reserved.total();
                 slots.add(Use::Reserved, reserved.each, reserved.count);
                 for (&(_, size), &count) in

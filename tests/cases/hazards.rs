@@ -18,10 +18,24 @@ fn left_alone(plan: &Value) -> Vec<String> {
 }
 
 #[test]
-fn a_node_with_a_rank_is_left_alone_and_the_others_are_served() {
-    let plan = beside_a_ranked_node(0).plan();
-    assert_eq!(changes(&plan), ["a hold {1c-6016mb:1}"]);
-    assert!(left_alone(&plan)[0].starts_with("b: it has a RANK"), "{plan}");
+fn a_node_with_a_rank_is_served_unless_its_file_is_of_format_1() {
+    let plan = |file: &str, running: &str| {
+        let pool = Pool::default().carved("a", [4, 8192], &[(2048, running); 2], file);
+        pool.job(1, "RequestMemory = 6000").types("partitionable", [2048, 6144], "").plan()
+    };
+    assert_eq!(changes(&plan(RANK, "CurrentRank = 0")), ["a hold {fat:1}"]);
+    for (plan, reason) in [
+        (plan(&format!("{RANK}; {ENROLLED}"), "CurrentRank = 0"), "file is of format 1"),
+        (plan(RANK, "CurrentRank = 1"), "favours every job that it runs"),
+    ] {
+        assert_eq!(changes(&plan), NOTHING);
+        assert!(left_alone(&plan)[0].contains(reason), "{plan}");
+    }
+}
+
+#[test]
+fn a_node_with_a_rank_costs_the_others_nothing() {
+    assert_eq!(changes(&beside_a_ranked_node(0).plan()), ["a hold {1c-6016mb:1}"]);
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn room_stays_the_first_jobs_when_a_larger_one_comes() {
 }
 
 #[test]
-fn a_job_that_only_our_own_hold_refuses_is_told_so() {
+fn a_job_that_only_our_own_reservation_refuses_is_told_so() {
     let pool = Pool::case("real-kept-out");
     let plan = pool.plan();
     assert_eq!(verdicts(&plan), ["16.0 blocked cpus", "17.0 kept_out"]);
@@ -32,7 +32,7 @@ fn a_job_that_only_our_own_hold_refuses_is_told_so() {
 }
 
 #[test]
-fn a_job_that_leaves_the_held_room_whole_is_runnable() {
+fn a_job_that_leaves_the_reserved_room_whole_is_runnable() {
     let lease = format!("3,{},7,{NOW},0,1,1,4096,0,1,1,4000,0,{NOW}", NOW + 600);
     let node = format!("{ENROLLED}; SlotwrightSetting = {{{lease}}}");
     let pool = Pool::default().carved("a", [4, 8192], &[(2048, "")], &node);

@@ -82,7 +82,7 @@ fn random_goal(mode: Mode, rng: &mut Rng) -> Goal {
         Goal::Open
     } else if mode == Mode::Partitionable {
         let admit = JOBS[rng.usize(2..4)];
-        Goal::Hold(Reservation::new(
+        Goal::Reserve(Reservation::new(
             Portion { slot: 1, each: carved(admit), count: 1, counted: Time(0) },
             Jobs { submitter, ..Jobs::at_least(admit) },
         ))

@@ -111,8 +111,8 @@ fn one_fat(wait: bool) -> Goal {
     Goal::Layout { to: layout([1, 0, 1]), wait, keep: keep_fat() }
 }
 
-fn hold() -> Goal {
-    Goal::Hold(Reservation::new(
+fn reservation() -> Goal {
+    Goal::Reserve(Reservation::new(
         Portion { slot: 1, each: FAT, count: 1, counted: Time(0) },
         Jobs::at_least(LARGE),
     ))
@@ -291,11 +291,11 @@ fn an_overlay_does_not_trust_a_pause_that_has_lapsed() {
 fn a_lease_is_renewed_at_half_time_and_keeps_its_beginning() {
     for bench in Bench::each(Mode::Partitionable) {
         let began = bench.node().now;
-        bench.expect(&hold(), Outcome::Reached, ["WC", "P"]);
+        bench.expect(&reservation(), Outcome::Reached, ["WC", "P"]);
         bench.node().pass(LEASE / 2 - Duration::from_secs(1));
-        bench.expect(&hold(), Outcome::Reached, ["", ""]);
+        bench.expect(&reservation(), Outcome::Reached, ["", ""]);
         bench.node().pass(Duration::from_secs(1));
-        bench.expect(&hold(), Outcome::Reached, ["WC", "P"]);
+        bench.expect(&reservation(), Outcome::Reached, ["WC", "P"]);
         let lease = bench.node().active.lease.clone().unwrap();
         assert_eq!((lease.since, lease.until), (began, began + LEASE / 2 + LEASE));
     }
@@ -305,9 +305,9 @@ fn a_lease_is_renewed_at_half_time_and_keeps_its_beginning() {
 fn anothers_lease_is_respected_until_it_is_nearly_out_or_overruled() {
     for (age, overrule, taken) in [(450, false, false), (451, false, true), (0, true, true)] {
         for bench in Bench::each(Mode::Partitionable) {
-            bench.expect(&hold(), Outcome::Reached, ["WC", "P"]);
+            bench.expect(&reservation(), Outcome::Reached, ["WC", "P"]);
             bench.node().pass(Duration::from_secs(age));
-            let progress = bench.drive_as(&hold(), Authority { overrule, ..authority(2) });
+            let progress = bench.drive_as(&reservation(), Authority { overrule, ..authority(2) });
             assert_eq!(progress.outcome == Outcome::Reached, taken);
             assert_eq!(progress.commands.is_empty(), !taken);
             let owner = bench.node().active.lease.as_ref().unwrap().owner;
@@ -340,7 +340,7 @@ fn a_goal_that_the_node_cannot_have_fails_with_nothing_sent() {
     let to = |to| Goal::Layout { to, wait: true, keep: Vec::new() };
     let unknown = Layout::from_iter([("huge".into(), 1)]);
     for (mode, goal) in [
-        (Mode::Static, hold()),
+        (Mode::Static, reservation()),
         (Mode::Partitionable, one_fat(true)),
         (Mode::Static, to(layout([4, 0, 1]))),
         (Mode::Overlay, to(Layout::default())),
@@ -356,7 +356,7 @@ fn a_goal_that_the_node_cannot_have_fails_with_nothing_sent() {
 fn a_node_that_is_not_enrolled_is_never_touched() {
     for enrolment in [Enrolment::None, Enrolment::Broken("why".to_owned())] {
         let node = Node { enrolment, drain: Some(Drain::Ours), ..Node::default() };
-        for goal in [Goal::Open, one_fat(true), hold()] {
+        for goal in [Goal::Open, one_fat(true), reservation()] {
             let step = super::step::next(&node, &goal, authority(1));
             assert!(matches!(step, super::Step::Done(_)), "{step:?}");
         }

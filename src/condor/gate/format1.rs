@@ -61,8 +61,8 @@ pub fn encode(schema: &Schema, setting: &Setting) -> String {
     let (terms, to, paused, keep) = match setting.lease.as_ref().map(|lease| &lease.terms) {
         None => (0, &none, &nothing, &[][..]),
         Some(Terms::Closed { to, paused, keep }) => (CLOSED, to, paused, &keep[..]),
-        Some(Terms::Kept(keep)) => (KEPT, &none, &nothing, &keep[..]),
-        Some(Terms::Held(_)) => (HELD, &none, &nothing, &[][..]),
+        Some(Terms::ReservedSlots(keep)) => (KEPT, &none, &nothing, &keep[..]),
+        Some(Terms::ReservedRoom(_)) => (HELD, &none, &nothing, &[][..]),
     };
     let mut fields = vec![terms];
     fields.extend(
@@ -83,7 +83,7 @@ pub fn encode(schema: &Schema, setting: &Setting) -> String {
                 (true, true) => PAUSED,
             }
         })),
-        (Mode::Partitionable, Some(Terms::Held(Reservation { room, for_whom, .. }))) => {
+        (Mode::Partitionable, Some(Terms::ReservedRoom(Reservation { room, for_whom, .. }))) => {
             fields.push(room.slot.into());
             fields.extend(room.each.amounts());
             fields.push(room.count.into());
@@ -127,7 +127,7 @@ pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
             paused: slots(|state| state == PAUSED),
             keep: keep.collect(),
         }),
-        (KEPT, Mode::Static | Mode::Overlay) => Some(Terms::Kept(keep.collect())),
+        (KEPT, Mode::Static | Mode::Overlay) => Some(Terms::ReservedSlots(keep.collect())),
         (HELD, Mode::Partitionable) => {
             let room = Portion {
                 slot: small(fields[HOLD_SLOT]),
@@ -135,7 +135,10 @@ pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
                 count: small(fields[HOLD_COUNT]),
                 counted: time(rest[HOLD_FIELDS - 1]),
             };
-            Some(Terms::Held(Reservation::new(room, Jobs::at_least(size(&fields[HOLD_ADMIT..])))))
+            Some(Terms::ReservedRoom(Reservation::new(
+                room,
+                Jobs::at_least(size(&fields[HOLD_ADMIT..])),
+            )))
         }
         _ => return None,
     };

@@ -97,15 +97,15 @@ pub fn knob_pattern(schema: &Schema) -> String {
 pub fn read(schema: &Schema, ad: &Ad) -> Option<Setting> {
     let Record { reshaped, lease } = Record::of(ad).unwrap_or_default();
     let suits = |lease: &Lease| match lease.terms {
-        Terms::Held(_) => schema.mode == Mode::Partitionable,
-        Terms::Closed { .. } | Terms::Kept(_) => schema.mode != Mode::Partitionable,
+        Terms::ReservedRoom(_) => schema.mode == Mode::Partitionable,
+        Terms::Closed { .. } | Terms::ReservedSlots(_) => schema.mode != Mode::Partitionable,
     };
     let lease = ad.time(UNTIL).map(|until| match lease.filter(suits) {
         Some(lease) => Lease { until, ..lease },
         // No controller owns it, and it is for no job.
         None => {
             let (owner, since, ranked_pass) = Default::default();
-            Lease { owner, since, until, terms: Terms::Kept(Vec::new()), ranked_pass }
+            Lease { owner, since, until, terms: Terms::ReservedSlots(Vec::new()), ranked_pass }
         }
     });
     let mut setting = Setting { reshaped, lease, ..Setting::default() };
@@ -134,8 +134,8 @@ pub fn rename_submitters(ad: &mut Ad, mut rename: impl FnMut(&UserName) -> UserN
     }
     let mut record = Record::of(ad).unwrap_or_default();
     let jobs: Vec<_> = match record.lease.as_mut().map(|lease| &mut lease.terms) {
-        Some(Terms::Held(it)) => all(it).collect(),
-        Some(Terms::Kept(keep) | Terms::Closed { keep, .. }) => {
+        Some(Terms::ReservedRoom(it)) => all(it).collect(),
+        Some(Terms::ReservedSlots(keep) | Terms::Closed { keep, .. }) => {
             keep.iter_mut().flat_map(all).collect()
         }
         None => Vec::new(),

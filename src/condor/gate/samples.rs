@@ -142,7 +142,7 @@ fn setting(rng: &mut Rng, group: &NodeGroup, jobs: &[Job], round: usize) -> Sett
         let (slot, count) = (1 + u32::from(round % 6 == 5), rng.u32(1..3));
         let room =
             |jobs: &Jobs| Portion { slot, each: carved(jobs.least + more), count, counted: PAST };
-        Terms::Held(reservation(rng, jobs, room))
+        Terms::ReservedRoom(reservation(rng, jobs, room))
     } else {
         let of_type = |at: usize| {
             let slot_type = group.types[at].name.clone();
@@ -152,7 +152,7 @@ fn setting(rng: &mut Rng, group: &NodeGroup, jobs: &[Job], round: usize) -> Sett
         let paused = BTreeSet::from_iter((group.mode == Mode::Overlay).then_some(1));
         match round % 5 {
             1 => Terms::Closed { to: Layout::of_counts(&[1, 1], &group.types), paused, keep },
-            _ => Terms::Kept(keep),
+            _ => Terms::ReservedSlots(keep),
         }
     };
     let until = if round == 7 { PAST } else { FUTURE };

@@ -120,9 +120,9 @@ fn reserved(mode: Mode, owner: &str) -> Dump {
     let room = Portion { slot: 1, each: rig::NODE, count: 1, counted: Time(0) };
     let terms = match mode {
         Mode::Partitionable => {
-            Terms::Held(Reservation { outranked_by, ..Reservation::new(room, of(owner)) })
+            Terms::ReservedRoom(Reservation { outranked_by, ..Reservation::new(room, of(owner)) })
         }
-        _ => Terms::Kept(vec![Reservation {
+        _ => Terms::ReservedSlots(vec![Reservation {
             outranked_by,
             ..Reservation::of_type("slim".into(), of(owner))
         }]),

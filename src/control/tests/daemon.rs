@@ -10,8 +10,8 @@ async fn all_held(site: &Site, nodes: usize) {
     site.wait_until(|site| site.leased() == nodes).await;
 }
 
-/// The nodes with holds, once there are more than can be served at once and no more are coming.
-async fn many_held(site: &Site) -> Vec<NodeName> {
+/// The nodes with reservations, once there are more than can be served at once and no more are coming.
+async fn many_reserved(site: &Site) -> Vec<NodeName> {
     site.wait_until(|site| site.leased() > MAX_AT_ONCE).await;
     wait(120).await;
     site.with_leases()
@@ -67,7 +67,7 @@ async fn an_order_that_outlasts_many_polls_is_not_planned_again(format: Format) 
 async fn queued_orders_are_all_carried_out_a_bounded_number_at_a_time() {
     let site = starving(Format::Two, "partitionable", 44);
     site.call_takes.set(5000);
-    let handle = site.run(None, async |_| drop(many_held(&site).await)).await;
+    let handle = site.run(None, async |_| drop(many_reserved(&site).await)).await;
     assert!((2..=MAX_AT_ONCE).contains(&site.calls.get().1));
     assert_eq!(handle.said("will reserve"), site.leased());
 }
@@ -75,7 +75,7 @@ async fn queued_orders_are_all_carried_out_a_bounded_number_at_a_time() {
 async fn leases_that_began_together_are_renewed_apart_and_none_lapses(format: Format) {
     let site = starving(format, "partitionable", 44);
     site.run(None, async |_| {
-        let held = many_held(&site).await;
+        let held = many_reserved(&site).await;
         site.sent.take();
         for _ in 0..150 {
             wait(10).await;
@@ -127,7 +127,7 @@ async fn a_slow_poll_lets_no_lease_lapse_but_a_blind_controller_lets_all() {
 async fn dead_nodes_cost_a_live_one_no_renewal_and_are_not_named_at_every_poll() {
     let site = starving(Format::Two, "partitionable", 44);
     site.run(None, async |handle| {
-        let mut dead = many_held(&site).await;
+        let mut dead = many_reserved(&site).await;
         let live = dead.pop().unwrap();
         site.hung.borrow_mut().extend(dead.clone());
         for _ in 0..120 {

@@ -5,6 +5,8 @@ use super::{CandidateKind, Candidates, Room, is_step};
 use crate::diagnose::partitionable_slot;
 use crate::estimate::{Forecast, Wait};
 use crate::plan::context::Context;
+use crate::plan::objective::ClassDemand;
+use crate::plan::tuning::SMALL_PART;
 use crate::policy::NodeGroup;
 use crate::pool::{Node, Slot};
 use crate::units::Size;
@@ -26,7 +28,7 @@ pub(super) fn add(
     let mut of_all = None;
     for size in wanted.sizes.iter().filter(|it| !it.need.size.fits_in(parent.size)) {
         let (each, class) = (size.need.size, &builder.classes[size.top]);
-        let gathers = |slot: &&Slot| is_gathered(slot, each, parent.size);
+        let gathers = |slot: &&Slot| is_gathered(cx, class, slot, [each, parent.size, whole]);
         let in_reach: Size = jobs().filter(gathers).map(|slot| slot.size).sum();
         let allowed = size.kind.map_or(u32::MAX, |kind| group.max_of(&group.types[kind].name));
         let most = each.times_in(parent.size + in_reach).min(size.jobs).min(allowed);
@@ -63,12 +65,22 @@ pub(super) fn add(
     }
 }
 
-/// Whether a reservation gains anything from this job's end. It does not if the job would leave room
-/// enough with no reservation. `left` is what the slot has free.
-fn is_gathered(slot: &Slot, each: Size, left: Size) -> bool {
+/// Whether a reservation for `each` gains anything from the end of this slot's job. Its parent has
+/// `left` free, of `whole`.
+fn is_gathered(
+    cx: &Context<'_>,
+    class: &ClassDemand<'_>,
+    slot: &Slot,
+    [each, left, whole]: [Size; 3],
+) -> bool {
     let lack = each - left;
-    match lack == (Size { gpus: lack.gpus, ..Size::ZERO }) {
-        true => slot.size.gpus < each.gpus,
-        false => !each.fits_in(slot.size),
+    if lack == (Size { gpus: lack.gpus, ..Size::ZERO }) {
+        // A job that has as many GPUs frees them with no reservation.
+        slot.size.gpus < each.gpus
+    } else if each.fits_in(slot.size) {
+        // So does one that is as large. But its submitter may keep it from being split up.
+        class.is_contested && slot.running().is_some_and(|it| it.user == cx.class(class.class).user)
+    } else {
+        slot.size.share_of(whole) <= SMALL_PART * each.share_of(whole)
     }
 }

@@ -65,8 +65,8 @@ fn is_reserved_for(node: &Node, class: &JobClass) -> bool {
         jobs.include(&class.user, class.request, class.disk) && class.request.fits_in(room)
     };
     match &lease.terms {
-        Terms::Held(it) => fits(&it.for_whom, it.room.each),
-        Terms::Closed { keep, .. } | Terms::Kept(keep) => keep.iter().any(|it| {
+        Terms::ReservedRoom(it) => fits(&it.for_whom, it.room.each),
+        Terms::Closed { keep, .. } | Terms::ReservedSlots(keep) => keep.iter().any(|it| {
             let mut types = gate.types.iter().filter(|kind| kind.name == it.room.slot_type);
             types.any(|kind| fits(&it.for_whom, kind.size))
         }),

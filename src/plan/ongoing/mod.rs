@@ -116,9 +116,11 @@ impl<'a> Leased<'a> {
             return Err(Note::NotOurs);
         }
         let (wait, idle_cores) = match &lease.terms {
-            Terms::Held(it) => portion::progress(cx, node, &it.room).ok_or(Note::NotOurs)?,
+            Terms::ReservedRoom(it) => {
+                portion::progress(cx, node, &it.room).ok_or(Note::NotOurs)?
+            }
             Terms::Closed { to, .. } => layout::progress(cx, node, gate, to),
-            Terms::Kept(_) => Default::default(),
+            Terms::ReservedSlots(_) => Default::default(),
         };
         Ok(Self { state, node, gate, lease, wait, idle_cores })
     }
@@ -156,13 +158,13 @@ fn review_one(
     let (ruling, wait) = match &leased {
         Err(note) => (Ruling::release(*note), Wait::default()),
         Ok(it) => match &it.lease.terms {
-            Terms::Held(reservation) => {
+            Terms::ReservedRoom(reservation) => {
                 (portion::rule(cx, it, reservation, &before, demand), it.wait)
             }
             Terms::Closed { to, keep, .. } => {
                 (layout::rule_closed(cx, it, to, keep, demand), it.wait)
             }
-            Terms::Kept(keep) => (layout::rule_kept(cx, it, keep, demand), it.wait),
+            Terms::ReservedSlots(keep) => (layout::rule_kept(cx, it, keep, demand), it.wait),
         },
     };
     let wait =
@@ -179,10 +181,10 @@ fn review_one(
     let hands_off = is_theirs || excuse.is_some();
 
     let terms = node.lease().map(|lease| &lease.terms);
-    let (closed, kept) = (gate.setting.is_closed(), matches!(terms, Some(Terms::Kept(_))));
+    let (closed, kept) = (gate.setting.is_closed(), matches!(terms, Some(Terms::ReservedSlots(_))));
     let (unchanged, keep) = match (terms, &ruling.goal) {
-        (Some(Terms::Held(old)), Goal::Hold(new)) => (old == new, Vec::new()),
-        (Some(Terms::Kept(old)), Goal::Layout { keep, .. }) => (old == keep, keep.clone()),
+        (Some(Terms::ReservedRoom(old)), Goal::Reserve(new)) => (old == new, Vec::new()),
+        (Some(Terms::ReservedSlots(old)), Goal::Layout { keep, .. }) => (old == keep, keep.clone()),
         _ => (false, Vec::new()),
     };
     // A node that is let go for a fault of its own must not use up the others' budget.
@@ -197,7 +199,7 @@ fn review_one(
         _ if closed && ruling.jobs.is_empty() && !ruling.note.releases() => Action::Restore,
         _ if closed && note != Note::Switching => Action::Drain,
         Some(Terms::Closed { .. }) | None => Action::Reshape,
-        Some(Terms::Held(_) | Terms::Kept(_)) => Action::Hold,
+        Some(Terms::ReservedRoom(_) | Terms::ReservedSlots(_)) => Action::Reserve,
     };
     let quiet = hands_off || (unchanged && left > cx.control.lease / 2);
     let entry = InFlight {

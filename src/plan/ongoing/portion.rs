@@ -92,7 +92,8 @@ pub(super) fn rule(
         Some(_) => Note::Ready,
         None => leased.gathering(cx, max_value(cx, &jobs)),
     };
-    let goal = if note.releases() { Goal::Open } else { Goal::Hold(leased.gate.format.fit(next)) };
+    let goal =
+        if note.releases() { Goal::Open } else { Goal::Reserve(leased.gate.format.fit(next)) };
     let idle_cores = leased.idle_cores;
     Ruling { to: to(room.count), jobs, idle_cores, ready_since, ..Ruling::new(note, goal) }
 }

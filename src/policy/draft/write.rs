@@ -51,7 +51,7 @@ impl Draft<'_> {
         parts.extend(self.groups.iter().map(|group| self.group(group, &types, &mut names)));
         if !self.partitionable.is_empty() {
             parts.push(format!(
-                "{}{}types = []                  # room is held for a job of any size\n",
+                "{}{}types = []                  # room is reserved for a job of any size\n",
                 comment(&format!("{} with a partitionable slot.", described(&self.partitionable))),
                 self.opening("partitionable", Mode::Partitionable, &self.partitionable)
             ));

@@ -9,6 +9,7 @@ macro_rules! shipped {
 mod courtesy;
 mod golden;
 mod policies;
+mod room;
 mod settling;
 
 use super::{Job, Machine, Scenario, Timings};

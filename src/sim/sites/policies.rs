@@ -102,7 +102,7 @@ fn mixed_node_holds_room_in_the_partitionable_slot_and_keeps_the_static_ones_at_
         [stream(500, "bob", small, 0, HOUR), batch(1, "ann", Size::new(4, 4 * GB, 0), 600, HOUR)];
     let mut site = site(shipped!("mixed-node"), &[node], &jobs);
     assert!(
-        site.run_watching(HOUR, |plan| plan.changes.iter().any(|it| it.action == Action::Hold))
+        site.run_watching(HOUR, |plan| plan.changes.iter().any(|it| it.action == Action::Reserve))
     );
     while site.starts("ann").is_empty() {
         assert!(site.seconds() < 3 * HOUR, "the large job did not start");

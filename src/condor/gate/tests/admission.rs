@@ -93,7 +93,7 @@ fn some_lease(rng: &mut Rng, gate: &Gate, jobs: &[(Ad, Arc<JobClass>)]) -> Lease
             // Its knob has no field for this.
             reservation.for_whom.least_disk = Kilobytes(0);
         }
-        Terms::Held(reservation)
+        Terms::ReservedRoom(reservation)
     } else {
         let keep = (0..rng.u8(..6)).map(|_| {
             let slot_type = gate.types[rng.usize(..gate.types.len())].name.clone();
@@ -103,7 +103,7 @@ fn some_lease(rng: &mut Rng, gate: &Gate, jobs: &[(Ad, Arc<JobClass>)]) -> Lease
         let paused = gate.setting.open.iter().copied().filter(|_| rng.bool()).collect();
         match rng.u8(..3) {
             0 => Terms::Closed { to: Layout::of_counts(&[1], &gate.types), paused, keep },
-            _ => Terms::Kept(keep),
+            _ => Terms::ReservedSlots(keep),
         }
     };
     Lease { ranked_pass: gate.format == Format::Two && rng.bool(), ..lease(terms, UNTIL) }
@@ -228,7 +228,7 @@ fn what_is_sent_is_bounded_however_many_submitters_wait_and_whatever_their_names
             paused: [].into(),
             keep: keep.clone(),
         };
-        for terms in [terms, Terms::Kept(keep)] {
+        for terms in [terms, Terms::ReservedSlots(keep)] {
             let setting = Setting { lease: Some(lease(terms, UNTIL)), ..gate.setting.clone() };
             let sent =
                 [publication(&node.slot(0), &gate, &setting), assignment(&node.slot(0), &setting)];

@@ -41,8 +41,8 @@ fn under_each_lease(format: Format, mode: Mode) -> Vec<(Installed, Setting)> {
         Mode::Partitionable => Default::default(),
     };
     let terms = match mode {
-        Mode::Partitionable => vec![Terms::Held(format.fit(Reservation::new(room, jobs)))],
-        _ => vec![Terms::Kept(keep.clone()), Terms::Closed { to, paused, keep }],
+        Mode::Partitionable => vec![Terms::ReservedRoom(format.fit(Reservation::new(room, jobs)))],
+        _ => vec![Terms::ReservedSlots(keep.clone()), Terms::Closed { to, paused, keep }],
     };
     for terms in terms {
         let lease = Some(lease(terms, Time(UNTIL)));

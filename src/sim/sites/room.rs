@@ -1,0 +1,105 @@
+//! Whose a reservation is, and who may use it meanwhile.
+
+use std::time::Duration;
+
+use super::*;
+use crate::pool::ControllerId;
+use crate::sim::batch;
+
+/// One node, kept full by bob, with room on the way for the job that zoe submitted at 5 minutes.
+/// Where priorities are equal, the negotiator serves zoe last.
+fn reserved_for_zoe(mode: &str, others: Vec<Job>) -> Scenario {
+    let jobs = [stream(400, "bob", SLIM, 0, 2 * HOUR), batch(1, "zoe", FAT, 300, 600), others];
+    let mut site = site(slim_and_fat(mode, ""), &machines(1, NODE), &jobs);
+    assert!(site.run_watching(10 * MINUTE, |plan| !plan.changes.is_empty()), "{mode}");
+    site
+}
+
+fn start(site: &Scenario, user: &str) -> u64 {
+    site.starts(user).first().unwrap_or_else(|| panic!("{user} has not started")).at
+}
+
+fn with_limit(mut jobs: Vec<Job>, seconds: u64) -> Vec<Job> {
+    jobs.iter_mut().for_each(|job| job.ask.limit = Some(Duration::from_secs(seconds)));
+    jobs
+}
+
+#[test]
+fn room_goes_to_its_job_and_not_to_a_newer_one_of_its_size_even_under_a_new_controller() {
+    for (mode, is_replaced) in MODES.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        let mut site = reserved_for_zoe(mode, batch(1, "ann", FAT, 15 * MINUTE, 600));
+        site.run_until(20 * MINUTE);
+        if is_replaced {
+            site.start_controller(slim_and_fat(mode, ""), ControllerId(2));
+        }
+        site.run_until(12 * HOUR);
+        assert!(start(&site, "zoe") < start(&site, "ann"), "{mode}, {is_replaced}");
+        site.assert_harmless();
+    }
+}
+
+#[test]
+fn a_job_that_comes_first_in_the_order_may_take_the_room_and_the_other_is_served_next() {
+    for mode in MODES {
+        let mut site = reserved_for_zoe(mode, with_limit(batch(1, "ann", FAT, 900, 60), 120));
+        site.run_until(12 * HOUR);
+        assert!(start(&site, "ann") < start(&site, "zoe"), "{mode}");
+        site.assert_harmless();
+    }
+}
+
+#[test]
+fn a_short_job_runs_in_reserved_room_without_delaying_the_job_that_it_is_for() {
+    let course = |others: Vec<Job>| {
+        // Of the three jobs that must end, the first does so long before the others.
+        let running = [batch(1, "bob", SLIM, 0, 600), batch(3, "bob", SLIM, 0, 2 * HOUR)];
+        let running = running.map(|jobs| with_limit(jobs.clone(), jobs[0].runtime.as_secs()));
+        let jobs = [running.concat(), batch(1, "zoe", FAT, 300, 600), others];
+        let mut site = site(slim_and_fat("partitionable", ""), &machines(1, NODE), &jobs);
+        site.run_until(6 * HOUR);
+        site.assert_harmless();
+        site
+    };
+    let alone = start(&course(Vec::new()), "zoe");
+    let short = with_limit(batch(1, "short", SLIM, 600, 240), 300);
+    let site = course([short, batch(1, "unlimited", SLIM, 600, 240)].concat());
+    assert_eq!(start(&site, "zoe"), alone);
+    assert!(start(&site, "short") < alone && start(&site, "unlimited") >= alone);
+}
+
+#[test]
+fn one_unrelated_small_job_hardly_moves_the_plan() {
+    let sizes = [FAT, Size::new(8, 16_000, 0)];
+    for (mode, size) in MODES.into_iter().flat_map(|mode| sizes.map(|size| (mode, size))) {
+        let planned = |unrelated: usize| {
+            let policy = parse(&format!(
+                "[control]\nmin_wait = '0s'\nmax_changing = '50%'\n\
+                 [[slot_type]]\nname = 'slim'\ncpus = 1\nmemory = '2GB'\n\
+                 [[slot_type]]\nname = 'large'\ncpus = {}\nmemory = {}\n\
+                 [[group]]\nname = 'all'\nmode = '{mode}'\n",
+                size.cpus.0, size.memory.0
+            ));
+            // ann has used the pool before, so the newcomer's priority is far better than hers.
+            let jobs = [
+                batch(200, "ann", SLIM, 0, 3 * HOUR),
+                stream(6000, "bob", SLIM, 60, 2 * HOUR),
+                batch(60, "ann", size, 4 * HOUR + 1, HOUR),
+                batch(60, "cy", size, 4 * HOUR + 1, HOUR),
+                batch(unrelated, "new", Size::new(1, 100, 0), 4 * HOUR + 1, 60),
+            ];
+            let mut site = site(policy.clone(), &machines(20, Size::new(32, 64 * GB, 0)), &jobs);
+            site.stop_controller();
+            site.run_until(4 * HOUR + 2);
+            site.start_controller(policy, ControllerId(2));
+            site.run_until(4 * HOUR + 2);
+            let demand = &site.plan().unwrap().demand;
+            let of = |user| demand.iter().find(|it| it.user.as_str() == user).unwrap().planned;
+            assert_eq!(demand.iter().filter(|it| it.user.as_str() == "new").count(), unrelated);
+            [of("ann"), of("cy")]
+        };
+        let (before, after) = (planned(0), planned(1));
+        assert!(before.iter().sum::<u32>() >= 10, "{mode}, {size}: {before:?}");
+        let moved = before[0].abs_diff(after[0]).max(before[1].abs_diff(after[1]));
+        assert!(moved <= 1, "{mode}, {size}: {before:?} became {after:?}");
+    }
+}
