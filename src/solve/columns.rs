@@ -1,4 +1,4 @@
-//! Column generation over blocks of nodes, and the rounding of its answer to a plan.
+//! Column generation over blocks of nodes, and the rounding of its answer to a solution.
 
 use std::hash::BuildHasher;
 
@@ -6,23 +6,22 @@ use rustc_hash::FxBuildHasher;
 
 use super::knapsack::Effort;
 use super::master::{Block, Column, Master};
-use super::model::{Model, Pick, Plan};
-use super::polish::Scored;
-use super::pricing::{Ceiling, Quote, quote};
+use super::model::{Assignment, Model, Move, Scored};
+use super::pricing::{DualBound, Lagrangian, price};
 use super::work::Work;
 
 /// More blocks mean fewer rounds of a larger LP.
 const BLOCKS: std::ops::RangeInclusive<usize> = 32..=128;
 
 /// How far the prices tried lean from the LP's, which swing wildly, to the best so far.
-const STEADYING: f64 = 0.5;
+const SMOOTHING: f64 = 0.5;
 
 /// A weight this near to nothing or to all is taken as that.
-const WHOLE: f64 = 1e-6;
+const INTEGRALITY: f64 = 1e-6;
 
 /// When to stop generating columns.
 #[derive(Clone, Copy)]
-pub struct Aim {
+pub struct StopRule {
     /// The objective that gaps are measured from.
     pub base: f64,
     /// The gap between the LP and the bound, as a fraction, that will do.
@@ -33,95 +32,102 @@ pub struct Aim {
 }
 
 /// Puts like nodes into blocks, with `start` as their first column.
-pub fn begin<'a>(model: &'a Model, start: &Scored, guide: &Quote) -> Master<'a> {
+pub fn begin<'a>(model: &'a Model, start: &Scored, dual: &Lagrangian) -> Master<'a> {
     let kind = |node: usize| {
-        let pattern = &model.patterns[model.nodes[node].changes[0].pattern];
+        let pattern = &model.patterns[model.nodes[node].alternatives[0].pattern];
         let classes =
             pattern.pieces.iter().map(|p| p.class).chain(pattern.fixed.iter().map(|f| f.0));
         classes.min().map(|class| FxBuildHasher.hash_one(class))
     };
     let mut nodes: Vec<_> =
-        guide.ceilings.iter().map(|lead| (kind(lead.node), lead.node)).collect();
+        dual.node_bounds.iter().map(|entry| (kind(entry.node), entry.node)).collect();
     nodes.sort_by_key(|node| node.0);
     let kinds = nodes.chunk_by(|a, b| a.0 == b.0).count();
     let each = nodes.len().div_ceil((2 * kinds).clamp(*BLOCKS.start(), *BLOCKS.end()));
     let block = |nodes: &[(_, usize)]| {
         let mut block = Block { nodes: nodes.iter().map(|n| n.1).collect(), columns: Vec::new() };
-        let picks = nodes.iter().filter_map(|&(_, node)| Some((node, start.plan[node].clone()?)));
-        block.add(model, picks.collect());
+        let moves =
+            nodes.iter().filter_map(|&(_, node)| Some((node, start.assignment[node].clone()?)));
+        block.add(model, moves.collect());
         block
     };
     let blocks = nodes.chunks(each).map(block).collect();
-    Master::new(model, model.whole(), blocks, &start.flow, &guide.prices)
+    Master::new(model, model.whole(), blocks, &start.flow, &dual.prices)
 }
 
-/// Improves the LP until it nears the bound, and leaves it solved. Returns the quote with the
+/// Improves the LP until it nears the bound, and leaves it solved. Returns the Lagrangian with the
 /// least bound: `best`, or a better one.
 pub fn generate(
     model: &Model,
     master: &mut Master<'_>,
-    mut best: Quote,
-    ceiling: &mut Ceiling,
-    aim: Aim,
+    mut best: Lagrangian,
+    bound: &mut DualBound,
+    stop: StopRule,
     work: &mut Work,
-) -> Option<Quote> {
+) -> Option<Lagrangian> {
     // A node that is a block by itself may as well show what it could do.
     let alone = master.blocks.iter().all(|block| block.nodes.len() == 1);
-    let wanted = if alone { master.blocks.len() } else { master.scope.budget };
+    let wanted = if alone { master.blocks.len() } else { master.sub.budget };
     add_columns(model, master, &best, wanted);
     let (mut reached, mut stalls) = (f64::NEG_INFINITY, 0);
     loop {
-        let mix = master.solve(work)?;
-        let gap = |bound: f64| (bound - mix.objective) / (bound - aim.base).max(f64::MIN_POSITIVE);
-        stalls = if mix.objective > reached + 1e-9 * mix.objective.abs() { 0 } else { stalls + 1 };
-        reached = reached.max(mix.objective);
-        let open = gap(best.bound().min(ceiling.overall()));
-        if open <= aim.gap || stalls > 8 || !work.before(aim.until) {
+        let solved = master.solve(work)?;
+        let gap =
+            |bound: f64| (bound - solved.objective) / (bound - stop.base).max(f64::MIN_POSITIVE);
+        stalls =
+            if solved.objective > reached + 1e-9 * solved.objective.abs() { 0 } else { stalls + 1 };
+        reached = reached.max(solved.objective);
+        let open = gap(best.bound().min(bound.overall()));
+        if open <= stop.gap || stalls > 8 || !work.before(stop.until) {
             return Some(best);
         }
-        // Knapsacks need be no more exact than the prices are.
-        let tolerance = (open / 4.0).max(aim.effort.tolerance);
-        let effort = Effort { tolerance, ..aim.effort };
-        let lean = if stalls % 2 == 0 { STEADYING } else { 0.0 };
-        let prices = best.prices.iter().zip(&mix.prices).map(|(old, new)| new + lean * (old - new));
-        let next = quote(model, &master.scope, prices.collect(), effort, wanted, work);
-        ceiling.lower(next.bounds.iter().copied());
+        let lean = if stalls % 2 == 0 { SMOOTHING } else { 0.0 };
+        let prices =
+            best.prices.iter().zip(&solved.prices).map(|(old, new)| new + lean * (old - new));
+        let next = price(model, &master.sub, prices.collect(), stop.effort, wanted, work);
+        bound.lower(next.bounds.iter().copied());
         let added = add_columns(model, master, &next, wanted);
         if next.bound() < best.bound() {
             best = next;
         }
-        if gap(best.bound()) <= aim.gap || (!added && stalls > 2) {
+        if gap(best.bound()) <= stop.gap || (!added && stalls > 2) {
             return Some(best);
         }
     }
 }
 
-fn add_columns(model: &Model, master: &mut Master<'_>, quote: &Quote, wanted: usize) -> bool {
-    let mut picks = vec![None; model.nodes.len()];
-    quote.picks.iter().take(wanted).for_each(|(lead, pick)| picks[lead.node] = Some(pick));
+fn add_columns(model: &Model, master: &mut Master<'_>, dual: &Lagrangian, wanted: usize) -> bool {
+    let mut moves = vec![None; model.nodes.len()];
+    dual.moves.iter().take(wanted).for_each(|(entry, step)| moves[entry.node] = Some(step));
     let mut added = false;
     for block in &mut master.blocks {
-        let own = block.nodes.iter().filter_map(|&node| Some((node, picks[node]?.clone())));
+        let own = block.nodes.iter().filter_map(|&node| Some((node, moves[node]?.clone())));
         added |= block.add(model, own.collect());
     }
     added
 }
 
-/// Puts into `plan` the nodes that the LP has decided, and splits the other blocks and solves
+/// Fixes in `assignment` the nodes that the LP has decided, and splits the other blocks and solves
 /// again until each is a single node. A vertex mixes few blocks, so few nodes are left.
-pub fn decide(model: &Model, master: &mut Master<'_>, plan: &mut Plan, work: &mut Work) {
+pub fn fix_integral(
+    model: &Model,
+    master: &mut Master<'_>,
+    assignment: &mut Assignment,
+    work: &mut Work,
+) {
     loop {
         let mut split = false;
         for mut block in std::mem::take(&mut master.blocks) {
-            let used: Vec<&Column> = block.columns.iter().filter(|c| c.weight > WHOLE).collect();
-            let whole = used.iter().map(|column| column.weight).sum::<f64>() > 1.0 - WHOLE;
+            let used: Vec<&Column> =
+                block.columns.iter().filter(|c| c.weight > INTEGRALITY).collect();
+            let whole = used.iter().map(|column| column.weight).sum::<f64>() > 1.0 - INTEGRALITY;
             let size = block.nodes.len();
             block.nodes.retain(|&node| {
-                let first = used.first().and_then(|column| pick_of(column, node));
-                let agreed = used.iter().all(|column| pick_of(column, node) == first);
+                let first = used.first().and_then(|column| move_of(column, node));
+                let agreed = used.iter().all(|column| move_of(column, node) == first);
                 let decided = agreed && (whole || first.is_none());
-                if let Some(pick) = first.filter(|_| decided) {
-                    hold(model, master, plan, node, pick);
+                if let Some(step) = first.filter(|_| decided) {
+                    fix(model, master, assignment, node, step);
                 }
                 !decided
             });
@@ -132,9 +138,9 @@ pub fn decide(model: &Model, master: &mut Master<'_>, plan: &mut Plan, work: &mu
             for nodes in block.nodes.chunks(block.nodes.len().div_ceil(6).max(1)) {
                 let mut part = Block { nodes: nodes.to_vec(), columns: Vec::new() };
                 for column in &used {
-                    let picks =
-                        nodes.iter().filter_map(|&n| Some((n, pick_of(column, n)?.clone())));
-                    if part.add(model, picks.collect()) {
+                    let moves =
+                        nodes.iter().filter_map(|&n| Some((n, move_of(column, n)?.clone())));
+                    if part.add(model, moves.collect()) {
                         part.columns.last_mut().into_iter().for_each(|c| c.weight = column.weight);
                     }
                 }
@@ -142,7 +148,7 @@ pub fn decide(model: &Model, master: &mut Master<'_>, plan: &mut Plan, work: &mu
                 split = true;
             }
         }
-        master.scope.nodes = master.blocks.iter().flat_map(|block| block.nodes.clone()).collect();
+        master.sub.nodes = master.blocks.iter().flat_map(|block| block.nodes.clone()).collect();
         if !split || master.solve(work).is_none() {
             return;
         }
@@ -150,28 +156,38 @@ pub fn decide(model: &Model, master: &mut Master<'_>, plan: &mut Plan, work: &mu
 }
 
 /// Gives the block that the LP is surest of its heaviest column. Returns that block's nodes.
-pub fn round_one(model: &Model, master: &mut Master<'_>, plan: &mut Plan) -> Option<Vec<usize>> {
+pub fn round_one(
+    model: &Model,
+    master: &mut Master<'_>,
+    assignment: &mut Assignment,
+) -> Option<Vec<usize>> {
     let blocks = master.blocks.iter().enumerate();
     let all = blocks.flat_map(|(at, block)| {
         block.columns.iter().enumerate().map(move |(index, column)| (column.weight, at, index))
     });
-    let (_, at, index) = all.filter(|c| c.0 > WHOLE).min_by(|a, b| b.0.total_cmp(&a.0))?;
+    let (_, at, index) = all.filter(|c| c.0 > INTEGRALITY).min_by(|a, b| b.0.total_cmp(&a.0))?;
     let block = master.blocks.remove(at);
-    master.scope.nodes.retain(|node| !block.nodes.contains(node));
-    for (node, pick) in &block.columns[index].picks {
-        hold(model, master, plan, *node, pick);
+    master.sub.nodes.retain(|node| !block.nodes.contains(node));
+    for (node, step) in &block.columns[index].moves {
+        fix(model, master, assignment, *node, step);
     }
     Some(block.nodes)
 }
 
-fn hold(model: &Model, master: &mut Master<'_>, plan: &mut Plan, node: usize, pick: &Pick) {
-    if master.scope.budget > 0 {
-        master.scope.hold(model, node, pick);
-        plan[node] = Some(pick.clone());
+fn fix(
+    model: &Model,
+    master: &mut Master<'_>,
+    assignment: &mut Assignment,
+    node: usize,
+    step: &Move,
+) {
+    if master.sub.budget > 0 {
+        master.sub.fix(model, node, step);
+        assignment[node] = Some(step.clone());
     }
 }
 
-fn pick_of(column: &Column, node: usize) -> Option<&Pick> {
-    let at = column.picks.binary_search_by_key(&node, |pick| pick.0).ok()?;
-    Some(&column.picks[at].1)
+fn move_of(column: &Column, node: usize) -> Option<&Move> {
+    let at = column.moves.binary_search_by_key(&node, |step| step.0).ok()?;
+    Some(&column.moves[at].1)
 }

@@ -7,16 +7,11 @@ use good_lp::{
     Variable, WithTimeLimit, variable,
 };
 
-#[cfg(feature = "highs")]
-use good_lp::highs as solver;
-#[cfg(not(feature = "highs"))]
-use good_lp::microlp as solver;
-
 use super::work::Work;
 
 /// Maximise the columns' gains, each from zero to its limit, with no row above its limit.
 #[derive(Default)]
-pub struct Program {
+pub struct LinearProgram {
     rows: Vec<Row>,
     columns: Vec<Column>,
 }
@@ -29,7 +24,7 @@ struct Row {
 struct Column {
     gain: f64,
     limit: f64,
-    whole: bool,
+    integer: bool,
 }
 
 pub struct Relaxed {
@@ -47,19 +42,19 @@ pub struct Branched {
     branchings: u64,
 }
 
-impl Program {
+impl LinearProgram {
     pub fn row(&mut self, limit: f64) -> usize {
         self.rows.push(Row { limit, terms: Vec::new() });
         self.rows.len() - 1
     }
 
     pub fn column(&mut self, gain: f64, limit: f64) -> usize {
-        self.columns.push(Column { gain, limit, whole: false });
+        self.columns.push(Column { gain, limit, integer: false });
         self.columns.len() - 1
     }
 
-    pub fn whole_column(&mut self, gain: f64, limit: f64) -> usize {
-        self.columns.push(Column { gain, limit, whole: true });
+    pub fn integer_column(&mut self, gain: f64, limit: f64) -> usize {
+        self.columns.push(Column { gain, limit, integer: true });
         self.columns.len() - 1
     }
 
@@ -78,13 +73,14 @@ impl Program {
         self.rows.len() + self.columns.len()
     }
 
-    /// Solves a program that has no whole columns.
+    /// Solves a program that has no integer columns.
     pub fn relax(&self, work: &mut Work) -> Option<Relaxed> {
         work.spend(self.pivot_steps() * (10 + self.rows.len() as u64));
         let seconds = seconds_left(work);
         let answer = guarded(|| {
             let (variables, goal, rows, columns) = self.state();
-            let mut model = variables.maximise(goal).using(solver).with_time_limit(seconds);
+            let mut model =
+                variables.maximise(goal).using(good_lp::microlp).with_time_limit(seconds);
             let rows: Vec<_> = rows.into_iter().map(|row| model.add_constraint(row)).collect();
             let mut solution = model.solve().ok()?;
             let levels: Vec<f64> = columns.iter().map(|&column| solution.value(column)).collect();
@@ -100,20 +96,19 @@ impl Program {
     /// Branches for about `steps` of work at most.
     pub fn branch(&self, work: &mut Work, steps: u64) -> Branched {
         let (each, seconds) = (8 * self.pivot_steps(), seconds_left(work));
-        let most = (steps / each).max(1);
-        let failed = Branched { branchings: most, ..Branched::default() };
-        let answer = guarded(|| self.search(most, seconds)).unwrap_or(failed);
+        let max = (steps / each).max(1);
+        let failed = Branched { branchings: max, ..Branched::default() };
+        let answer = guarded(|| self.search(max, seconds)).unwrap_or(failed);
         work.spend(each * (answer.branchings + self.rows.len() as u64));
         work.in_time();
         answer
     }
 
-    #[cfg(not(feature = "highs"))]
-    fn search(&self, most: u64, seconds: f64) -> Option<Branched> {
+    fn search(&self, max: u64, seconds: f64) -> Option<Branched> {
         let (variables, goal, rows, _) = self.state();
-        let model = variables.maximise(goal).using(solver).with_all(rows);
+        let model = variables.maximise(goal).using(good_lp::microlp).with_all(rows);
         let mut options = microlp::SolveOptions::default();
-        options.node_limit = Some(most);
+        options.node_limit = Some(max);
         options.time_limit = Some(std::time::Duration::from_secs_f64(seconds));
         match model.as_inner().solve_with(options) {
             Ok(outcome) => Some(Branched {
@@ -121,30 +116,14 @@ impl Program {
                 complete: outcome.is_optimal(),
                 branchings: outcome.stats().nodes_solved,
             }),
-            Err(microlp::Error::Infeasible) => Some(self.infeasible(most)),
-            Err(_) => None,
-        }
-    }
-
-    #[cfg(feature = "highs")]
-    fn search(&self, most: u64, seconds: f64) -> Option<Branched> {
-        let (variables, goal, rows, columns) = self.state();
-        let model = variables.maximise(goal).using(solver).with_all(rows).with_time_limit(seconds);
-        let model = model.set_option("mip_max_nodes", i32::try_from(most).unwrap_or(i32::MAX));
-        match model.set_option("mip_rel_gap", 0.0).solve() {
-            Ok(found) => Some(Branched {
-                levels: Some(columns.iter().map(|&column| found.value(column)).collect()),
-                complete: !matches!(found.status(), good_lp::SolutionStatus::TimeLimit),
-                branchings: most / 4,
+            // The library does not say how long the proof took, so that is a guess.
+            Err(microlp::Error::Infeasible) => Some(Branched {
+                levels: None,
+                complete: true,
+                branchings: max.min(self.size() as u64),
             }),
-            Err(good_lp::ResolutionError::Infeasible) => Some(self.infeasible(most)),
             Err(_) => None,
         }
-    }
-
-    /// The library does not say how long the proof took, so this is a guess.
-    fn infeasible(&self, most: u64) -> Branched {
-        Branched { levels: None, complete: true, branchings: most.min(self.size() as u64) }
     }
 
     /// The work in one pivot of the simplex, roughly.
@@ -158,7 +137,7 @@ impl Program {
         let mut columns = Vec::with_capacity(self.columns.len());
         for column in &self.columns {
             let plain = variable().min(0).max(column.limit);
-            let added = variables.add(if column.whole { plain.integer() } else { plain });
+            let added = variables.add(if column.integer { plain.integer() } else { plain });
             goal.add_mul(column.gain, added);
             columns.push(added);
         }

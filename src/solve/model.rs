@@ -1,18 +1,21 @@
-//! The program as the search sees it, and a plan for it.
+//! The program as the search sees it, and a solution for it.
 
+use std::cmp::Ordering;
 use std::rc::Rc;
 
-use super::demand::Demand;
+use super::flow::Flow;
+use super::network::Network;
 
-/// Cores, megabytes and GPUs.
-pub type Amounts = [u64; 3];
+/// Cores, megabytes and GPUs. Further resources go after these, as `Size::amounts` has them.
+pub const RESOURCES: usize = 3;
+pub type Amounts = [u64; RESOURCES];
 
 /// Gains smaller than this are rounding error.
 pub const EPSILON: f64 = 1e-9;
 
 #[derive(Clone, Debug)]
 pub struct Model {
-    pub demand: Demand,
+    pub network: Network,
     /// For each of the problem's classes, the class that stands for it here, if any job can use it.
     pub class_of: Vec<Option<usize>>,
     pub patterns: Vec<Pattern>,
@@ -39,7 +42,7 @@ pub struct Piece {
     pub class: usize,
     pub size: Amounts,
     /// At least one, and no more than fit the room.
-    pub most: u32,
+    pub max: u32,
     /// Its place in the menu.
     pub item: usize,
 }
@@ -50,41 +53,41 @@ pub struct Node {
     pub index: usize,
     /// The pattern of its first candidate.
     pub stay: usize,
-    pub changes: Vec<Change>,
+    pub alternatives: Vec<Alternative>,
 }
 
 /// A candidate other than the first.
 #[derive(Clone, Copy, Debug)]
-pub struct Change {
+pub struct Alternative {
     /// Its place among the node's candidates in the problem.
     pub candidate: usize,
     pub pattern: usize,
     pub cost: f64,
 }
 
-/// A change, with a count for each piece of its pattern.
+/// An alternative, with a count for each piece of its pattern.
 #[derive(Clone, Debug)]
-pub struct Pick {
-    pub change: Change,
+pub struct Move {
+    pub alternative: Alternative,
     pub counts: Rc<[u32]>,
 }
 
-impl PartialEq for Pick {
+impl PartialEq for Move {
     fn eq(&self, other: &Self) -> bool {
-        self.change.candidate == other.change.candidate && self.counts == other.counts
+        self.alternative.candidate == other.alternative.candidate && self.counts == other.counts
     }
 }
 
-/// For each of the model's nodes, its change if it has one.
-pub type Plan = Vec<Option<Pick>>;
+/// For each of the model's nodes, its move if it changes.
+pub type Assignment = Vec<Option<Move>>;
 
-pub fn changed(plan: &Plan) -> usize {
-    plan.iter().flatten().count()
+pub fn changed(assignment: &Assignment) -> usize {
+    assignment.iter().flatten().count()
 }
 
-/// How many of `size` fit `room`, up to `most`.
-pub fn fitting(size: Amounts, room: Amounts, most: u32) -> u32 {
-    let mut count = u64::from(most);
+/// How many of `size` fit `room`, up to `max`.
+pub fn fitting(size: Amounts, room: Amounts, max: u32) -> u32 {
+    let mut count = u64::from(max);
     for (each, all) in size.into_iter().zip(room) {
         if each.saturating_mul(count) > all {
             count = all / each;
@@ -100,7 +103,7 @@ pub fn less(room: Amounts, size: Amounts, count: u32) -> Amounts {
 
 /// The largest fraction of any of `room`'s resources that `size` takes.
 pub fn share(size: Amounts, room: Amounts) -> f64 {
-    (0..3).map(|r| size[r] as f64 / room[r].max(1) as f64).fold(f64::MIN_POSITIVE, f64::max)
+    (0..RESOURCES).map(|r| size[r] as f64 / room[r].max(1) as f64).fold(f64::MIN_POSITIVE, f64::max)
 }
 
 impl Pattern {
@@ -109,13 +112,13 @@ impl Pattern {
         self.fixed.iter().copied().chain(packed.filter(|slots| slots.1 > 0))
     }
 
-    pub fn worth(&self, counts: &[u32], prices: &[f64]) -> f64 {
+    pub fn value(&self, counts: &[u32], prices: &[f64]) -> f64 {
         self.slots(counts).map(|(class, count)| prices[class] * f64::from(count)).sum()
     }
 
-    pub fn holds(&self, counts: &[u32]) -> bool {
+    pub fn fits(&self, counts: &[u32]) -> bool {
         let put = |room, (piece, &count): (&Piece, &u32)| {
-            (count <= fitting(piece.size, room, piece.most)).then(|| less(room, piece.size, count))
+            (count <= fitting(piece.size, room, piece.max)).then(|| less(room, piece.size, count))
         };
         self.pieces.iter().zip(counts).try_fold(self.room, put).is_some()
     }
@@ -126,45 +129,50 @@ impl Model {
         &self.patterns[self.nodes[node].stay]
     }
 
-    /// What a pick adds to the supply, and (as negative counts) what it takes away.
-    pub fn shifts(&self, node: usize, pick: &Pick) -> impl Iterator<Item = (usize, i64)> {
-        let made = self.patterns[pick.change.pattern].slots(&pick.counts);
+    /// What a move adds to the supply, and (as negative counts) what it takes away.
+    pub fn deltas(&self, node: usize, step: &Move) -> impl Iterator<Item = (usize, i64)> {
+        let made = self.patterns[step.alternative.pattern].slots(&step.counts);
         let lost =
             self.staying(node).fixed.iter().map(|&(class, count)| (class, -i64::from(count)));
         made.map(|(class, count)| (class, i64::from(count))).chain(lost)
     }
 
-    /// What a pick would gain if slots were bought and sold at `prices`.
-    pub fn gain(&self, node: usize, pick: &Pick, prices: &[f64]) -> f64 {
-        let sold: f64 = self.shifts(node, pick).map(|(class, by)| prices[class] * by as f64).sum();
-        sold - pick.change.cost
+    /// What a move would gain if slots were bought and sold at `prices`.
+    pub fn gain(&self, node: usize, step: &Move, prices: &[f64]) -> f64 {
+        let sold: f64 = self.deltas(node, step).map(|(class, by)| prices[class] * by as f64).sum();
+        sold - step.alternative.cost
     }
 
-    pub fn no_change(&self) -> Plan {
+    /// The work in scoring one solution, roughly.
+    pub fn scoring_steps(&self) -> u64 {
+        20 * (self.network.size() + self.nodes.len()) as u64
+    }
+
+    pub fn no_change(&self) -> Assignment {
         vec![None; self.nodes.len()]
     }
 
-    pub fn whole(&self) -> Scope {
+    pub fn whole(&self) -> Subproblem {
         let nodes = (0..self.nodes.len()).collect();
-        Scope { nodes, supply: self.supply.clone(), budget: self.budget, cost: 0.0 }
+        Subproblem { nodes, supply: self.supply.clone(), budget: self.budget, cost: 0.0 }
     }
 
-    /// The program that is left when all but `nodes` are held to `plan`.
-    pub fn around(&self, plan: &Plan, nodes: Vec<usize>) -> Scope {
-        let mut scope =
-            Scope { nodes, supply: self.supply.clone(), budget: self.budget, cost: 0.0 };
-        for (node, pick) in plan.iter().enumerate() {
-            if let Some(pick) = pick.as_ref().filter(|_| !scope.nodes.contains(&node)) {
-                scope.hold(self, node, pick);
+    /// The program that is left when all but `nodes` are fixed as in `assignment`.
+    pub fn around(&self, assignment: &Assignment, nodes: Vec<usize>) -> Subproblem {
+        let mut sub =
+            Subproblem { nodes, supply: self.supply.clone(), budget: self.budget, cost: 0.0 };
+        for (node, step) in assignment.iter().enumerate() {
+            if let Some(step) = step.as_ref().filter(|_| !sub.nodes.contains(&node)) {
+                sub.fix(self, node, step);
             }
         }
-        scope
+        sub
     }
 }
 
 /// Some nodes that are free to change, and what the rest have settled on.
 #[derive(Clone, Debug)]
-pub struct Scope {
+pub struct Subproblem {
     pub nodes: Vec<usize>,
     /// Each class's slots if none of `nodes` changes.
     pub supply: Vec<u64>,
@@ -173,12 +181,64 @@ pub struct Scope {
     pub cost: f64,
 }
 
-impl Scope {
-    pub fn hold(&mut self, model: &Model, node: usize, pick: &Pick) {
-        for (class, by) in model.shifts(node, pick) {
+impl Subproblem {
+    pub fn fix(&mut self, model: &Model, node: usize, step: &Move) {
+        for (class, by) in model.deltas(node, step) {
             self.supply[class] = self.supply[class].saturating_add_signed(by);
         }
         self.budget -= 1;
-        self.cost += pick.change.cost;
+        self.cost += step.alternative.cost;
     }
 }
+
+/// A solution, with the best use of its slots.
+#[derive(Clone)]
+pub struct Scored {
+    pub assignment: Assignment,
+    pub flow: Flow,
+    pub objective: f64,
+}
+
+impl Scored {
+    pub fn new(model: &Model, assignment: Assignment) -> Self {
+        let flow = Flow::best(&model.network, model.around(&assignment, Vec::new()).supply);
+        Self::with_flow(model, assignment, flow)
+    }
+
+    pub fn with_flow(model: &Model, assignment: Assignment, flow: Flow) -> Self {
+        let cost: f64 = assignment.iter().flatten().map(|step| step.alternative.cost).sum();
+        Self { objective: flow.value(&model.network) - cost, assignment, flow }
+    }
+
+    /// Ties go to fewer changes, then to lower nodes.
+    pub fn beats(&self, other: &Self) -> bool {
+        let lead = self.objective - other.objective;
+        if lead.abs() > EPSILON + 1e-13 * other.objective.abs() {
+            return lead > 0.0;
+        }
+        let rank =
+            |it: &Assignment| (changed(it), it.iter().map(Option::is_none).collect::<Vec<_>>());
+        rank(&self.assignment) < rank(&other.assignment)
+    }
+}
+
+/// The greater is the one that gains more, or else the lower node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NodeGain {
+    pub node: usize,
+    pub gain: f64,
+}
+
+impl Ord for NodeGain {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.gain.total_cmp(&other.gain).then(other.node.cmp(&self.node))
+    }
+}
+
+impl PartialOrd for NodeGain {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Eq for NodeGain {}

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// A step is a few nanoseconds: about the time to look at one link. These are the steps in one
+/// A step is a few nanoseconds: about the time to look at one edge. These are the steps in one
 /// knapsack relaxation.
 pub const RELAXATION: u64 = 40;
 

@@ -1,4 +1,4 @@
-//! Seeded problems, patternd like those that the planner sends.
+//! Seeded problems, shaped like those that the planner sends.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -50,6 +50,8 @@ pub struct Pool {
     pub jobs: usize,
     /// Eligibility groups. With more than one, a third of the classes can use only some.
     pub groups: usize,
+    /// Every class can use one group, and no other.
+    pub confined: bool,
     /// So many nodes each have slot classes of their own, and a job that can run nowhere else.
     pub named: usize,
 }
@@ -57,7 +59,17 @@ pub struct Pool {
 impl Pool {
     pub fn new(mode: Mode, nodes: usize) -> Self {
         let (budget, jobs) = (nodes.div_ceil(10), 100 * nodes);
-        Self { mode, nodes, budget, classes: 2000, tiers: 6, jobs, groups: 1, named: 0 }
+        Self {
+            mode,
+            nodes,
+            budget,
+            classes: 2000,
+            tiers: 6,
+            jobs,
+            groups: 1,
+            confined: false,
+            named: 0,
+        }
     }
 
     pub fn problem(&self, seed: u64) -> Problem {
@@ -80,13 +92,17 @@ impl Pool {
         }
 
         let masks: Vec<Vec<usize>> = (0..self.groups)
-            .map(|own| (0..self.groups).filter(|&g| g == own || random.u8(..4) == 0).collect())
+            .map(|own| {
+                (0..self.groups)
+                    .filter(|&g| g == own || (!self.confined && random.u8(..4) == 0))
+                    .collect()
+            })
             .collect();
         let mut lists: BTreeMap<_, Arc<[SlotClassId]>> = BTreeMap::new();
         for _ in 0..self.classes {
             let size = random.usize(..TYPES.len());
-            let mask =
-                (self.groups > 1 && random.u8(..3) == 0).then(|| random.usize(..self.groups));
+            let mask = (self.confined || (self.groups > 1 && random.u8(..3) == 0))
+                .then(|| random.usize(..self.groups));
             let slot_classes = lists.entry((size, mask)).or_insert_with(|| match mask {
                 Some(mask) => usable(size, masks[mask].iter().copied()),
                 None => usable(size, 0..sets),

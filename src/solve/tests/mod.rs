@@ -88,7 +88,7 @@ fn the_search_for_large_pools_has_a_true_bound_and_makes_no_idle_change() {
     for seed in 0..1000 {
         let small = instances::tiny(seed);
         let mut problem = small.clone();
-        problem.nodes.extend(vec![vec![fixed(0.0, &[]), fixed(0.0, &[])]; SMALL_POOL + 1]);
+        problem.nodes.extend(vec![vec![fixed(0.0, &[]), fixed(0.0, &[])]; MAX_SMALL_POOL + 1]);
         let (solution, (optimum, _)) = (checked(&problem), oracle::brute_force(&small));
         assert!(solution.bound >= optimum - 1e-7, "seed {seed}: {solution:?} for {optimum}");
         if small.wants.iter().all(|want| !want.all_or_none) {
@@ -124,6 +124,32 @@ fn eligibility_groups_and_jobs_that_name_a_node_get_valid_answers() {
         assert!(gap(&checked(&Pool { groups: 8, ..medium(mode, 200) }.problem(2))) <= 0.02);
         checked(&Pool { named: 400, ..medium(mode, 400) }.problem(2));
         checked(&Pool { named: 400, classes: 0, ..medium(mode, 400) }.problem(2));
+    }
+}
+
+/// These have too many slot classes for the LP, until those that differ only in cost are merged.
+#[test]
+fn many_eligibility_groups_come_within_three_hundredths_of_their_bound() {
+    let pool = Pool { groups: 50, confined: true, classes: 600, ..Pool::new(Mode::Static, 1000) };
+    let gap = gap(&checked(&pool.problem(2)));
+    assert!(gap <= 0.03, "{gap}");
+}
+
+#[test]
+fn no_change_is_idle_when_there_are_more_nodes_than_the_jobs_need() {
+    let problem = Pool { budget: 200, jobs: 2000, ..medium(Mode::Partitionable, 200) }.problem(1);
+    let solution = checked(&problem);
+    for node in changed_nodes(&solution) {
+        // The optimum when every other node keeps what it has, and this one stays.
+        let keeps = |(at, choice): (usize, &Choice)| {
+            let candidate = &problem.nodes[at][if at == node { 0 } else { choice.candidate }];
+            vec![Candidate { cost: 0.0, ..candidate.clone() }]
+        };
+        let nodes = solution.choices.iter().enumerate().map(keeps).collect();
+        let cost = |at: usize| problem.nodes[at][solution.choices[at].candidate].cost;
+        let others: f64 = (0..problem.nodes.len()).filter(|&at| at != node).map(cost).sum();
+        let without = checked(&Problem { nodes, ..problem.clone() }).objective - others;
+        assert!(without < solution.objective, "node {node}");
     }
 }
 

@@ -1,8 +1,8 @@
-//! Turns a plan for the model into an answer to the problem: which node serves which want.
+//! Turns a solution for the model into an answer to the problem: which node serves which want.
 
-use super::demand::Demand;
 use super::flow::Flow;
-use super::model::{Model, Plan};
+use super::model::{Assignment, Model};
+use super::network::Network;
 use super::problem::{Choice, Problem, SlotClassId, Supply, Use};
 
 /// Slots of one node in one of the problem's classes.
@@ -13,15 +13,15 @@ struct Lot {
 }
 
 /// The choices, and their objective.
-pub fn choices(problem: &Problem, model: &Model, plan: &Plan) -> (Vec<Choice>, f64) {
+pub fn choices(problem: &Problem, model: &Model, assignment: &Assignment) -> (Vec<Choice>, f64) {
     let mut choices = vec![Choice::default(); problem.nodes.len()];
-    for (node, pick) in model.nodes.iter().zip(plan) {
-        let Some(pick) = pick else { continue };
+    for (node, step) in model.nodes.iter().zip(assignment) {
+        let Some(step) = step else { continue };
         let choice = &mut choices[node.index];
-        choice.candidate = pick.change.candidate;
+        choice.candidate = step.alternative.candidate;
         if let Supply::Pack { bounds, .. } = &problem.nodes[node.index][choice.candidate].supply {
             choice.counts = bounds.iter().map(|bounds| bounds.min).collect();
-            let pieces = model.patterns[pick.change.pattern].pieces.iter().zip(&*pick.counts);
+            let pieces = model.patterns[step.alternative.pattern].pieces.iter().zip(&*step.counts);
             pieces.for_each(|(piece, count)| choice.counts[piece.item] += count);
         }
     }
@@ -59,7 +59,7 @@ pub fn choices(problem: &Problem, model: &Model, plan: &Plan) -> (Vec<Choice>, f
 /// Sets every choice's uses.
 fn serve(problem: &Problem, model: &Model, choices: &mut [Choice]) {
     // Each class is split in two, and its new slots cost the least bit more than its old ones.
-    let mut lots: Vec<Vec<Lot>> = (0..2 * model.demand.costs.len()).map(|_| Vec::new()).collect();
+    let mut lots: Vec<Vec<Lot>> = (0..2 * model.network.costs.len()).map(|_| Vec::new()).collect();
     for (node, choice) in choices.iter_mut().enumerate() {
         choice.uses.clear();
         let mut add = |class: SlotClassId, count: u32| {
@@ -82,7 +82,7 @@ fn serve(problem: &Problem, model: &Model, choices: &mut [Choice]) {
             None => {}
         }
     }
-    let cost = |half: usize| match (model.demand.costs[half / 2], half % 2) {
+    let cost = |half: usize| match (model.network.costs[half / 2], half % 2) {
         (cost, 0) => cost,
         (cost, _) => cost.next_up(),
     };
@@ -90,32 +90,33 @@ fn serve(problem: &Problem, model: &Model, choices: &mut [Choice]) {
     halves.sort_by(|&a, &b| cost(a).total_cmp(&cost(b)));
     let mut place = vec![None; lots.len()];
     halves.iter().enumerate().for_each(|(at, &half)| place[half] = Some(at));
-    let mut demand = Demand::new(halves.iter().map(|&half| cost(half)).collect());
-    for list in &model.demand.lists {
+    let mut network = Network::new(halves.iter().map(|&half| cost(half)).collect());
+    for curve in &model.network.curves {
         let both = model
-            .demand
-            .classes_of(list)
+            .network
+            .classes_of(curve)
             .flat_map(|class| [place[2 * class], place[2 * class + 1]]);
         let mut classes: Vec<usize> = both.flatten().collect();
         classes.sort_unstable();
-        demand.add_list(classes, list.tiers.clone());
+        network.add_curve(classes, curve.segments.clone());
     }
     let slots = |&half: &usize| lots[half].iter().map(|lot| u64::from(lot.count)).sum();
-    let flow = Flow::best(&demand, halves.iter().map(slots).collect());
+    let flow = Flow::best(&network, halves.iter().map(slots).collect());
 
     // Lots are taken from the end, and the lowest node should fill first.
     lots.iter_mut().for_each(|lots| lots.reverse());
-    for list in &demand.lists {
-        let (mut tier, mut served) = (0, 0);
-        for link in list.links.clone() {
+    for curve in &network.curves {
+        let (mut segment, mut served) = (0, 0);
+        for edge in curve.edges.clone() {
             let (lots, end) =
-                (&mut lots[halves[demand.links[link].class]], served + flow.along[link]);
+                (&mut lots[halves[network.edges[edge].class]], served + flow.along[edge]);
             while let Some(lot) = lots.last_mut().filter(|_| served < end) {
-                let (want, tier_end) = (list.tiers[tier].want, list.tiers[tier].end);
-                let count = (end.min(tier_end) - served).min(lot.count.into()) as u32;
+                let (want, segment_end) =
+                    (curve.segments[segment].want, curve.segments[segment].end);
+                let count = (end.min(segment_end) - served).min(lot.count.into()) as u32;
                 choices[lot.node].uses.push(Use { want, slot_class: lot.class, count });
                 (lot.count, served) = (lot.count - count, served + u64::from(count));
-                tier += usize::from(served == tier_end);
+                segment += usize::from(served == segment_end);
                 lots.pop_if(|lot| lot.count == 0);
             }
         }

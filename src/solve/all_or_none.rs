@@ -3,11 +3,11 @@
 //! The search treats them like any other. Where it serves part of one, the want is either left out
 //! or made so valuable that it is served in full, and the search runs again for each.
 
-use super::answer;
-use super::model::{EPSILON, Model};
-use super::polish::{self, Scored};
+use super::model::{EPSILON, Model, Scored};
+use super::postsolve;
+use super::presolve::presolve;
 use super::problem::{Choice, Problem, Solution, Want};
-use super::reduce::reduce;
+use super::prune::prune;
 use super::search::Outcome;
 use super::work::Work;
 
@@ -28,10 +28,10 @@ pub fn branch(
 ) -> Solution {
     let until = work.after(steps);
     let mut run = |wants: &[Want], bonus: f64, work: &mut Work| {
-        let model = reduce(problem, wants);
+        let model = presolve(problem, wants);
         let Outcome { best, bound } = search(&model, bonus, work);
         let proved = bound <= best.objective;
-        let (choices, objective, split) = make_whole(problem, model, best, work);
+        let (choices, objective, split) = drop_split(problem, model, best, work);
         // The objective was summed in two orders, and a proof must not be lost to the difference.
         let bound =
             if proved && split.is_empty() && bonus == 0.0 { objective } else { bound - bonus };
@@ -88,7 +88,7 @@ fn fork(problem: &Problem, parent: Branch, want: usize) -> [Branch; 2] {
 
 /// Leaves out the wants that are served in part, and the changes that were made only for them.
 /// Returns the choices, their objective, and the wants that were split at first.
-fn make_whole(
+fn drop_split(
     problem: &Problem,
     mut model: Model,
     mut best: Scored,
@@ -97,7 +97,7 @@ fn make_whole(
     let mut first = None;
     let mut round = 0;
     loop {
-        let (choices, objective) = answer::choices(problem, &model, &best.plan);
+        let (choices, objective) = postsolve::choices(problem, &model, &best.assignment);
         let mut served = vec![0; problem.wants.len()];
         choices.iter().flat_map(|choice| &choice.uses).for_each(|u| served[u.want] += u.count);
         let short =
@@ -108,8 +108,8 @@ fn make_whole(
         }
         // The next in line may be split in its turn, and so on: after a few rounds they all go.
         short.retain(|&want| served[want] > 0 || round >= 4);
-        model.demand.remove_wants(&short);
-        best = polish::tidy(&model, Scored::new(&model, best.plan), work);
+        model.network.remove_wants(&short);
+        best = prune(&model, Scored::new(&model, best.assignment), work);
         first.get_or_insert(short);
         round += 1;
     }
@@ -119,7 +119,7 @@ impl Solution {
     /// Ties go to fewer changes.
     pub(super) fn beats(&self, other: &Self) -> bool {
         let changes = |of: &Self| of.choices.iter().filter(|choice| choice.candidate > 0).count();
-        let lead = self.objective - other.objective;
-        if lead.abs() > EPSILON { lead > 0.0 } else { changes(self) < changes(other) }
+        let entry = self.objective - other.objective;
+        if entry.abs() > EPSILON { entry > 0.0 } else { changes(self) < changes(other) }
     }
 }

@@ -1,0 +1,234 @@
+//! Takes a model through ever dearer stages, and stops as soon as the bound says that it may.
+
+use super::aggregate::aggregate;
+use super::columns::{self, StopRule};
+use super::greedy;
+use super::knapsack::Effort;
+use super::master::fits_lp;
+use super::model::{Model, Scored, changed};
+use super::pricing::{self, DualBound, Lagrangian};
+use super::prune::prune;
+use super::work::Work;
+
+/// Bounds this near to the objective, as a fraction, differ from it by rounding alone.
+const ROUNDING: f64 = 1e-9;
+
+/// A large pool may have so few nodes worth changing that rounding loses more than this fraction.
+/// It then gets one short MILP.
+const MAX_ROUNDING_LOSS: f64 = 0.02;
+const MAX_MILP_NODES: usize = 64;
+
+/// How far a search goes. Steps are those of [`Work`].
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// The gap that will do, as a fraction of what the bound gains over changing nothing.
+    gap: f64,
+    pub knapsack: Effort,
+    column_steps: u64,
+    /// For one short MILP, and for the whole of the last stage.
+    pub milp_steps: u64,
+    pub exact_steps: u64,
+    /// After so many, no more branches are opened for parallel jobs.
+    pub branching_steps: u64,
+}
+
+impl Settings {
+    /// Looks for a proof.
+    pub const SMALL_POOL: Self = Self {
+        gap: 0.0,
+        knapsack: Effort { tolerance: 0.0, steps: 3000 },
+        column_steps: 60_000_000,
+        milp_steps: 3_000_000,
+        exact_steps: 300_000_000,
+        branching_steps: 300_000_000,
+    };
+
+    /// Stops near the bound.
+    pub const LARGE_POOL: Self = Self {
+        gap: 0.005,
+        knapsack: Effort { tolerance: 0.001, steps: 60 },
+        column_steps: 400_000_000,
+        milp_steps: 500_000,
+        exact_steps: 0,
+        branching_steps: 5_000_000,
+    };
+}
+
+pub struct Outcome {
+    pub best: Scored,
+    pub bound: f64,
+}
+
+pub fn greedy_only(model: &Model, work: &mut Work) -> Outcome {
+    let mut search = Search::new(model, Settings::LARGE_POOL, 0.0, work);
+    search.greedy();
+    search.finish()
+}
+
+/// `offset` is the part of the objective that is not real, and that gaps must not count.
+pub fn all_stages(model: &Model, settings: Settings, offset: f64, work: &mut Work) -> Outcome {
+    let mut search = Search::new(model, settings, offset, work);
+    search.run();
+    search.finish()
+}
+
+pub struct Search<'a> {
+    pub model: &'a Model,
+    pub settings: Settings,
+    pub work: &'a mut Work,
+    /// Always pruned.
+    pub best: Scored,
+    pub bound: DualBound,
+    /// The one with the least bound so far.
+    pub dual: Option<Lagrangian>,
+    /// The nodes that the LP left to rounding, in their turn.
+    pub rounded: Vec<usize>,
+    /// The objective that gaps are measured from.
+    base: f64,
+}
+
+impl<'a> Search<'a> {
+    fn new(model: &'a Model, settings: Settings, offset: f64, work: &'a mut Work) -> Self {
+        let best = Scored::new(model, model.no_change());
+        let mut bound = DualBound::new(model.budget);
+        bound.lower([best.objective]);
+        let base = best.objective.max(offset);
+        Self { model, settings, work, best, bound, dual: None, rounded: Vec::new(), base }
+    }
+
+    fn run(&mut self) {
+        self.greedy();
+        if !self.may_stop() {
+            match fits_lp(self.model) {
+                true => self.generate_and_round(),
+                false => self.solve_aggregated(),
+            };
+        }
+        let lost_much = self.model.nodes.len() <= MAX_MILP_NODES && !self.within(MAX_ROUNDING_LOSS);
+        if (self.settings.exact_steps > 0 || lost_much) && !self.proved() {
+            self.exact();
+        }
+    }
+
+    /// Only a proof excuses the other fill rules: the answer is never worse than any of them.
+    fn greedy(&mut self) {
+        let mut solutions = greedy::complete(self.model, &self.best);
+        while !self.proved()
+            && let Some(found) = solutions.next()
+        {
+            self.work.spend(10_000 + 1000 * self.model.nodes.len() as u64);
+            if self.consider(found) || self.dual.is_none() {
+                self.price_margins();
+            }
+        }
+    }
+
+    /// None if the LP fails.
+    fn generate_and_round(&mut self) -> Option<()> {
+        let (model, first) = (self.model, self.dual.take()?);
+        let stop = StopRule {
+            base: self.base,
+            gap: (self.settings.gap * 0.8).max(1e-6),
+            effort: self.settings.knapsack,
+            until: self.work.after(self.settings.column_steps),
+        };
+        let mut master = columns::begin(model, &self.best, &first);
+        let dual = columns::generate(model, &mut master, first, &mut self.bound, stop, self.work)?;
+        let mut prices = dual.prices.clone();
+        self.dual = Some(dual);
+        if self.may_stop() {
+            return Some(());
+        }
+        let mut assignment = model.no_change();
+        columns::fix_integral(model, &mut master, &mut assignment, self.work);
+        let mut left = master.sub.nodes.clone();
+        while let Some(nodes) = columns::round_one(model, &mut master, &mut assignment) {
+            left.retain(|node| !nodes.contains(node));
+            self.rounded.extend(nodes);
+            // In a small pool each node matters, so the rest are priced afresh after each.
+            let sub = &master.sub;
+            if self.settings.exact_steps > 0 && sub.budget > 0 && self.work.before(stop.until) {
+                let all = sub.nodes.len();
+                let first = pricing::price(model, sub, prices, stop.effort, all, self.work);
+                let bound = &mut DualBound::new(sub.budget);
+                prices =
+                    columns::generate(model, &mut master, first, bound, stop, self.work)?.prices;
+                columns::fix_integral(model, &mut master, &mut assignment, self.work);
+            }
+        }
+        self.rounded.extend(left);
+        // Rounding may leave some of the budget.
+        let found = greedy::complete(model, &Scored::new(model, assignment)).next()?;
+        self.consider(found);
+        Some(())
+    }
+
+    /// Searches a smaller model, and carries back its solution and its prices.
+    fn solve_aggregated(&mut self) -> Option<()> {
+        let (smaller, class_of) = aggregate(self.model)?;
+        let mut inner = Search::new(&smaller, Settings::LARGE_POOL, 0.0, self.work);
+        inner.run();
+        let (assignment, dual) = (inner.best.assignment, inner.dual);
+        self.consider(Scored::new(self.model, assignment));
+        let prices = dual?.prices;
+        self.price(class_of.iter().map(|&class| prices[class]).collect());
+        Some(())
+    }
+
+    /// Keeps a solution if it is the best so far, and says whether it was.
+    pub fn consider(&mut self, found: Scored) -> bool {
+        let better = found.beats(&self.best);
+        if better {
+            self.best = prune(self.model, found, self.work);
+        }
+        better
+    }
+
+    /// Bounds the optimum by the prices at which the best solution's slots would change hands.
+    fn price_margins(&mut self) {
+        let network = &self.model.network;
+        let (low, high) = (self.best.flow.low_prices(network), self.best.flow.high_prices(network));
+        let differ = low != high;
+        self.price(low);
+        if differ && !self.proved() {
+            self.price(high);
+        }
+    }
+
+    fn price(&mut self, prices: Vec<f64>) {
+        let (model, effort) = (self.model, self.settings.knapsack);
+        let dual = pricing::price(model, &model.whole(), prices, effort, model.budget, self.work);
+        self.bound.lower(dual.bounds.iter().copied());
+        if self.dual.as_ref().is_none_or(|old| dual.bound() < old.bound()) {
+            self.dual = Some(dual);
+        }
+    }
+
+    pub fn rounding(&self) -> f64 {
+        ROUNDING * (1.0 + self.best.objective.abs())
+    }
+
+    pub fn optimal(&self) -> bool {
+        self.bound.overall() <= self.best.objective + self.rounding()
+    }
+
+    /// Optimal, and no solution with fewer changes does as well.
+    fn proved(&self) -> bool {
+        let fewer = self.bound.with_fewer_than(changed(&self.best.assignment));
+        self.optimal() && fewer < self.best.objective - self.rounding()
+    }
+
+    fn may_stop(&mut self) -> bool {
+        self.within(self.settings.gap) || !self.work.in_time()
+    }
+
+    fn within(&self, gap: f64) -> bool {
+        let bound = self.bound.overall();
+        bound - self.best.objective <= gap * (bound - self.base) || self.optimal()
+    }
+
+    fn finish(self) -> Outcome {
+        let bound = if self.optimal() { self.best.objective } else { self.bound.overall() };
+        Outcome { best: self.best, bound }
+    }
+}
