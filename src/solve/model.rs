@@ -89,7 +89,7 @@ pub fn changed(assignment: &Assignment) -> usize {
 pub fn fitting(size: Amounts, room: Amounts, max: u32) -> u32 {
     let mut count = u64::from(max);
     for (each, all) in size.into_iter().zip(room) {
-        if each.saturating_mul(count) > all {
+        if each.checked_mul(count).is_none_or(|needed| needed > all) {
             count = all / each;
         }
     }
