@@ -18,6 +18,9 @@ const ROUNDING: f64 = 1e-9;
 const MAX_ROUNDING_LOSS: f64 = 0.02;
 const MAX_MILP_NODES: usize = 64;
 
+/// Several passes over a small pool, and one node of the largest.
+const MAX_REPAIR_STEPS: u64 = 10_000_000;
+
 /// How far a search goes. Steps are those of [`Work`].
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -157,10 +160,32 @@ impl<'a> Search<'a> {
             }
         }
         self.rounded.extend(left);
-        // Rounding may leave some of the budget.
-        let found = greedy::complete(model, &Scored::new(model, assignment)).next()?;
+        let found = self.repair(Scored::new(model, assignment));
         self.consider(found);
         Some(())
+    }
+
+    /// Rounding may leave some of the budget, or a node with slots that others have since made
+    /// useless. So the greedy search chooses again for each rounded node, the last first.
+    fn repair(&mut self, mut best: Scored) -> Scored {
+        let (model, until) = (self.model, self.work.after(MAX_REPAIR_STEPS));
+        let mut improved = true;
+        while std::mem::take(&mut improved) {
+            for &node in self.rounded.iter().rev() {
+                if !self.work.before(until) {
+                    break;
+                }
+                let mut assignment = best.assignment.clone();
+                assignment[node] = None;
+                for found in greedy::complete(model, &Scored::new(model, assignment)) {
+                    self.work.spend(10 * model.scoring_steps());
+                    if found.beats(&best) {
+                        (best, improved) = (found, true);
+                    }
+                }
+            }
+        }
+        best
     }
 
     /// Searches a smaller model, and carries back its solution and its prices.
