@@ -3,14 +3,14 @@
 //! [`step::next`] is the machine, and is pure. [`drive`] looks, asks it, sends, and looks again.
 
 mod fixed;
-mod order;
+mod goal;
 mod overlay;
 mod rehearse;
 mod step;
 #[cfg(test)]
 mod tests;
 
-pub use order::*;
+pub use goal::*;
 pub use rehearse::rehearse;
 
 use std::time::Duration;

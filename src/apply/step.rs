@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::{Authority, Goal, Outcome, fixed, overlay};
 use crate::pool::{
-    Drain, Enrolment, Format, Gate, Layout, Lease, Mode, Node, Portion, Reservation, Setting,
-    SlotKind, Slots, Terms,
+    Drain, Enrolment, Gate, Layout, Lease, Mode, Node, Portion, Reservation, Setting, SlotKind,
+    Slots, Terms,
 };
 use crate::units::roughly;
 
@@ -92,10 +92,10 @@ impl View<'_> {
         self.running().map(|(lease, _)| lease)
     }
 
-    /// A living owner renews at half time, so one that has let three quarters go by is dead.
+    /// Why another controller's lease stands in the way, if one does.
     fn rival(&self) -> Option<String> {
         let (lease, left) = self.running().filter(|it| it.0.owner != self.authority.id)?;
-        (!self.authority.overrule && left >= self.authority.lease / 4).then(|| {
+        (!self.authority.overrule && !Lease::is_forsaken(left, self.authority.lease)).then(|| {
             format!("controller {} has a lease on it for {} more", lease.owner.0, roughly(left))
         })
     }
@@ -114,9 +114,10 @@ impl View<'_> {
             Some((lease, left))
                 if lease.owner == id
                     && lease.terms == terms
-                    && lease.ranked_pass == self.ranked_pass() =>
+                    && lease.ranked_pass == self.node.needs_ranked_pass() =>
             {
-                if length / 2 < left && left <= length { lease.clone() } else { self.fresh(terms) }
+                let lasts = Lease::renewal_margin(length) < left && left <= length;
+                if lasts { lease.clone() } else { self.fresh(terms) }
             }
             _ => self.fresh(terms),
         }
@@ -128,11 +129,7 @@ impl View<'_> {
         let alike = self.live_lease().filter(|it| discriminant(&it.terms) == discriminant(&terms));
         let since = alike.map_or(now, |lease| lease.since);
         let (owner, until) = (self.authority.id, now + self.authority.lease);
-        Lease { owner, since, until, terms, ranked_pass: self.ranked_pass() }
-    }
-
-    fn ranked_pass(&self) -> bool {
-        self.gate.format == Format::Two && self.node.ranking.preempts
+        Lease { owner, since, until, terms, ranked_pass: self.node.needs_ranked_pass() }
     }
 
     /// Puts the setting in force, and `then` is the step once it is.

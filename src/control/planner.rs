@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use crate::diagnose::{Matcher, diagnose};
-use crate::plan::{self, Coverage, History, Note, Plan, PlanningInput, Restraint};
+use crate::plan::{self, Coverage, History, LeaseState, Plan, PlanningInput, Restraint};
 use crate::policy::Policy;
-use crate::pool::{ControllerId, Snapshot};
+use crate::pool::{ControllerId, Mode, Snapshot};
 use crate::reconcile::PoolView;
 use crate::store::Memory;
 use crate::units::Time;
@@ -74,7 +74,9 @@ impl Planner {
 
         // A lease that is only presumed is judged once it is real.
         for lease in plan.in_flight.iter_mut().filter(|it| pending.contains(&it.node)) {
-            (lease.reason, lease.goal) = (Note::Switching, None);
+            let reserves = lease.mode == Mode::Partitionable;
+            lease.reason = if reserves { LeaseState::Gathering } else { LeaseState::Switching };
+            lease.goal = None;
         }
         plan.notes.given_up.retain(|node| !pending.contains(node));
 

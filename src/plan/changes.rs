@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::candidates::{CandidateKind, slots_with};
-use super::context::{Context, JobCounts, NodeId, total};
+use super::context::{Context, JobCounts, total};
 use super::layouts::{Layouts, family_of, portion_as_layout};
-use super::model::{Action, Change};
+use super::model::{Action, Change, Planned};
 use super::nodes::NodeState;
-use super::order::{least_request, reserve};
+use super::reserve::{least_request, reserve};
 use super::select::{Grant, Pick};
 use crate::apply::Goal;
 use crate::diagnose::partitionable_slot;
@@ -15,14 +15,6 @@ use crate::estimate::Wait;
 use crate::policy::NodeGroup;
 use crate::pool::{Layout, Portion, Reservation, Slots, carved};
 use crate::units::{Size, roughly, seconds};
-
-/// A change that begins for the sake of some jobs.
-pub(super) struct Planned {
-    pub node: NodeId,
-    pub jobs: JobCounts,
-    pub wait: Wait,
-    pub change: Change,
-}
 
 /// What a node is to become.
 struct Outcome {
@@ -74,15 +66,17 @@ fn portion(cx: &Context<'_>, state: &NodeState<'_>, pick: &Pick, wait: Wait) -> 
     let (node, mut jobs) = (state.node, jobs_of(&pick.grants));
     let user = &cx.class(cx.order.first(&jobs)?).user;
     jobs.retain(|(class, _)| cx.class(*class).user == *user);
-    let parent = partitionable_slot(node)?.0;
+    let (parent, whole) = partitionable_slot(node)?;
+    let family = cx.fits.family(node, parent.profile);
+    let needs = jobs.iter().filter_map(|(class, _)| cx.fits.need(*class, family));
     let room = Portion {
         slot: parent.id,
-        each: jobs.iter().map(|(class, _)| carved(cx.size_of(*class))).reduce(Size::max_each)?,
+        each: needs.map(|need| carved(need.size)).reduce(Size::max_each)?,
         count: total(&jobs),
-        counted: node.slots.iter().map(|slot| slot.since).max()?,
+        counted_until: node.slots.iter().map(|slot| slot.since).max()?,
     };
-    let family = cx.fits.family(node, parent.profile);
-    let mut reservation = reserve(cx, room, &least_request(cx, &jobs, false)?, &jobs, family);
+    let size = least_request(cx, &jobs, false)?;
+    let mut reservation = reserve(cx, room, &size, &jobs, (family, whole));
     let ready_by = node.time_at(cx.snapshot.now) + Duration::from_secs(seconds(wait.hours));
     reservation.ready_by = Some(ready_by);
     let goal = Goal::Reserve(node.format().fit(reservation));
@@ -153,7 +147,7 @@ fn reserve_type(
     let each = jobs.chunk_by(|a, b| user(a) == user(b)).filter_map(|own| {
         let (own, room) = (own.to_vec(), Slots { slot_type: kind.name.clone() });
         let family = family_of(cx.fits, node, kind.size)?;
-        Some(reserve(cx, room, &least_request(cx, &own, for_disk)?, &own, family))
+        Some(reserve(cx, room, &least_request(cx, &own, for_disk)?, &own, (family, kind.size)))
     });
     each.collect()
 }
@@ -164,9 +158,9 @@ fn reason(cx: &Context<'_>, action: Action, jobs: &JobCounts, wait: Wait) -> Opt
         1 => format!("job {} of {}", first.example, first.user),
         count => format!("{count} jobs such as {} of {}", first.example, first.user),
     };
-    Some(match action {
-        Action::Reshape | Action::Restore => format!("its idle slots make room for {whom}"),
-        Action::Drain | Action::Reserve => format!(
+    Some(match action == Action::Reshape {
+        true => format!("its idle slots make room for {whom}"),
+        false => format!(
             "it can make room for {whom} in about {}, idling about {:.1} core-hours",
             roughly(Duration::from_secs(seconds(wait.hours))),
             wait.idle_core_hours

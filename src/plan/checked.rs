@@ -3,7 +3,7 @@
 use super::check::{Violation, check};
 use super::history::Rejected;
 use super::tuning::MAX_PLANS;
-use super::{Bar, LeftAlone, Note, Plan, PlanningInput, plan};
+use super::{Bar, LeaseState, LeftAlone, Plan, PlanningInput, plan};
 use crate::apply::Goal;
 use crate::diagnose::Diagnosis;
 
@@ -36,7 +36,7 @@ pub(super) fn strike_out(plan: &mut Plan, Violation { node, fault }: Violation) 
         }
     }
     for lease in plan.in_flight.iter_mut().filter(|lease| lease.node == node) {
-        (lease.reason, lease.goal) = (Note::Rejected, Some(Goal::Open));
+        (lease.reason, lease.goal) = (LeaseState::Rejected, Some(Goal::Open));
     }
     plan.left_alone.retain(|it| it.node != node);
     plan.left_alone.push(LeftAlone { node, reason: Bar::Rejected(fault) });

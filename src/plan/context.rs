@@ -1,7 +1,7 @@
 //! What a plan follows from, and the look-ups in it that every stage needs.
 
 use super::History;
-use super::order::Order;
+use super::order::JobOrder;
 use super::tuning::NEW_USER_PRIORITY;
 use crate::diagnose::{Diagnosis, Finding, Fits, Verdict};
 use crate::policy::{Control, Policy};
@@ -67,7 +67,7 @@ pub(super) struct Context<'a> {
     pub fits: &'a Fits<'a>,
     /// In each resource, the most that any node has.
     pub largest_node: Size,
-    pub order: Order,
+    pub order: JobOrder,
 }
 
 impl<'a> Context<'a> {
@@ -82,9 +82,9 @@ impl<'a> Context<'a> {
             diagnosis,
             fits: &diagnosis.fits,
             largest_node: sizes.fold(Size::ZERO, Size::max_each),
-            order: Order::default(),
+            order: JobOrder::default(),
         };
-        Self { order: Order::of(&unordered), ..unordered }
+        Self { order: JobOrder::of(&unordered), ..unordered }
     }
 
     pub fn class(&self, class: ClassId) -> &'a JobClass {

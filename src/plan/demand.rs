@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 
-use super::changes::Planned;
+use rustc_hash::FxHashMap;
+
 use super::context::{ClassId, Context, JobCounts};
+use super::model::Planned;
 use super::nodes::NodeState;
 use super::reason::HeldBack;
-use crate::pool::{JobClass, SlotKind, carved};
-use crate::units::Time;
+use crate::pool::{JobClass, Jobs, SlotKind, carved};
+use crate::units::{Size, Time, UserName};
 
 pub(super) struct UnmetDemand {
     /// By class.
@@ -15,6 +17,8 @@ pub(super) struct UnmetDemand {
     /// The classes that have eligible jobs. Largest first, so that large room goes to those that
     /// need it.
     pub by_size: Vec<ClassId>,
+    /// The same, for each submitter.
+    by_submitter: FxHashMap<UserName, Vec<ClassId>>,
 }
 
 /// What has become of one class's jobs.
@@ -88,27 +92,38 @@ impl UnmetDemand {
             let size = cx.size_of(*class);
             Reverse((size.gpus, size.memory, size))
         });
-        Self { counts, by_size }
+        let mut by_submitter = FxHashMap::<_, Vec<_>>::default();
+        for class in &by_size {
+            by_submitter.entry(cx.class(*class).user.clone()).or_default().push(*class);
+        }
+        Self { counts, by_size, by_submitter }
     }
 
-    /// Up to `slots` jobs that have no room on the way, for room that has been in the making `since`
-    /// then. It was made for jobs that were there by then, so those come first. Young jobs count too,
-    /// since the room is paid for.
+    /// Up to `slots` of these `jobs` that have no room on the way, for room that has been in the making
+    /// `since` then. It was made for jobs that were there by then, so those come first.
+    /// Young jobs count too, since the room is paid for.
     pub fn find(
         &self,
         cx: &Context<'_>,
         mut slots: u32,
         since: Time,
+        jobs: &Jobs,
         can_use: impl Fn(ClassId) -> bool,
     ) -> JobCounts {
         let mut found = Vec::new();
-        let passes = [false, true].map(|late| self.by_size.iter().map(move |class| (*class, late)));
+        let classes = match &jobs.submitter {
+            Some(it) => self.by_submitter.get(it.name()).map_or(&[][..], Vec::as_slice),
+            None => &self.by_size,
+        };
+        let passes = [false, true].map(|late| classes.iter().map(move |class| (*class, late)));
         for (class, late) in passes.into_iter().flatten() {
             if slots == 0 {
                 break;
             }
             let count = slots.min(self.counts[class].eligible - self.counts[class].under_way);
-            if count > 0 && late == (cx.class(class).oldest() > since) && can_use(class) {
+            let job = cx.class(class);
+            let is_one = jobs.include(&job.user, job.request, job.disk);
+            if count > 0 && is_one && late == (job.oldest() > since) && can_use(class) {
                 slots -= count;
                 found.push((class, count));
             }
@@ -132,9 +147,13 @@ impl UnmetDemand {
                 leftovers[family.0].push((slot.size, cx.fits.disk(node, slot.disk)));
             }
         }
+        let largest =
+            |all: &Vec<(Size, _)>| all.iter().map(|it| it.0).fold(Size::ZERO, Size::max_each);
+        let largest: Vec<_> = leftovers.iter().map(largest).collect();
         for &class in &self.by_size {
             let counts = &mut self.counts[class];
-            for (family, need) in cx.fits.families(class) {
+            let families = cx.fits.families(class);
+            for (family, need) in families.filter(|(it, need)| need.size.fits_in(largest[it.0])) {
                 let each = carved(need.size);
                 for (left, disk) in &mut leftovers[family.0] {
                     if counts.open() == 0 {

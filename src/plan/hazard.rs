@@ -99,7 +99,8 @@ pub fn hazards(
     let checkpointing = (0..snapshot.classes.len()).filter(|it| snapshot.classes[*it].checkpoints);
     let checkpointing: Vec<_> = checkpointing.collect();
 
-    let hazard = |node: &Node, mode: Option<Mode>| {
+    let mut first_kept_out = FxHashMap::default();
+    let mut hazard = |node: &Node, mode: Option<Mode>| {
         let (has_rank, lowest) = (node.ranking.preempts, node.ranking.lowest);
         if preempts_by_priority(snapshot, policy) {
             return Some(Hazard::PriorityPreemption);
@@ -111,7 +112,7 @@ pub fn hazards(
         let preferred = !snapshot.preemption.rank_first
             || node.ranking.constant > 0.0
             || (has_rank && mode == Some(Mode::Static));
-        let other = ranked.iter().find(|other| preferred && other.name != node.name);
+        let other = ranked.iter().find(|other| other.name != node.name).filter(|_| preferred);
         if let Some(other) = outranked.or(other) {
             return Some(Hazard::RankedElsewhere(other.name.clone()));
         }
@@ -122,8 +123,14 @@ pub fn hazards(
         if checkpoints {
             return Some(Hazard::Checkpoints);
         }
-        let is_kept_out = |it: &&Preemptor<'_>| could_be_kept_out(fits, it.class, node);
-        let Some(found) = preemptors.iter().find(is_kept_out) else {
+        let free = node.slots.iter().filter(|slot| slot.is_free() && node.is_open(slot));
+        let first = free.filter(|_| !preemptors.is_empty()).filter_map(|slot| {
+            let room =
+                (fits.family(node, slot.profile), slot.size, has_rank.then_some(slot.profile));
+            let is_kept_out = |it: &Preemptor<'_>| could_be_kept_out(fits, it.class, room);
+            *first_kept_out.entry(room).or_insert_with(|| preemptors.iter().position(is_kept_out))
+        });
+        let Some(found) = first.min().map(|at| &preemptors[at]) else {
             return (has_rank && lowest > Some(0.0)).then_some(Hazard::FullOfRanked);
         };
         let job = snapshot.classes[found.class].example.clone();
@@ -142,13 +149,13 @@ fn could_run_on(snapshot: &Snapshot, fits: &Fits<'_>, class: usize, node: &Node)
     slots.any(|slot| holds(fits, class, fits.family(node, slot.profile), node.total))
 }
 
-/// Whether the class fits some free room of the node's, and has no pass to it.
-fn could_be_kept_out(fits: &Fits<'_>, class: usize, node: &Node) -> bool {
-    let mut free = node.slots.iter().filter(|slot| slot.is_free() && node.is_open(slot));
-    free.any(|slot| {
-        holds(fits, class, fits.family(node, slot.profile), slot.size)
-            && !(node.ranking.preempts && fits.rank(class, slot.profile) > Some(0.0))
-    })
+/// Whether the class fits some free room, and has no pass to it. The room has a profile if it has a `RANK`.
+fn could_be_kept_out(
+    fits: &Fits<'_>,
+    class: usize,
+    (family, size, ranks_by): (Family, Size, Option<ProfileId>),
+) -> bool {
+    holds(fits, class, family, size) && ranks_by.and_then(|it| fits.rank(class, it)) <= Some(0.0)
 }
 
 fn holds(fits: &Fits<'_>, class: usize, family: Family, room: Size) -> bool {

@@ -1,6 +1,8 @@
 //! Decides what to change. Pure: a snapshot, a policy and a history go in, and a plan comes out.
 //!
 //! [`plan`] runs the stages in order. Each is a module, and returns a value that the next ones read.
+//! Three modules have rules that several stages use, and are best read first: `order` (which jobs come
+//! first), `reserve` (whom room is for) and the top of `objective` (whether a change pays).
 
 mod candidates;
 mod changes;
@@ -18,6 +20,7 @@ mod ongoing;
 mod order;
 mod reason;
 mod report;
+mod reserve;
 mod restore;
 mod select;
 mod shares;
@@ -31,7 +34,7 @@ pub use hazard::{Hazard, hazards};
 pub use history::{Backoff, Backoffs, History, Notes};
 pub use model::*;
 pub use ongoing::Purpose;
-pub use reason::{Bar, HeldBack, Note, Warning};
+pub use reason::{Bar, HeldBack, LeaseState, Warning};
 
 use crate::diagnose::Diagnosis;
 use context::Context;
@@ -44,7 +47,8 @@ fn plan<'a>(input: PlanningInput<'a>, diagnosis: &'a Diagnosis<'a>, rejected: &R
     let cx = &Context::new(input, diagnosis);
     // Which nodes may change, and which jobs still lack room once the leases in force are counted.
     let nodes = nodes::survey(cx, rejected);
-    let (reviews, nodes, demand) = ongoing::review(cx, nodes, UnmetDemand::of(cx));
+    let demand = UnmetDemand::of(cx);
+    let (reviews, nodes, demand) = ongoing::review(cx, nodes, demand);
     let demand = demand.less_leftovers(cx, &nodes);
 
     // How much room each class may have, and what that is worth.

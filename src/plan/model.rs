@@ -2,12 +2,13 @@
 
 use serde::Serialize;
 
+use super::context::{JobCounts, NodeId};
 use super::history::Notes;
-use super::reason::{Bar, HeldBack, Note, Warning};
+use super::reason::{Bar, HeldBack, LeaseState, Warning};
 use crate::apply::Goal;
 use crate::diagnose::{Resource, Verdict, Why};
-use crate::pool::Unheard;
-use crate::pool::{Layout, Mode};
+use crate::estimate::Wait;
+use crate::pool::{Layout, Mode, Unheard};
 use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
 
 /// The version of the plan's JSON. Keys are added without changing it.
@@ -110,6 +111,14 @@ pub struct Change {
     pub goal: Goal,
 }
 
+/// A change that begins for the sake of some jobs, as the stages pass it on.
+pub(super) struct Planned {
+    pub node: NodeId,
+    pub jobs: JobCounts,
+    pub wait: Wait,
+    pub change: Change,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct InFlight {
     pub node: NodeName,
@@ -123,8 +132,8 @@ pub struct InFlight {
     pub expected_wait_s: u64,
     /// The cores that it keeps idle at this moment.
     pub idle_cores: u32,
-    pub reason: Note,
-    /// `None` if there is nothing to send in this cycle.
+    pub reason: LeaseState,
+    /// `None` if the lease is to stay as it is. The reconciler still renews ours in time.
     pub goal: Option<Goal>,
 }
 

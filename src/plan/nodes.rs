@@ -1,8 +1,8 @@
 //! The first stage: each node's group, whether a change may begin on it, and how many may.
 
-use super::changes::Planned;
 use super::context::Context;
 use super::history::Rejected;
+use super::model::Planned;
 use super::reason::Bar;
 use super::{Coverage, Hazard, PlanningInput, Restraint, hazards};
 use crate::diagnose::partitionable_slot;

@@ -9,7 +9,8 @@ use super::nodes::NodeState;
 use super::order::{ageing, run_hours};
 use super::shares::{Shares, Usage};
 use super::tuning::{
-    HORIZON_HOURS, IDLE_ROOM_MINUTES, MANY_CLASSES, MIN_DELAY_COST, SMALL_PART, SPLIT_CHANCE,
+    COARSE_TIER_GROWTH, HORIZON_HOURS, IDLE_ROOM_MINUTES, MANY_CLASSES, MIN_DELAY_COST, SMALL_PART,
+    SPLIT_CHANCE, TIER_GROWTH,
 };
 use crate::units::Size;
 
@@ -24,6 +25,26 @@ pub(super) fn pays(cx: &Context<'_>, value: f64, idle_core_hours: f64) -> bool {
 /// `urgency` core-hours may stand idle to save one job an hour.
 pub(super) fn idle_cost(cx: &Context<'_>, core_hours: f64) -> f64 {
     MINUTES_AN_HOUR * core_hours / cx.control.urgency
+}
+
+/// What one job's room in a partitionable slot keeps idle. Cores beyond that are either open to other
+/// jobs, or would be stranded with no reservation too.
+pub(super) struct RoomCores {
+    /// The job's share of the slot, in cores.
+    pub all: f64,
+    /// Those of them that are free now.
+    pub idle: f64,
+}
+
+impl RoomCores {
+    pub fn of(each: Size, free: Size, whole: Size) -> Self {
+        let all = each.share_of(whole) * f64::from(whole.cpus.0);
+        Self { all, idle: all.min(f64::from(free.cpus.0)) }
+    }
+
+    pub fn to_come(&self) -> f32 {
+        (self.all - self.idle) as f32
+    }
 }
 
 /// The most that slots for these jobs can be worth.
@@ -47,7 +68,7 @@ pub(super) struct ClassDemand<'a> {
     /// How many of its jobs may have room that running jobs must first give up.
     pub entitled: u32,
     /// How many slots an hour come free for it with no change.
-    pub flow: f64,
+    pub turnover: f64,
     /// Enough small jobs wait to split up one of its slots, as soon as that comes free.
     pub is_contested: bool,
     /// All its open jobs, in order of falling value.
@@ -85,10 +106,10 @@ pub(super) fn classes<'a>(
     shares: &Shares<'a>,
 ) -> Vec<ClassDemand<'a>> {
     let entitlements = shares.entitlements(cx, demand);
-    let flows = flows(cx, nodes, &entitlements);
+    let turnovers = turnovers(cx, nodes, &entitlements);
     let queued = QueuedShares::of(cx, demand);
-    let open: Vec<_> = (0..flows.len()).filter(|it| demand.counts[*it].open() > 0).collect();
-    let growth = if open.len() > MANY_CLASSES { 8 } else { 2 };
+    let open: Vec<_> = (0..turnovers.len()).filter(|it| demand.counts[*it].open() > 0).collect();
+    let growth = if open.len() > MANY_CLASSES { COARSE_TIER_GROWTH } else { TIER_GROWTH };
     let value = |class: ClassId| {
         let (job, counts, size) = (cx.class(class), &demand.counts[class], cx.size_of(class));
         let (free, entitled) = (cx.finding(class).free.min(counts.open()), entitlements[class]);
@@ -96,8 +117,8 @@ pub(super) fn classes<'a>(
         let provided = counts.under_way + counts.carvable + free;
         let contested = queued.slots_filled_by_small(size.share_of(cx.largest_node));
         let lost = SPLIT_CHANCE * (contested / f64::from(counts.open())).min(1.0);
-        let flow = flows[class] * (1.0 - lost) + f64::from(provided) / run_hours;
-        let queue = Queue { jobs: counts.open() - free, flow, run_hours };
+        let turnover = turnovers[class] * (1.0 - lost) + f64::from(provided) / run_hours;
+        let queue = Queue { jobs: counts.open() - free, turnover, run_hours };
         let usage = shares.usage(&job.user, size);
 
         let at_work = |from: u32, to: u32| {
@@ -123,9 +144,9 @@ pub(super) fn classes<'a>(
             first.chain(next).chain(rest).collect()
         };
         // Where slots come free anyway, one that comes late is worth that much less.
-        let impatience = ageing * (MIN_DELAY_COST + flows[class] * run_hours).min(1.0);
-        let (flow, is_contested) = (flows[class], contested >= 1.0);
-        ClassDemand { class, usage, entitled, flow, is_contested, tiers, impatience }
+        let impatience = ageing * (MIN_DELAY_COST + turnovers[class] * run_hours).min(1.0);
+        let (turnover, is_contested) = (turnovers[class], contested >= 1.0);
+        ClassDemand { class, usage, entitled, turnover, is_contested, tiers, impatience }
     };
     open.into_iter().map(value).collect()
 }
@@ -166,7 +187,7 @@ fn steps(start: u32, end: u32, growth: u32) -> impl Iterator<Item = (u32, u32)> 
 struct Queue {
     jobs: u32,
     /// Slots an hour that come free anyway.
-    flow: f64,
+    turnover: f64,
     run_hours: f64,
 }
 
@@ -176,7 +197,7 @@ impl Queue {
         let behind = f64::from(self.jobs.saturating_sub(added));
         match behind * (behind + 1.0) / 2.0 {
             0.0 => 0.0,
-            turns => turns / (self.flow + f64::from(added) / self.run_hours),
+            turns => turns / (self.turnover + f64::from(added) / self.run_hours),
         }
     }
 
@@ -188,7 +209,7 @@ impl Queue {
 }
 
 /// For each class that is entitled to room, how many slots an hour will come free for it anyway.
-fn flows(cx: &Context<'_>, nodes: &[NodeState<'_>], entitlements: &[u32]) -> Vec<f64> {
+fn turnovers(cx: &Context<'_>, nodes: &[NodeState<'_>], entitlements: &[u32]) -> Vec<f64> {
     // A slot that is large enough but for its disk never comes free for a blocked class.
     let counts = |class: &ClassId| entitlements[*class] > 0 && !cx.is_blocked(*class);
     let classes = 0..entitlements.len();
@@ -208,12 +229,12 @@ fn flows(cx: &Context<'_>, nodes: &[NodeState<'_>], entitlements: &[u32]) -> Vec
             *sizes.entry(slot.size).or_default() += 3600.0 / f64::from(left.mean_seconds);
         }
     }
-    let flow = |class: ClassId| {
+    let turnover = |class: ClassId| {
         let families = cx.fits.families(class).filter(|_| counts(&class));
         let usable = families.flat_map(|(family, need)| {
             by_family[family.0].iter().filter(move |(size, _)| need.size.fits_in(**size))
         });
         usable.map(|(_, rate)| rate).sum()
     };
-    classes.map(flow).collect()
+    classes.map(turnover).collect()
 }

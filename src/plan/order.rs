@@ -1,12 +1,15 @@
 //! Which jobs come first, and so who may take room that was reserved for another.
 
+use std::cell::RefCell;
 use std::time::Duration;
+
+use rustc_hash::FxHashMap;
 
 use super::context::{ClassId, Context, JobCounts};
 use super::tuning::{HORIZON_HOURS, ORDER_PRIORITY_POWER};
 use crate::diagnose::Family;
-use crate::pool::{JobClass, Jobs, MAX_OUTRANKING, Reservation, RunningJob, Submitter};
-use crate::units::{Kilobytes, Time, hours};
+use crate::pool::{JobClass, Jobs, MAX_OUTRANKING, RunningJob, Submitter, carved};
+use crate::units::{Size, Time, hours};
 
 /// The one rule for ageing: how many times an hour of the class's waiting counts.
 pub(super) fn ageing(class: &JobClass, now: Time) -> f64 {
@@ -23,13 +26,22 @@ pub(super) fn run_hours(cx: &Context<'_>, class: ClassId) -> f64 {
 /// The classes that want a slot. One comes first if it takes little for a short time, if its
 /// submitter's priority is good, and if it has waited long.
 #[derive(Default)]
-pub(super) struct Order {
+pub(super) struct JobOrder {
     best_first: Vec<ClassId>,
     /// By class. Lower is better.
     ranks: Vec<f64>,
+    /// For each size of room and each place, the first jobs that could take it. Most reservations
+    /// share a few of these.
+    rivals: RefCell<FxHashMap<(Jobs, Place), Vec<Rival>>>,
 }
 
-impl Order {
+/// Where room is: its slot's family, and the most that the slot can have.
+pub(super) type Place = (Family, Size);
+
+/// Some jobs, after their rank.
+type Rival = (f64, Jobs);
+
+impl JobOrder {
     pub fn of(cx: &Context<'_>) -> Self {
         let mut ranks = vec![f64::INFINITY; cx.snapshot.classes.len()];
         let mut best_first: Vec<_> = (0..ranks.len()).filter(|it| cx.wants_slot(*it)).collect();
@@ -40,7 +52,7 @@ impl Order {
             ranks[id] = work * priority / ageing(class, cx.snapshot.now);
         }
         best_first.sort_by(|a, b| ranks[*a].total_cmp(&ranks[*b]));
-        Self { best_first, ranks }
+        Self { best_first, ranks, rivals: RefCell::default() }
     }
 
     /// The class that comes first.
@@ -48,53 +60,35 @@ impl Order {
         let classes = jobs.iter().map(|(class, _)| *class);
         classes.min_by(|a, b| self.ranks[*a].total_cmp(&self.ranks[*b]))
     }
-}
 
-/// A reservation for some jobs of one submitter, on slots of this family.
-///
-/// `size` has the least request that may use the room. Another job outranks them only if it asks for
-/// as much, or every small job would, and the room would never be gathered.
-pub(super) fn reserve<R>(
-    cx: &Context<'_>,
-    room: R,
-    size: &Jobs,
-    jobs: &JobCounts,
-    family: Family,
-) -> Reservation<R> {
-    let first = cx.order.first(jobs);
-    let submitters = jobs.iter().map(|(class, _)| Submitter::of(cx.class(*class)));
-    let submitter = submitters.reduce(|a, b| a.filter(|a| Some(a) == b.as_ref())).flatten();
-    let mut reservation = Reservation::new(room, Jobs { submitter, ..size.clone() });
-    let Some(first) = first.filter(|_| reservation.for_whom.submitter.is_some()) else {
-        return reservation;
-    };
-    let Order { best_first, ranks } = &cx.order;
-    let outranking = &mut reservation.outranked_by;
-    for &id in best_first.iter().take_while(|it| ranks[**it] < ranks[first]) {
-        let class = cx.class(id);
-        let includes = |jobs: &Jobs| jobs.include(&class.user, class.request, class.disk);
-        if includes(&size.of_anyone())
-            && !outranking.iter().any(includes)
-            && cx.fits.need(id, family).is_some()
-            && let submitter @ Some(_) = Submitter::of(class)
-        {
-            outranking.push(Jobs { submitter, least: class.request, least_disk: size.least_disk });
-        }
-        if outranking.len() == MAX_OUTRANKING {
-            break;
-        }
+    /// The jobs that come before `class`, and so may take its room. They must ask for at least `size`,
+    /// or every small job would come first, and the room would never be gathered.
+    pub fn before(&self, cx: &Context<'_>, class: ClassId, size: &Jobs, place: Place) -> Vec<Jobs> {
+        let mut known = self.rivals.borrow_mut();
+        let rivals = known.entry((size.of_anyone(), place));
+        let rivals = rivals.or_insert_with_key(|(size, _)| self.first_rivals(cx, size, place));
+        let better = rivals.iter().take_while(|(rank, _)| *rank < self.ranks[class]);
+        better.map(|(_, jobs)| jobs.clone()).collect()
     }
-    // So that a change of places among them is no change to the node.
-    outranking.sort_by(|a, b| (&a.submitter, a.least).cmp(&(&b.submitter, b.least)));
-    reservation
-}
 
-/// The least request among some classes, which is what a reservation for them all must admit.
-pub(super) fn least_request(cx: &Context<'_>, jobs: &JobCounts, with_disk: bool) -> Option<Jobs> {
-    let of = |(class, _): &(ClassId, u32)| {
-        let class = cx.class(*class);
-        let least_disk = if with_disk { class.disk } else { Kilobytes(0) };
-        Jobs { least_disk, ..Jobs::at_least(class.request) }
-    };
-    jobs.iter().map(of).reduce(|a, b| a.union(&b))
+    fn first_rivals(&self, cx: &Context<'_>, size: &Jobs, (family, most): Place) -> Vec<Rival> {
+        let mut rivals: Vec<Rival> = Vec::new();
+        for &id in &self.best_first {
+            let class = cx.class(id);
+            let includes = |jobs: &Jobs| jobs.include(&class.user, class.request, class.disk);
+            let covers = |(_, it): &Rival| includes(it) && class.request.fits_in(carved(it.least));
+            if includes(size)
+                && !rivals.iter().any(covers)
+                && cx.fits.need(id, family).is_some_and(|need| need.size.fits_in(most))
+                && let submitter @ Some(_) = Submitter::of(class)
+            {
+                let jobs = Jobs { submitter, least: class.request, least_disk: size.least_disk };
+                rivals.push((self.ranks[id], jobs));
+            }
+            if rivals.len() == MAX_OUTRANKING {
+                break;
+            }
+        }
+        rivals
+    }
 }

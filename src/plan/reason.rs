@@ -52,7 +52,7 @@ pub enum HeldBack {
 
 /// What becomes of a lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Note {
+pub enum LeaseState {
     Gathering,
     Ready,
     Switching,
@@ -70,6 +70,7 @@ pub enum Note {
     NotOurs,
     Rejected,
     GangShort,
+    Failed,
 }
 
 /// What an admin should know of the whole pool, whatever the plan.
@@ -81,10 +82,10 @@ pub enum Warning {
     OldFiles(usize, NodeName),
 }
 
-impl Note {
+impl LeaseState {
     /// Whether the lease is being ended.
     pub fn releases(self) -> bool {
-        use Note::*;
+        use LeaseState::*;
         !matches!(
             self,
             Gathering
@@ -153,7 +154,7 @@ impl fmt::Display for HeldBack {
     }
 }
 
-impl fmt::Display for Note {
+impl fmt::Display for LeaseState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Gathering => "waiting for running jobs to end",
@@ -167,13 +168,14 @@ impl fmt::Display for Note {
                 "kept for a while: a job that it may be for does not match the node now"
             }
             Self::NotOffered => "kept for a while: its job is not offered to the negotiator now",
-            Self::Served => "released: its jobs have started",
+            Self::Served => "released: the room is now in use",
             Self::DemandGone => "released: no job is waiting for it",
             Self::Unclaimed => "released: the room went unclaimed",
             Self::TooCostly => "given up: to wait on would idle more than it can save",
             Self::Lapsed => "released: the lease ran out",
             Self::NotOurs => "released: the node may no longer be changed",
             Self::Rejected => "released: it failed the safety check",
+            Self::Failed => "released: its change has failed",
             Self::GangShort => "released: the parallel job cannot get all its slots",
         })
     }
@@ -206,4 +208,4 @@ macro_rules! serialize_as_sentence {
     )*};
 }
 
-serialize_as_sentence!(Bar, HeldBack, Note, Warning);
+serialize_as_sentence!(Bar, HeldBack, LeaseState, Warning);

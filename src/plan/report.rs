@@ -1,14 +1,14 @@
 //! Puts what the stages decided together as a plan, with a reason for every job that gets no room.
 
-use super::changes::Planned;
 use super::context::{ClassId, Context};
 use super::demand::UnmetDemand;
 use super::history::Notes;
+use super::model::Planned;
 use super::model::{Demand, FORMAT, LeftAlone, Plan, SolverReport, Summary};
 use super::nodes::{self, NodeState};
 use super::objective::ClassDemand;
 use super::ongoing::{Purpose, Review};
-use super::reason::{HeldBack, Note};
+use super::reason::{HeldBack, LeaseState};
 use super::restore::Restores;
 use super::select::Selection;
 use super::{Restraint, hazard};
@@ -77,20 +77,24 @@ pub(super) fn held_back(
             Some(HeldBack::NoBudget)
         } else if granted[class] > has_room {
             Some(HeldBack::NextPlan)
-        } else if prospect.has_candidate || (prospect.has_node && cx.is_blocked(class)) {
+        } else if prospect.has_candidate {
             Some(HeldBack::TooCostly)
         } else {
-            Some(if prospect.has_node { HeldBack::NoGain } else { HeldBack::NoNode })
+            let has_peers = prospect.has_node && !cx.is_blocked(class);
+            Some(if has_peers { HeldBack::NoGain } else { HeldBack::NoNode })
         };
         unserved[class] =
-            Unserved { why, next_slot: (valued.flow > 0.0).then(|| 1.0 / valued.flow) };
+            Unserved { why, next_slot: (valued.turnover > 0.0).then(|| 1.0 / valued.turnover) };
     }
     unserved
 }
 
 pub(super) fn plan(cx: &Context<'_>, stages: Stages<'_>) -> Plan {
-    let Stages { nodes, mut reviews, demand, held_back, planned, restores, solver } = stages;
+    let Stages { nodes, mut reviews, mut demand, held_back, planned, restores, solver } = stages;
     let snapshot = cx.snapshot;
+    // The jobs of a lease that is ending were left out of this plan, but have no room on the way.
+    let ending = reviews.iter().filter(|it| it.entry.reason.releases()).flat_map(|it| &it.jobs);
+    ending.for_each(|(class, count)| demand.counts[*class].under_way -= count);
     let notes = Notes { unwanted: restores.unwanted, ..notes(cx, &reviews, &planned) };
     let planned = planned.into_iter().map(|it| (it.node, it.change));
     let mut changes: Vec<_> = planned.chain(restores.changes).collect();
@@ -132,7 +136,7 @@ fn notes(cx: &Context<'_>, reviews: &[Review], planned: &[Planned]) -> Notes {
         notes.purposes.extend(purpose.clone().map(|it| (entry.node.clone(), it)));
         notes.ready.extend(ready_since.map(|since| (entry.node.clone(), since)));
         notes.given_up.extend(given_up.then(|| entry.node.clone()));
-        let unclaimed = jobs.iter().filter(|_| entry.reason == Note::Unclaimed);
+        let unclaimed = jobs.iter().filter(|_| entry.reason == LeaseState::Unclaimed);
         notes.unclaimed.extend(unclaimed.map(|(class, _)| cx.class(*class).key));
     }
     let purpose = |it: &Planned| (it.change.node.clone(), Purpose::new(cx.snapshot, &it.jobs));

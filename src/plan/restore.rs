@@ -5,11 +5,11 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::candidates::wait_for;
-use super::changes::Planned;
 use super::context::{Context, NodeId};
 use super::demand::UnmetDemand;
 use super::history::Unwanted;
 use super::layouts::{Layouts, is_misfit, smallest, type_of};
+use super::model::Planned;
 use super::model::{Action, Change};
 use super::nodes::NodeState;
 use super::objective::{idle_cost, pays};

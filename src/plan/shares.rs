@@ -3,7 +3,8 @@
 //!
 //! What a user has is a share of the pool, over a weight that follows their priority. Between one
 //! user's jobs of two sizes, the same rule compares those sizes. No move can be undone by the rule, so
-//! layouts settle. A size of job that has no slot may always have one, so that none starves.
+//! layouts settle. On a partitionable node, where whichever jobs end first give up the room, the owner
+//! is taken to be the pool's richest other user. A size of job that has no slot may always have one, so that none starves.
 
 use rustc_hash::FxHashMap;
 
@@ -25,7 +26,7 @@ pub(super) struct Shares<'a> {
     wanted: f64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Account {
     weight: f64,
     /// Of the pool, by the resource that each job takes most of.
@@ -48,6 +49,17 @@ pub(super) struct Usage<'a> {
     pub alike_jobs: u32,
     /// The share that one such job takes.
     each: f64,
+}
+
+impl Account {
+    fn add(&mut self, size: Size, count: u32, whole: Size) {
+        self.share += size.share_of(whole) * f64::from(count);
+        match self.sizes.iter_mut().find(|(known, _)| *known == size) {
+            Some((_, sum)) => *sum = sum.saturating_add(count),
+            None if count > 0 => self.sizes.push((size, count)),
+            None => {}
+        }
+    }
 }
 
 impl<'a> Shares<'a> {
@@ -82,18 +94,17 @@ impl<'a> Shares<'a> {
 
     fn add(&mut self, user: &'a UserName, size: Size, count: u32) -> &mut Account {
         let account = self.accounts.entry(user).or_default();
-        account.share += size.share_of(self.whole) * f64::from(count);
-        match account.sizes.iter_mut().find(|(known, _)| *known == size) {
-            Some((_, sum)) => *sum = sum.saturating_add(count),
-            None if count > 0 => account.sizes.push((size, count)),
-            None => {}
-        }
+        account.add(size, count, self.whole);
         account
     }
 
     /// `user` has a job in the snapshot.
     pub fn usage<'u>(&self, user: &'u UserName, size: Size) -> Usage<'u> {
-        let Account { weight, share, sizes, .. } = &self.accounts[user];
+        self.usage_of(user, &self.accounts[user], size)
+    }
+
+    fn usage_of<'u>(&self, user: &'u UserName, account: &Account, size: Size) -> Usage<'u> {
+        let Account { weight, share, sizes, .. } = account;
         let (more, less) = ALIKE_RATIO;
         let is_alike = |it: Size| size.fits_in(it) && (it * less).fits_in(carved(size) * more);
         let (mut alike, mut alike_jobs) = (0.0, 0_u32);
@@ -115,7 +126,8 @@ impl<'a> Shares<'a> {
     /// For each class, how many of its jobs may have room that running jobs must first give up. A
     /// user's older classes have first call on the user's share.
     pub fn entitlements(&self, cx: &Context<'a>, demand: &UnmetDemand) -> Vec<u32> {
-        let mut promised = FxHashMap::<_, f64>::default();
+        // Each account as it will be once the classes so far have had their room.
+        let mut promised = FxHashMap::default();
         let of = |id: ClassId| {
             let (class, counts) = (cx.class(id), &demand.counts[id]);
             let free = cx.finding(id).free.min(counts.open());
@@ -123,9 +135,9 @@ impl<'a> Shares<'a> {
             if lacking == 0 {
                 return 0;
             }
-            let promised = promised.entry(&class.user).or_default();
-            let usage = self.usage(&class.user, cx.size_of(id)).with(free);
-            let usage = Usage { all: usage.all + *promised, ..usage };
+            let (user, size) = (&class.user, cx.size_of(id));
+            let account = promised.entry(user).or_insert_with(|| self.accounts[user].clone());
+            let usage = self.usage_of(user, account, size).with(free);
             // Room that no other idle job could fill is no one's loss.
             let others = self.wanted - usage.each * f64::from(counts.eligible);
             let unwanted = if cx.is_blocked(id) { 1.0 - others - usage.alike } else { 0.0 };
@@ -134,7 +146,7 @@ impl<'a> Shares<'a> {
             // A parallel job can use only all of its slots.
             let is_gang = class.parallel.is_some() && jobs + free > 0;
             let jobs = if is_gang { lacking } else { jobs.min(lacking) };
-            *promised += usage.each * f64::from(jobs);
+            account.add(carved(size), jobs, self.whole);
             jobs
         };
         (0..demand.counts.len()).map(of).collect()

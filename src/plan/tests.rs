@@ -194,7 +194,7 @@ fn the_checker_refuses_each_kind_of_unsafe_plan() {
             .collect()
     };
     let goal = |to, wait| Goal::Layout { to, wait, keep: Vec::new() };
-    let room = Portion { slot: 1, each: fat, count: 1, counted: Time(0) };
+    let room = Portion { slot: 1, each: fat, count: 1, counted_until: Time(0) };
     let reserve = |room| Goal::Reserve(Reservation::new(room, Jobs::at_least(fat)));
     let faults = [
         (Mode::Static, goal(layout(2, 1), true), "larger than the node"),

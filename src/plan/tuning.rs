@@ -1,4 +1,4 @@
-//! Every number that the planner's choices depend on, with its reason.
+//! The planner's tuned numbers, each with its reason.
 
 use std::time::Duration;
 
@@ -20,8 +20,9 @@ pub const NEW_USER_PRIORITY: f64 = 500.0;
 /// Sites' slot types are further apart than that, and one workflow's requests are closer.
 pub const ALIKE_RATIO: (u32, u32) = (3, 2);
 
-/// A job is small beside another if it takes no more than this part of what that one does. Room is
-/// gathered only from small jobs: to gather it from others trades one large job for another.
+/// A job is small beside another if it takes no more than this part of what that one does. For a job
+/// that some slot would hold, room is gathered only from small jobs. To gather it from others would
+/// trade one large job for another.
 pub const SMALL_PART: f64 = 0.5;
 
 /// While small jobs wait, a large slot that comes free is split up among them this often.
@@ -55,6 +56,8 @@ pub const MAX_SIZES: usize = 16;
 /// A class's jobs are valued in tiers that double in size. With more classes than this they grow
 /// eightfold, which keeps the program small, and the many classes smooth the steps.
 pub const MANY_CLASSES: usize = 200;
+pub const TIER_GROWTH: u32 = 2;
+pub const COARSE_TIER_GROWTH: u32 = 8;
 
 /// How often the program is solved again to bring each group within its own budget.
 pub const MAX_BUDGET_ROUNDS: usize = 3;

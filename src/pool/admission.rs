@@ -123,21 +123,25 @@ impl Where {
 }
 
 impl<R> Reservation<R> {
-    /// For the jobs that it is for, and for those that outrank them.
+    /// For the jobs that it is for, and for those that outrank them. `most` bounds the first.
     fn passes(&self, most: Option<Size>) -> impl Iterator<Item = Pass> {
-        let outranking = self.outranked_by.iter().map(|jobs| (jobs, None));
+        let outranking = self.outranked_by.iter().map(|jobs| (jobs, Some(carved(jobs.least))));
         let all = std::iter::once((&self.for_whom, most)).chain(outranking);
         all.map(|(jobs, most)| Pass::OneOf { jobs: jobs.clone(), most })
     }
 }
 
 impl Reservation<Portion> {
+    /// The most that one of its jobs asks for. A submitter's larger job is another job, and has its
+    /// own place in the order.
+    pub fn most(&self) -> Option<Size> {
+        self.for_whom.submitter.as_ref().map(|_| self.room.each)
+    }
+
     fn admission(&self) -> Vec<Pass> {
         let each = self.room.each;
-        // A submitter's larger job is another job, and has its own place in the order.
-        let most = self.for_whom.submitter.as_ref().map(|_| each);
         let backfill = self.ready_by.map(|ready_by| Pass::Backfills { each, ready_by });
-        self.passes(most).chain([Pass::Leaves(self.room.total())]).chain(backfill).collect()
+        self.passes(self.most()).chain([Pass::Leaves(self.room.total())]).chain(backfill).collect()
     }
 }
 

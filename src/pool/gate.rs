@@ -1,6 +1,7 @@
 //! What an enrolled node advertises: what its file fixes, and the setting that is in force.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +73,18 @@ pub enum Terms {
     /// Room is reserved in a partitionable slot.
     #[serde(rename = "held")]
     ReservedRoom(Reservation<Portion>),
+}
+
+impl Lease {
+    /// A lease of this length is renewed once no more than this is left of it.
+    pub fn renewal_margin(length: Duration) -> Duration {
+        length / 2
+    }
+
+    /// Whether its owner has let the renewal go by for so long that it is taken to be dead.
+    pub fn is_forsaken(left: Duration, length: Duration) -> bool {
+        left < Self::renewal_margin(length) / 2
+    }
 }
 
 impl Setting {

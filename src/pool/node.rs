@@ -151,6 +151,16 @@ impl Node {
         self.gate().map_or(Format::Two, |gate| gate.format)
     }
 
+    /// Whether a lease on it must let in the jobs that its `RANK` favours.
+    pub fn needs_ranked_pass(&self) -> bool {
+        self.format() == Format::Two && self.ranking.preempts
+    }
+
+    /// Whether its `RANK` has come or gone since its lease was written.
+    pub fn has_stale_lease(&self) -> bool {
+        self.lease().is_some_and(|lease| lease.ranked_pass != self.needs_ranked_pass())
+    }
+
     /// When its lease began, on the pool's clock.
     pub fn leased_since(&self, now: Time) -> Option<Time> {
         Some(now - self.time_at(now).since(self.lease()?.since))

@@ -23,7 +23,7 @@ pub struct Reservation<R> {
     pub room: R,
     #[serde(flatten)]
     pub for_whom: Jobs,
-    /// Jobs that come before it in the order, and so may take the room.
+    /// Jobs that come before it in the order, and so may take the room. Each stands for one size.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outranked_by: Vec<Jobs>,
     /// When the room is expected to be free, on the node's clock. Backfill works to this.
@@ -39,7 +39,8 @@ pub struct Portion {
     pub each: Size,
     pub count: u32,
     /// Jobs that started up to this time, on the node's clock, are already out of `count`.
-    pub counted: Time,
+    #[serde(rename = "counted")]
+    pub counted_until: Time,
 }
 
 /// A static or overlay node's slots of one type.

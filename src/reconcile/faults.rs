@@ -7,7 +7,7 @@ use super::order::Order;
 use crate::apply::{Goal, Outcome, Progress};
 use crate::plan::{Backoffs, Plan, Restraint};
 use crate::policy::Control;
-use crate::pool::{Command, Mode, Node, Snapshot, Terms};
+use crate::pool::{Command, Mode, Snapshot, Terms};
 use crate::units::Time;
 
 /// All that the ads cannot tell a controller that has restarted.
@@ -62,16 +62,6 @@ impl Faults {
     ) -> bool {
         let backoff = self.backoffs.nodes.get(order.name()).filter(|it| it.strikes > 0);
         refuses_midway(order, progress) && backoff.is_some_and(|it| it.left(now).is_none())
-    }
-
-    /// Whether the node is still closed for a change that has failed. On format 2 each further try
-    /// would renew that closure, since it is published before the knob is written.
-    pub(super) fn is_closed_in_vain(&self, node: &Node, now: Time) -> bool {
-        let (Some(gate), Some(lease)) = (node.gate(), node.lease()) else { return false };
-        let backoff = self.backoffs.nodes.get(&node.name);
-        let failed = backoff.filter(|it| it.strikes > 0 && !it.only_unreachable);
-        failed.is_some_and(|it| node.leased_since(now) < Some(it.until))
-            && matches!(&lease.terms, Terms::Closed { to, .. } if *to != node.layout(&gate.types))
     }
 
     pub(super) fn record_order(

@@ -10,9 +10,9 @@ use super::queue::Queue;
 use super::replies::Replies;
 use super::{Faults, Now, Order, Pace, standing_goal};
 use crate::apply::{Authority, Goal, Outcome, Progress};
-use crate::plan::{Backoffs, InFlight, Note, Plan, Restraint};
+use crate::plan::{Backoffs, InFlight, LeaseState, Plan, Restraint};
 use crate::policy::Control;
-use crate::pool::{Command, ControllerId, Node, Snapshot};
+use crate::pool::{Command, ControllerId, Lease, Node, Snapshot};
 use crate::units::{NodeName, Time};
 
 /// A restart takes about 13 s, and the node stays closed until it is looked at.
@@ -106,7 +106,7 @@ impl Reconciler {
 
         let gaps = LOOK_GAP * plan.in_flight.len().saturating_sub(1) as u32;
         let window = if repeats { gaps.min(self.control.interval / 2) } else { Duration::ZERO };
-        for lease in plan.in_flight.iter().filter(|it| it.reason != Note::Theirs) {
+        for lease in plan.in_flight.iter().filter(|it| it.reason != LeaseState::Theirs) {
             self.carry_on(snapshot, lease, window, now);
         }
         for change in &plan.changes {
@@ -120,15 +120,17 @@ impl Reconciler {
         self.obey_breaker(now);
     }
 
-    /// Ends a lease at once, renews it in time, or has its node looked at within the `window`.
+    /// Ends a lease at once, renews it in time, or has its node looked at within the `window`. One
+    /// for which the plan has no goal is renewed as it stands.
     fn carry_on(&mut self, snapshot: &Snapshot, lease: &InFlight, window: Duration, now: Now) {
         let Some(node) = snapshot.node(&lease.node) else { return };
         let standing = standing_goal(node);
         let Some(goal) = lease.goal.clone().or_else(|| standing.clone()) else { return };
-        let in_vain = self.faults.is_closed_in_vain(node, snapshot.now);
-        let order = Order::new(snapshot, node, if in_vain { Goal::Open } else { goal });
-        let only_renews =
-            self.owns(node) && !order.is_change() && standing.as_ref() == Some(&order.goal);
+        let order = Order::new(snapshot, node, goal);
+        let only_renews = self.owns(node)
+            && !node.has_stale_lease()
+            && !order.is_change()
+            && standing.as_ref() == Some(&order.goal);
         if order.goal == Goal::Open {
             self.submit(order, now.uptime);
         } else if self.touched.contains(&node.name) || self.queue.is_running(&node.name) {
@@ -202,7 +204,7 @@ impl Reconciler {
     /// `seen` is the pool's time at which the order's node is known.
     fn renew_in_time(&mut self, order: Order, seen: Time, now: Now) {
         let length = self.control.lease;
-        let margin = length.mul_f64(0.5 - phase_of(order.name()) / 8.0);
+        let margin = Lease::renewal_margin(length).mul_f64(1.0 - phase_of(order.name()) / 4.0);
         // Clocks tell whole seconds, so a look can come just too soon, and must not then spin.
         let least = (length / 32).min(Duration::from_secs(1));
         let left = order.node.live_lease(seen).map(|(_, left)| left).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::apply::{Goal, Outcome};
-use crate::plan::{Action, Bar, HeldBack, Note};
+use crate::plan::{Action, Bar, HeldBack, LeaseState};
 use crate::pool::{Command, ControllerId, Layout, Mode, Node, Reservation};
 use crate::units::{NodeName, Size, Time, TypeName, UserName};
 
@@ -168,7 +168,7 @@ impl Reserved {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LeaseReason(#[serde(with = "NoteName")] pub Note);
+pub struct LeaseReason(#[serde(with = "LeaseStateName")] pub LeaseState);
 
 /// How far an order got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -255,11 +255,11 @@ enum ActionName { Reshape, Drain, #[serde(rename = "hold")] Reserve, Restore }
 
 /// A plan's JSON has a note as its sentence. The journal has its name.
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Note", rename_all = "snake_case")]
+#[serde(remote = "LeaseState", rename_all = "snake_case")]
 #[rustfmt::skip]
-enum NoteName {
+enum LeaseStateName {
     Gathering, Ready, Switching, Halted, Keeping, Theirs, Unheard, Refused, NotOffered,
-    Served, DemandGone, Unclaimed, TooCostly, Lapsed, NotOurs, Rejected, GangShort,
+    Served, DemandGone, Unclaimed, TooCostly, Lapsed, NotOurs, Rejected, GangShort, Failed,
 }
 
 impl Event {
@@ -297,7 +297,9 @@ impl Event {
             Order { result: OrderResult::Renewed, .. } => Level::Debug,
             // The order's own outcome tells of these.
             Lease(lease) | LeaseEnded(lease) => match lease.reason {
-                None | Some(LeaseReason(Note::Switching | Note::Keeping)) => Level::Debug,
+                None | Some(LeaseReason(LeaseState::Switching | LeaseState::Keeping)) => {
+                    Level::Debug
+                }
                 Some(_) => Level::Info,
             },
             Order { result: OrderResult::Unreachable { .. }, .. } => Level::Warn,

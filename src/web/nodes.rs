@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::bars::{CoreUse, Slots, Use};
 use super::page::{View, figure, plural};
 use crate::control::Decision;
-use crate::plan::{Bar, Change, InFlight, Note};
+use crate::plan::{Bar, Change, InFlight, LeaseState};
 use crate::policy::{Policy, mode_of};
 use crate::pool::{Mode, Node};
 use crate::reconcile::standing_goal;
@@ -31,7 +31,7 @@ impl Standing<'_> {
     /// The nodes that an admin is likelier to want come first.
     fn rank(self) -> u8 {
         match self {
-            Self::Leased(lease) if lease.reason != Note::Keeping => 0,
+            Self::Leased(lease) if lease.reason != LeaseState::Keeping => 0,
             Self::Planned(_) => 1,
             Self::Leased(_) => 2,
             Self::LeftAlone(Bar::Unsafe(_) | Bar::Outdated | Bar::BackedOff(_)) => 3,

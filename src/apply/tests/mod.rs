@@ -113,7 +113,7 @@ fn one_fat(wait: bool) -> Goal {
 
 fn reservation() -> Goal {
     Goal::Reserve(Reservation::new(
-        Portion { slot: 1, each: FAT, count: 1, counted: Time(0) },
+        Portion { slot: 1, each: FAT, count: 1, counted_until: Time(0) },
         Jobs::at_least(LARGE),
     ))
 }

@@ -88,7 +88,7 @@ pub fn encode(schema: &Schema, setting: &Setting) -> String {
             fields.extend(room.each.amounts());
             fields.push(room.count.into());
             fields.extend(for_whom.least.amounts());
-            fields.push(time(room.counted));
+            fields.push(time(room.counted_until));
         }
         (Mode::Partitionable, _) => fields.extend([0; HOLD_FIELDS]),
     }
@@ -133,7 +133,7 @@ pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
                 slot: small(fields[HOLD_SLOT]),
                 each: size(&fields[HOLD_EACH..]),
                 count: small(fields[HOLD_COUNT]),
-                counted: time(rest[HOLD_FIELDS - 1]),
+                counted_until: time(rest[HOLD_FIELDS - 1]),
             };
             Some(Terms::ReservedRoom(Reservation::new(
                 room,

@@ -140,8 +140,12 @@ fn setting(rng: &mut Rng, group: &NodeGroup, jobs: &[Job], round: usize) -> Sett
         // With the larger of these the room is not free, which is when jobs may backfill.
         let more = one_of(rng, &[Size::ZERO, Size::ZERO, Size::new(0, 8192, 0)]);
         let (slot, count) = (1 + u32::from(round % 6 == 5), rng.u32(1..3));
-        let room =
-            |jobs: &Jobs| Portion { slot, each: carved(jobs.least + more), count, counted: PAST };
+        let room = |jobs: &Jobs| Portion {
+            slot,
+            each: carved(jobs.least + more),
+            count,
+            counted_until: PAST,
+        };
         Terms::ReservedRoom(reservation(rng, jobs, room))
     } else {
         let of_type = |at: usize| {

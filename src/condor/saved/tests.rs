@@ -117,7 +117,7 @@ fn reserved(mode: Mode, owner: &str) -> Dump {
     let of =
         |name: &str| Jobs { submitter: UserName::from(name).try_into().ok(), ..Jobs::default() };
     let outranked_by = vec![of("Botany.bob@lab"), of("zoë@lab")];
-    let room = Portion { slot: 1, each: rig::NODE, count: 1, counted: Time(0) };
+    let room = Portion { slot: 1, each: rig::NODE, count: 1, counted_until: Time(0) };
     let terms = match mode {
         Mode::Partitionable => {
             Terms::ReservedRoom(Reservation { outranked_by, ..Reservation::new(room, of(owner)) })

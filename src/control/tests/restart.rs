@@ -1,7 +1,7 @@
 //! What the state folder carries from one controller to the next.
 
 use super::*;
-use crate::plan::Note;
+use crate::plan::LeaseState;
 use crate::store::{Event, Lease, LeaseReason};
 
 /// Ann's jobs run for 15 minutes, on three of the node's four cores.
@@ -33,7 +33,7 @@ async fn a_reservations_end_is_journalled_with_its_submitter_its_forecast_and_it
     let change =
         events.iter().find_map(|it| if let Event::Change(it) = it { Some(it) } else { None });
     let (change, [end]) = (change.unwrap(), &endings(&events)[..]) else { panic!("{events:#?}") };
-    assert_eq!(end.reason, Some(LeaseReason(Note::Served)));
+    assert_eq!(end.reason, Some(LeaseReason(LeaseState::Served)));
     assert_eq!(end.expected_wait_s, change.expected_wait_s);
     let named = format == Format::Two;
     for for_whom in [&change.for_whom, &end.for_whom] {
@@ -76,7 +76,7 @@ async fn room_that_goes_unclaimed_is_given_back_by_cycles_that_cron_starts() {
         site.daemon(Some(state.path()), true).0.await.unwrap();
     }
     let reasons = Vec::from_iter(endings(&journal(state.path())).iter().map(|it| it.reason));
-    assert_eq!((reasons, site.leased()), (vec![Some(LeaseReason(Note::Unclaimed))], 0));
+    assert_eq!((reasons, site.leased()), (vec![Some(LeaseReason(LeaseState::Unclaimed))], 0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -37,7 +37,7 @@ pub(super) struct Program {
 pub(super) struct Prospect {
     /// Some node that may change could hold it.
     pub has_node: bool,
-    /// Some node has a candidate that it could use.
+    /// Some node has a candidate that it could use, or would have if that paid.
     pub has_candidate: bool,
 }
 
@@ -68,6 +68,8 @@ struct Candidates {
     list: Vec<Candidate>,
     kinds: Vec<CandidateKind>,
     markup: f64,
+    /// The slot classes that it could supply, but at more than they are worth.
+    too_costly: Vec<SlotClassId>,
 }
 
 /// Room for so many of a class's jobs, which running jobs must first give up.
@@ -98,6 +100,8 @@ impl Candidates {
         if pays {
             let supply = Supply::Fixed(vec![(slot_class, slots)]);
             self.add(delay + idle_cost(cx, idle_core_hours), supply, kind);
+        } else {
+            self.too_costly.push(slot_class);
         }
         pays
     }
@@ -126,7 +130,8 @@ pub(super) fn program(
             + UNENROLLED_MARKUP * f64::from(node.gate().is_none());
         let has_free = !free.is_empty();
         let list = vec![Candidate { cost: 0.0, supply: Supply::Fixed(free) }];
-        let mut own = Candidates { list, kinds: vec![CandidateKind::Stay], markup };
+        let mut own =
+            Candidates { list, kinds: vec![CandidateKind::Stay], markup, too_costly: Vec::new() };
         match state.open_to_change().filter(|(group, _)| budget.of(*group) > 0) {
             Some(group) if group.1.mode == Mode::Partitionable => {
                 portion::add(cx, node, group, &mut builder, &mut own);
@@ -134,6 +139,7 @@ pub(super) fn program(
             Some(group) => layout::add(cx, state, group, shares, &mut builder, &mut own),
             None => {}
         }
+        builder.too_costly.extend(&own.too_costly);
         if has_free || own.list.len() > 1 {
             builder.add_node(at, own);
         }

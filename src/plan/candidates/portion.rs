@@ -5,7 +5,7 @@ use super::{CandidateKind, Candidates, Room, is_step};
 use crate::diagnose::partitionable_slot;
 use crate::estimate::{Forecast, Wait};
 use crate::plan::context::Context;
-use crate::plan::objective::ClassDemand;
+use crate::plan::objective::{ClassDemand, RoomCores};
 use crate::plan::tuning::SMALL_PART;
 use crate::policy::NodeGroup;
 use crate::pool::{Node, Slot};
@@ -40,19 +40,18 @@ pub(super) fn add(
             true => &*of_all.get_or_insert_with(gathered),
             false => &gathered(),
         };
-        let cores = each.share_of(whole) * f64::from(whole.cpus.0);
-        let idle_now = f64::from(parent.size.cpus.0).min(cores);
+        let cores = RoomCores::of(each, parent.size, whole);
         let (mut wait, mut delay, mut before) = (Wait::default(), 0.0, (0, 0.0));
         for slots in (1..=most).filter(|count| is_step(*count) || *count == most) {
-            let until = forecast.until(each * slots - parent.size, (cores - idle_now) as f32);
+            let until = forecast.until(each * slots - parent.size, cores.to_come());
             if slots == 1 {
                 wait = Wait {
-                    idle_core_hours: until.idle_core_hours + idle_now * until.hours,
+                    idle_core_hours: until.idle_core_hours + cores.idle * until.hours,
                     ..until
                 };
             } else {
-                // Each job starts as soon as its own room is there, so idle cores never pile up.
-                wait.idle_core_hours += cores / 2.0 * (until.hours - before.1).max(0.0);
+                // Each job starts as soon as its own room is there, so on average half a room is idle.
+                wait.idle_core_hours += cores.all / 2.0 * (until.hours - before.1).max(0.0);
             }
             delay += f64::from(slots - before.0) * class.delay_cost(until.hours);
             before = (slots, until.hours);
@@ -81,6 +80,7 @@ fn is_gathered(
         // So does one that is as large. But its submitter may keep it from being split up.
         class.is_contested && slot.running().is_some_and(|it| it.user == cx.class(class.class).user)
     } else {
-        slot.size.share_of(whole) <= SMALL_PART * each.share_of(whole)
+        // A blocked class has no other way to start.
+        cx.is_blocked(class.class) || slot.size.share_of(whole) <= SMALL_PART * each.share_of(whole)
     }
 }

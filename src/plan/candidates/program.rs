@@ -67,6 +67,8 @@ pub(super) struct Builder<'a> {
     pub classes: &'a [ClassDemand<'a>],
     /// Whether any class may have room that running jobs must first give up.
     pub any_entitled: bool,
+    /// The slot classes that some node could supply, but at more than they are worth.
+    pub too_costly: FxHashSet<SlotClassId>,
     program: Program,
     usable: Vec<Usable>,
     /// For each family, the classes that match it, the most valuable first.
@@ -87,8 +89,8 @@ impl<'a> Builder<'a> {
         }
         let any_entitled = classes.iter().any(|class| class.entitled > 0);
         let usable = vec![Usable::default(); classes.len()];
-        let (program, free, wanted) = Default::default();
-        Self { cx, classes, any_entitled, program, usable, matching, free, wanted }
+        let (too_costly, program, free, wanted) = Default::default();
+        Self { cx, classes, any_entitled, too_costly, program, usable, matching, free, wanted }
     }
 
     /// The slot class of a static slot that is free now, if any job can use it.
@@ -113,6 +115,7 @@ impl<'a> Builder<'a> {
             self.add_menu(&mut wanted, &kind, group);
         }
         let mut families: Vec<_> = kind.slots.iter().map(|(family, _)| *family).collect();
+        families.sort_unstable_by_key(|family| family.0);
         families.dedup();
         for family in families {
             self.add_sizes(&mut wanted.sizes, &kind, group, family);
@@ -127,7 +130,7 @@ impl<'a> Builder<'a> {
 
     /// Adds a want for each tier that has a slot class to use.
     pub fn finish(self, budget: usize) -> Program {
-        let Self { cx, classes, mut program, usable, .. } = self;
+        let Self { cx, classes, too_costly, mut program, usable, .. } = self;
         let Program { problem, owners, prospects, .. } = &mut program;
         let mut supplied = vec![false; problem.slot_classes.len()];
         for candidate in problem.nodes.iter().flat_map(|candidates| &candidates[1..]) {
@@ -151,7 +154,7 @@ impl<'a> Builder<'a> {
         {
             let mut both = [&by_all[..], &by_entitled].concat();
             both.sort_unstable();
-            let has_candidate = both.iter().any(|id| supplied[*id]);
+            let has_candidate = both.iter().any(|id| supplied[*id] || too_costly.contains(id));
             prospects.push(Prospect { has_node: !by_entitled.is_empty(), has_candidate });
             let (by_all, both) = (shared(&by_all), shared(&both));
             let all_or_none = cx.class(class.class).parallel.is_some();

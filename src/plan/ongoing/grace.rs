@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::context::{Context, JobCounts};
-use crate::plan::reason::Note;
+use crate::plan::reason::LeaseState;
 use crate::pool::{ClassKey, JobClass, Jobs, Node, SlotKind, Snapshot, Terms};
 use crate::units::Time;
 
@@ -33,8 +33,12 @@ impl Purpose {
         known.cloned().unwrap_or(Self { classes: None, silent: Vec::new(), at: cx.snapshot.now })
     }
 
+    pub(super) fn was_for(&self, class: &JobClass) -> bool {
+        self.classes.as_ref().is_some_and(|keys| keys.contains(&class.key))
+    }
+
     /// Why the lease on `node` is kept although it serves no job now, if it is.
-    pub(super) fn excuse(&self, cx: &Context<'_>, node: &Node) -> Option<Note> {
+    pub(super) fn excuse(&self, cx: &Context<'_>, node: &Node) -> Option<LeaseState> {
         let Context { snapshot, fits, .. } = cx;
         if snapshot.now.since(self.at) > cx.control.claim_within {
             return None;
@@ -49,12 +53,16 @@ impl Purpose {
         };
         for (index, class) in snapshot.classes.iter().enumerate().filter(|it| was_for(it.1)) {
             if !matches(index) {
-                return Some(Note::Refused);
+                return Some(LeaseState::Refused);
             } else if class.unoffered.is_some() && self.classes.is_some() {
-                return Some(Note::NotOffered);
+                return Some(LeaseState::NotOffered);
             }
         }
-        snapshot.unheard.iter().any(|it| !self.silent.contains(&it.schedd)).then_some(Note::Unheard)
+        snapshot
+            .unheard
+            .iter()
+            .any(|it| !self.silent.contains(&it.schedd))
+            .then_some(LeaseState::Unheard)
     }
 }
 

@@ -9,8 +9,8 @@ use crate::plan::context::{ClassId, Context, JobCounts};
 use crate::plan::demand::UnmetDemand;
 use crate::plan::layouts::{family_of, type_of};
 use crate::plan::objective::{idle_cost, max_value, pays};
-use crate::plan::order::reserve;
-use crate::plan::reason::Note;
+use crate::plan::reason::LeaseState;
+use crate::plan::reserve::reserve;
 use crate::plan::tuning::HORIZON_HOURS;
 use crate::pool::{Gate, Jobs, Layout, Mode, Node, Reservation, Slot, SlotType, Slots};
 use crate::units::{Size, hours};
@@ -82,7 +82,7 @@ impl<'a> OfType<'a> {
     fn fill(&self, slots: u32, demand: &mut UnmetDemand) -> (JobCounts, Vec<Reservation<Slots>>) {
         let (cx, since) = (self.cx, self.leased.since(self.cx));
         let mut take = |count: u32, jobs: &Jobs| {
-            demand.take(demand.find(cx, count, since, |class| self.can_use(class, jobs)))
+            demand.take(demand.find(cx, count, since, jobs, |class| self.can_use(class, jobs)))
         };
         let named = self.reserved.iter().filter(|it| it.for_whom.submitter.is_some());
         let mut named: Vec<_> = named.map(|it| (it, JobCounts::new())).collect();
@@ -97,9 +97,9 @@ impl<'a> OfType<'a> {
         named.retain(|(_, jobs)| !jobs.is_empty());
         let anyones = self.anyones();
         if let Some(family) = self.family.filter(|_| !named.is_empty()) {
-            let renewed = named
-                .iter()
-                .map(|(it, jobs)| reserve(cx, it.room.clone(), &it.for_whom, jobs, family));
+            let renewed = named.iter().map(|(it, jobs)| {
+                reserve(cx, it.room.clone(), &it.for_whom, jobs, (family, self.kind.size))
+            });
             let renewed = renewed.collect();
             return (named.into_iter().flat_map(|(_, jobs)| jobs).collect(), renewed);
         }
@@ -138,9 +138,9 @@ pub(super) fn rule_closed(
         false => max_value(cx, &jobs),
     };
     let note = if from == *to || node.drain.is_some() {
-        Note::Switching
+        LeaseState::Switching
     } else if jobs.is_empty() && !is_restore {
-        Note::DemandGone
+        LeaseState::DemandGone
     } else if leased.wait != Wait::default() {
         leased.gathering(cx, value)
     } else if gate.mode == Mode::Static && cx.input.restraint == Restraint::Halt {
@@ -148,9 +148,9 @@ pub(super) fn rule_closed(
         let clock = node.time_at(cx.snapshot.now);
         let stood = |it: &Slot| hours(clock.since(it.since.max(leased.lease.since)));
         let idled = node.laid_out().map(|it| f64::from(it.size.cpus.0) * stood(it)).sum();
-        if pays(cx, value, idled) { Note::Halted } else { Note::TooCostly }
+        if pays(cx, value, idled) { LeaseState::Halted } else { LeaseState::TooCostly }
     } else {
-        Note::Switching
+        LeaseState::Switching
     };
     keep.retain(|it| !note.releases() || from.count(&it.room.slot_type) > 0);
     let keep = gate.format.fit_all(&keep, &gate.types);
@@ -170,8 +170,8 @@ pub(super) fn rule_kept(
 ) -> Ruling {
     let Leased { node, gate, lease, .. } = *leased;
     let to = node.layout(&gate.types);
-    let mut ruling = Ruling { to: to.clone(), ..Ruling::release(Note::DemandGone) };
-    let (mut keep, mut unclaimed) = (Vec::new(), false);
+    let mut ruling = Ruling { to: to.clone(), ..Ruling::release(LeaseState::DemandGone) };
+    let (mut keep, mut unclaimed, mut all_in_use) = (Vec::new(), false, true);
     for kind in &gate.types {
         let of_type = OfType::new(cx, leased, kind, old);
         let Some(size) = of_type.anyones() else { continue };
@@ -187,6 +187,7 @@ pub(super) fn rule_kept(
             slots.filter(|(_, it)| it.size == kind.size && node.is_open(it) && !is_served(it));
         let mut slots: Vec<_> = slots.collect();
         slots.sort_by_key(|(_, slot)| !slot.is_free());
+        all_in_use &= slots.is_empty();
         let (jobs, reserved) = of_type.fill(slots.len() as u32, demand);
 
         let free = slots.iter().filter(|(_, slot)| slot.is_free() && !reserved.is_empty());
@@ -201,10 +202,12 @@ pub(super) fn rule_kept(
         keep.extend(reserved);
     }
     if unclaimed {
-        ruling.note = Note::Unclaimed;
+        ruling.note = LeaseState::Unclaimed;
     } else if !keep.is_empty() {
         let keep = gate.format.fit_all(&keep, &gate.types);
-        (ruling.note, ruling.goal) = (Note::Keeping, Goal::Layout { to, wait: false, keep });
+        (ruling.note, ruling.goal) = (LeaseState::Keeping, Goal::Layout { to, wait: false, keep });
+    } else if all_in_use {
+        ruling.note = LeaseState::Served;
     }
     ruling
 }

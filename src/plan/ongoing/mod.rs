@@ -15,12 +15,12 @@ use super::demand::UnmetDemand;
 use super::model::{Action, InFlight};
 use super::nodes::{Commitment, NodeState};
 use super::objective::pays;
-use super::reason::{Bar, Note};
+use super::reason::{Bar, LeaseState};
 use super::tuning::GO_ON_MARGIN;
 use crate::apply::Goal;
 use crate::diagnose::Why;
 use crate::estimate::Wait;
-use crate::pool::{Drain, Gate, Layout, Lease, Mode, Node, Terms};
+use crate::pool::{Drain, Gate, Layout, Lease, Mode, Node, Slot, SlotState, Terms};
 use crate::units::{Time, seconds};
 
 /// What becomes of one lease.
@@ -51,7 +51,7 @@ struct Leased<'a> {
 
 /// What one kind of terms makes of a lease.
 struct Ruling {
-    note: Note,
+    note: LeaseState,
     goal: Goal,
     /// The layout, or the room, that it is on its way to.
     to: Layout,
@@ -63,12 +63,12 @@ struct Ruling {
 }
 
 impl Ruling {
-    fn new(note: Note, goal: Goal) -> Self {
+    fn new(note: LeaseState, goal: Goal) -> Self {
         let (to, jobs, idle_cores, ready_since, counted_on) = Default::default();
         Self { note, goal, to, jobs, idle_cores, ready_since, counted_on }
     }
 
-    fn release(note: Note) -> Self {
+    fn release(note: LeaseState) -> Self {
         Self::new(note, Goal::Open)
     }
 }
@@ -89,7 +89,7 @@ pub(super) fn review<'a>(
         is_leased.then(|| (at, gate, Leased::of(cx, state, gate)))
     });
     let mut leased: Vec<_> = leased.collect();
-    let place = |it: &Result<Leased<'_>, Note>| {
+    let place = |it: &Result<Leased<'_>, LeaseState>| {
         it.as_ref().map_or((0, Time(0)), |it| (seconds(it.wait.hours), it.lease.since))
     };
     leased.sort_by_key(|(.., it)| place(it));
@@ -106,18 +106,20 @@ pub(super) fn review<'a>(
 
 impl<'a> Leased<'a> {
     /// Or why the lease ends whatever the demand. A fenced node is seen through its restart.
-    fn of(cx: &Context<'_>, state: &'a NodeState<'a>, gate: &'a Gate) -> Result<Self, Note> {
+    fn of(cx: &Context<'_>, state: &'a NodeState<'a>, gate: &'a Gate) -> Result<Self, LeaseState> {
         let (node, fenced) = (state.node, state.node.drain == Some(Drain::Ours));
         let is_live = fenced || node.live_lease(cx.snapshot.now).is_some();
-        let lease = node.lease().filter(|_| is_live).ok_or(Note::Lapsed)?;
+        let lease = node.lease().filter(|_| is_live).ok_or(LeaseState::Lapsed)?;
         if matches!(state.bar, Some(Bar::Rejected(_))) {
-            return Err(Note::Rejected);
-        } else if state.must_let_go() && !fenced {
-            return Err(Note::NotOurs);
+            return Err(LeaseState::Rejected);
+        } else if has_failed(cx, node, gate, lease) {
+            return Err(LeaseState::Failed);
+        } else if (state.must_let_go() || is_stuck(cx, node, lease)) && !fenced {
+            return Err(LeaseState::NotOurs);
         }
         let (wait, idle_cores) = match &lease.terms {
             Terms::ReservedRoom(it) => {
-                portion::progress(cx, node, &it.room).ok_or(Note::NotOurs)?
+                portion::progress(cx, node, &it.room).ok_or(LeaseState::NotOurs)?
             }
             Terms::Closed { to, .. } => layout::progress(cx, node, gate, to),
             Terms::ReservedSlots(_) => Default::default(),
@@ -131,26 +133,53 @@ impl<'a> Leased<'a> {
     }
 
     /// Whether it is worth waiting on for running jobs to end.
-    fn gathering(&self, cx: &Context<'_>, value: f64) -> Note {
+    fn gathering(&self, cx: &Context<'_>, value: f64) -> LeaseState {
         let to_come = self.wait.idle_core_hours + f64::from(self.idle_cores) * self.wait.hours;
-        if pays(cx, GO_ON_MARGIN * value, to_come) { Note::Gathering } else { Note::TooCostly }
+        if pays(cx, GO_ON_MARGIN * value, to_come) {
+            LeaseState::Gathering
+        } else {
+            LeaseState::TooCostly
+        }
     }
 }
 
-/// Whether room has stood ready for too long. A parallel job cannot claim its first slots until its
-/// last are ready.
+/// Whether the node is still closed for a change that has failed. On format 2 each further try would
+/// renew that closure, since it is published before the knob is written.
+fn has_failed(cx: &Context<'_>, node: &Node, gate: &Gate, lease: &Lease) -> bool {
+    let backoff = cx.history.backoffs.nodes.get(&node.name);
+    let failed = backoff.filter(|it| it.strikes > 0 && !it.only_unreachable);
+    failed.is_some_and(|it| node.leased_since(cx.snapshot.now) < Some(it.until))
+        && matches!(&lease.terms, Terms::Closed { to, .. } if *to != node.layout(&gate.types))
+}
+
+/// Whether the lease may be waiting for a slot that has long been neither free nor claimed. No
+/// forecast says when that will end.
+fn is_stuck(cx: &Context<'_>, node: &Node, lease: &Lease) -> bool {
+    let clock = node.time_at(cx.snapshot.now);
+    let is_stuck = |slot: &Slot| {
+        matches!(slot.state, SlotState::Other(_))
+            && node.is_open(slot)
+            && clock.since(slot.since) > cx.control.claim_within
+    };
+    !matches!(lease.terms, Terms::ReservedSlots(_)) && node.slots.iter().any(is_stuck)
+}
+
+/// Whether room has stood ready for too long while a job waited for it. A parallel job cannot claim
+/// its first slots until its last are ready.
 fn is_unclaimed(cx: &Context<'_>, ready_for: Duration, jobs: &JobCounts) -> bool {
     let could_start = |(class, _): &(ClassId, u32)| {
         cx.class(*class).parallel.is_none() || cx.finding(*class).why == Why::Runnable
     };
-    ready_for > cx.control.claim_within && jobs.iter().all(could_start)
+    let waited = jobs.iter().map(|(class, _)| cx.snapshot.now.since(cx.class(*class).oldest()));
+    waited.max().is_some_and(|waited| waited.min(ready_for) > cx.control.claim_within)
+        && jobs.iter().all(could_start)
 }
 
 fn review_one(
     cx: &Context<'_>,
     at: NodeId,
     gate: &Gate,
-    leased: Result<Leased<'_>, Note>,
+    leased: Result<Leased<'_>, LeaseState>,
     demand: &mut UnmetDemand,
 ) -> (Review, Commitment) {
     let (node, now) = (&*cx.snapshot.nodes[at], cx.snapshot.now);
@@ -173,11 +202,13 @@ fn review_one(
         demand.counts[*class].expect(wait.hours);
     }
 
-    // Its owner renews at half, so with a quarter left it is taken to be dead.
-    let left = node.live_lease(now).map(|(_, left)| left).unwrap_or_default();
-    let is_theirs = left > cx.control.lease / 4 && node.lease().map(|it| it.owner) != cx.input.id;
-    let excuse = (ruling.note == Note::DemandGone).then(|| before.excuse(cx, node)).flatten();
-    let note = is_theirs.then_some(Note::Theirs).or(excuse).unwrap_or(ruling.note);
+    // The ruling is on the demand alone. The lease stays as it is if it is another controller's, or if
+    // its jobs may only be out of sight.
+    let time_left = node.live_lease(now).map(|(_, left)| left).unwrap_or_default();
+    let is_theirs = !Lease::is_forsaken(time_left, cx.control.lease)
+        && node.lease().map(|it| it.owner) != cx.input.id;
+    let excuse = (ruling.note == LeaseState::DemandGone).then(|| before.excuse(cx, node)).flatten();
+    let note = is_theirs.then_some(LeaseState::Theirs).or(excuse).unwrap_or(ruling.note);
     let hands_off = is_theirs || excuse.is_some();
 
     let terms = node.lease().map(|lease| &lease.terms);
@@ -188,7 +219,10 @@ fn review_one(
         _ => (false, Vec::new()),
     };
     // A node that is let go for a fault of its own must not use up the others' budget.
-    let let_go = matches!(note, Note::Lapsed | Note::NotOurs | Note::Rejected);
+    let let_go = matches!(
+        note,
+        LeaseState::Lapsed | LeaseState::NotOurs | LeaseState::Rejected | LeaseState::Failed
+    );
     let changing = node.drain == Some(Drain::Ours) || !(kept || let_go);
 
     let from = match gate.mode {
@@ -197,11 +231,12 @@ fn review_one(
     };
     let action = match terms {
         _ if closed && ruling.jobs.is_empty() && !ruling.note.releases() => Action::Restore,
-        _ if closed && note != Note::Switching => Action::Drain,
+        _ if closed && note != LeaseState::Switching => Action::Drain,
         Some(Terms::Closed { .. }) | None => Action::Reshape,
         Some(Terms::ReservedRoom(_) | Terms::ReservedSlots(_)) => Action::Reserve,
     };
-    let quiet = hands_off || (unchanged && left > cx.control.lease / 2);
+    let lasts = time_left > Lease::renewal_margin(cx.control.lease) && !node.has_stale_lease();
+    let quiet = hands_off || (unchanged && lasts);
     let entry = InFlight {
         node: node.name.clone(),
         mode: gate.mode,
@@ -217,10 +252,10 @@ fn review_one(
         goal: (!quiet).then_some(ruling.goal),
     };
     let purpose = match ruling.jobs.is_empty() {
-        true => (ruling.note != Note::Served).then_some(before),
+        true => (ruling.note != LeaseState::Served).then_some(before),
         false => Some(Purpose::new(cx.snapshot, &ruling.jobs)),
     };
-    let given_up = note == Note::TooCostly || (closed && note == Note::DemandGone);
+    let given_up = note == LeaseState::TooCostly || (closed && note == LeaseState::DemandGone);
     let Ruling { jobs, ready_since, counted_on, .. } = ruling;
     let review = Review { node: at, jobs, entry, purpose, ready_since, given_up };
     (review, Commitment { changing, hands_off, keep, counted_on })
@@ -239,9 +274,9 @@ pub(super) fn release_short_gangs(
             && counts.open() > cx.finding(*class).free
     };
     for review in reviews.iter_mut().filter(|it| !it.jobs.is_empty()) {
-        let is_ours = !matches!(review.entry.reason, Note::Theirs | Note::Switching);
+        let is_ours = !matches!(review.entry.reason, LeaseState::Theirs | LeaseState::Switching);
         if is_ours && review.jobs.iter().all(is_short) {
-            (review.entry.reason, review.entry.goal) = (Note::GangShort, Some(Goal::Open));
+            (review.entry.reason, review.entry.goal) = (LeaseState::GangShort, Some(Goal::Open));
             review.given_up = true;
         }
     }

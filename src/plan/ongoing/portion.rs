@@ -4,31 +4,38 @@ use std::time::Duration;
 
 use super::{Leased, Purpose, Ruling, is_unclaimed};
 use crate::apply::Goal;
+use crate::diagnose::{Family, Need};
 use crate::estimate::{Forecast, Wait};
-use crate::plan::context::{ClassId, Context, total};
+use crate::plan::context::{Context, JobCounts, total};
 use crate::plan::demand::UnmetDemand;
 use crate::plan::layouts::portion_as_layout;
-use crate::plan::objective::max_value;
-use crate::plan::order::reserve;
-use crate::plan::reason::Note;
-use crate::pool::{BACKFILL_MARGIN, Jobs, Node, Portion, Reservation, Slot, SlotKind, carved};
-use crate::units::seconds;
+use crate::plan::objective::{RoomCores, max_value};
+use crate::plan::reason::LeaseState;
+use crate::plan::reserve::reserve;
+use crate::pool::{
+    BACKFILL_MARGIN, JobClass, Jobs, Node, Portion, Reservation, Slot, SlotKind, carved,
+};
+use crate::units::{Size, Time, seconds};
 
-fn parent<'n>(node: &'n Node, room: &Portion) -> Option<&'n Slot> {
-    let is_parent = |slot: &&Slot| matches!(slot.kind, SlotKind::Partitionable { .. });
-    node.slots.iter().filter(is_parent).find(|slot| slot.id == room.slot)
+/// The slot that the room is in, with its whole size.
+fn parent<'n>(node: &'n Node, room: &Portion) -> Option<(&'n Slot, Size)> {
+    node.slots.iter().find_map(|slot| match slot.kind {
+        SlotKind::Partitionable { whole } if slot.id == room.slot => Some((slot, whole)),
+        _ => None,
+    })
 }
 
 /// The wait for the next job's room, and the cores that stand idle. `None` if the slot has gone.
 pub(super) fn progress(cx: &Context<'_>, node: &Node, room: &Portion) -> Option<(Wait, u32)> {
-    let left = parent(node, room)?.size;
+    let (parent, whole) = parent(node, room)?;
+    let cores = RoomCores::of(room.each, parent.size, whole);
     let now = node.time_at(cx.snapshot.now);
     let forecast = || Forecast::new(node.dynamic_slots(room.slot), &cx.history.runtimes, now);
-    let wait = match room.each.fits_in(left) {
+    let wait = match room.each.fits_in(parent.size) {
         true => Wait::default(),
-        false => forecast().until(room.each - left, f32::MAX),
+        false => forecast().until(room.each - parent.size, cores.to_come()),
     };
-    Some((wait, left.cpus.0))
+    Some((wait, cores.idle.ceil() as u32))
 }
 
 pub(super) fn rule(
@@ -39,61 +46,88 @@ pub(super) fn rule(
     demand: &mut UnmetDemand,
 ) -> Ruling {
     let (node, now) = (leased.node, cx.snapshot.now);
-    let Some(parent) = parent(node, &old.room) else { return Ruling::release(Note::NotOurs) };
+    let Some((parent, whole)) = parent(node, &old.room) else {
+        return Ruling::release(LeaseState::NotOurs);
+    };
     let is_its_job = |slot: &&Slot| {
-        let user = slot.running().map(|job| job.user.clone()).unwrap_or_default();
-        slot.since > old.room.counted && old.for_whom.include(&user, slot.size, slot.disk)
+        let job = slot.running().cloned().unwrap_or_default();
+        slot.since > old.room.counted_until
+            && old.for_whom.include(&job.user, slot.size, slot.disk)
+            && old.most().is_none_or(|most| job.request.fits_in(most))
     };
     let started = || node.dynamic_slots(parent.id).filter(is_its_job);
-    let left = old.room.count.saturating_sub(started().count() as u32);
-    if left == 0 {
-        return Ruling::release(Note::Served);
+    let to_start = old.room.count.saturating_sub(started().count() as u32);
+    if to_start == 0 {
+        return Ruling::release(LeaseState::Served);
     }
 
     let family = cx.fits.family(node, parent.profile);
-    let find = |count: u32, jobs: &Jobs| {
-        demand.find(cx, count, leased.since(cx), |id: ClassId| {
-            let (class, need) = (cx.class(id), || cx.fits.need(id, family));
-            jobs.include(&class.user, class.request, class.disk)
-                && need().is_some_and(|need| carved(need.size).fits_in(old.room.each))
-        })
-    };
-    let mut jobs = find(left, &old.for_whom);
-    // Room that has been paid for passes to another submitter, once its own is known not to need it.
-    if jobs.is_empty() && old.for_whom.submitter.is_some() && before.excuse(cx, node).is_none() {
-        jobs = find(left, &old.for_whom.of_anyone());
-        let first = cx.order.first(&jobs).map(|class| &cx.class(class).user);
-        jobs.retain(|(class, _)| Some(&cx.class(*class).user) == first);
-    }
+    let jobs = jobs_for(cx, leased, (old, family), to_start, before, demand);
     let to = |count| portion_as_layout(leased.state, old.room.each, count);
     if jobs.is_empty() {
-        return Ruling { to: to(old.room.count), ..Ruling::release(Note::DemandGone) };
+        return Ruling { to: to(old.room.count), ..Ruling::release(LeaseState::DemandGone) };
     }
     let jobs = demand.take(jobs);
 
-    let counted = started().map(|slot| slot.since).max().unwrap_or(old.room.counted);
-    let room = Portion { count: total(&jobs), counted, ..old.room };
-    let mut next = reserve(cx, room, &old.for_whom, &jobs, family);
-    // Jobs that backfill put the forecast back, so it is never followed there: under a backlog the
-    // room would never be ready. It is followed forward once it has used up their margin.
-    let (clock, wait) = (node.time_at(now), Duration::from_secs(seconds(leased.wait.hours)));
-    let stands = |it: &_| {
-        left == old.room.count && wait >= crate::units::Time::since(*it, clock) / BACKFILL_MARGIN
-    };
-    next.ready_by = Some(old.ready_by.filter(stands).unwrap_or(clock + wait));
+    let counted_until = started().map(|slot| slot.since).max().unwrap_or(old.room.counted_until);
+    let room = Portion { count: total(&jobs), counted_until, ..old.room };
+    let mut next = reserve(cx, room, &old.for_whom, &jobs, (family, whole));
+    let is_same_job = to_start == old.room.count;
+    let promised = old.ready_by.filter(|_| is_same_job);
+    next.ready_by = Some(ready_by(promised, node.time_at(now), leased.wait));
 
     let ready_since = room.each.fits_in(parent.size).then(|| {
         let before = cx.history.notes.as_ref().and_then(|notes| notes.ready.get(&node.name));
-        let is_same = left == old.room.count && next.for_whom == old.for_whom;
+        let is_same = is_same_job && next.for_whom == old.for_whom;
         before.copied().filter(|_| is_same).unwrap_or(now)
     });
     let note = match ready_since {
-        Some(since) if is_unclaimed(cx, now.since(since), &jobs) => Note::Unclaimed,
-        Some(_) => Note::Ready,
+        Some(since) if is_unclaimed(cx, now.since(since), &jobs) => LeaseState::Unclaimed,
+        Some(_) => LeaseState::Ready,
         None => leased.gathering(cx, max_value(cx, &jobs)),
     };
     let goal =
         if note.releases() { Goal::Open } else { Goal::Reserve(leased.gate.format.fit(next)) };
     let idle_cores = leased.idle_cores;
     Ruling { to: to(room.count), jobs, idle_cores, ready_since, ..Ruling::new(note, goal) }
+}
+
+/// Up to `count` idle jobs of one submitter that the reservation is for from now on.
+fn jobs_for(
+    cx: &Context<'_>,
+    leased: &Leased<'_>,
+    (old, family): (&Reservation<Portion>, Family),
+    count: u32,
+    before: &Purpose,
+    demand: &UnmetDemand,
+) -> JobCounts {
+    let find = |count: u32, jobs: &Jobs, is_wanted: &dyn Fn(&JobClass) -> bool| {
+        demand.find(cx, count, leased.since(cx), jobs, |id| {
+            let fits = |need: Need| carved(need.size).fits_in(old.room.each);
+            is_wanted(cx.class(id)) && cx.fits.need(id, family).is_some_and(fits)
+        })
+    };
+    // Room with no name on it is known by the jobs that it was last for.
+    let is_named = old.for_whom.submitter.is_some();
+    let own = find(count, &old.for_whom, &|class| is_named || before.was_for(class));
+    // Room that has been paid for passes to another submitter, once its own is known not to need it.
+    if !own.is_empty() || (is_named && before.excuse(cx, leased.node).is_some()) {
+        return own;
+    }
+    let anyones = old.for_whom.of_anyone();
+    if !is_named {
+        return find(count, &anyones, &|_| true);
+    }
+    let heir = cx.order.first(&find(u32::MAX, &anyones, &|_| true)).map(|it| &cx.class(it).user);
+    find(count, &anyones, &|class| Some(&class.user) == heir)
+}
+
+/// The time that backfill is to work to, given the one that it was `promised` before.
+///
+/// That is never made later. Backfilled jobs delay the forecast, so under a backlog the room would
+/// never be ready. It is made earlier once a job that backfills by it could outlast the new `wait`.
+fn ready_by(promised: Option<Time>, clock: Time, wait: Wait) -> Time {
+    let wait = Duration::from_secs(seconds(wait.hours));
+    let is_safe = |promised: &Time| promised.since(clock) / BACKFILL_MARGIN <= wait;
+    promised.filter(is_safe).unwrap_or(clock + wait)
 }

@@ -75,7 +75,8 @@ fn closed(paused: &[u32]) -> Terms {
 }
 
 fn room_for(request: Size) -> Terms {
-    let room = Portion { slot: 1, each: crate::pool::carved(request), count: 1, counted: EPOCH };
+    let room =
+        Portion { slot: 1, each: crate::pool::carved(request), count: 1, counted_until: EPOCH };
     Terms::ReservedRoom(Reservation::new(room, Jobs::at_least(request)))
 }
 

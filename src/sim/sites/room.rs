@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use super::*;
-use crate::pool::ControllerId;
+use crate::plan::LeaseState;
+use crate::pool::{Applicant, ControllerId};
 use crate::sim::batch;
+use crate::sim::inputs::Ask;
 
 /// One node, kept full by bob, with room on the way for the job that zoe submitted at 5 minutes.
 /// Where priorities are equal, the negotiator serves zoe last.
@@ -102,4 +104,42 @@ fn one_unrelated_small_job_hardly_moves_the_plan() {
         let moved = before[0].abs_diff(after[0]).max(before[1].abs_diff(after[1]));
         assert!(moved <= 1, "{mode}, {size}: {before:?} became {after:?}");
     }
+}
+
+#[test]
+fn a_job_that_is_only_a_little_larger_than_the_others_gets_room() {
+    let jobs =
+        [stream(400, "bob", SLIM, 0, HOUR), batch(1, "zoe", Size::new(1, 3000, 0), 300, 600)];
+    let mut site = site(slim_and_fat("partitionable", ""), &machines(1, NODE), &jobs);
+    site.run_until(3 * HOUR);
+    assert_eq!(site.starts("zoe").len(), 1);
+}
+
+#[test]
+fn a_job_that_outranks_does_not_bring_in_its_submitters_longer_and_larger_one() {
+    let short = with_limit(batch(1, "ann", Size::new(1, 6100, 0), 900, 60), 120);
+    let long = with_limit(batch(1, "ann", Size::new(1, 7000, 0), 800, HOUR), 72 * HOUR);
+    let mut site = reserved_for_zoe("partitionable", [long.clone(), short.clone()].concat());
+    site.run_until(20 * MINUTE);
+    let (node, now) = (site.node("b001"), site.plan().unwrap().now);
+    let (restrictions, slot) = (node.restrictions(now), &node.slots[0]);
+    let is_admitted = |jobs: &[Job]| {
+        let Ask { user, request, disk, limit, .. } = &jobs[0].ask;
+        let job = Applicant { user, request: *request, disk: *disk, limit: *limit, ranked: false };
+        restrictions.admission(slot.id, slot.kind, slot.size).admits(job, NODE, now)
+    };
+    assert!(is_admitted(&short) && !is_admitted(&long));
+}
+
+#[test]
+fn cores_that_were_stranded_anyway_do_not_count_against_a_reservation() {
+    let running = batch(32, "bob", Size::new(1, 8 * GB, 0), 0, 30 * HOUR);
+    let jobs =
+        [with_limit(running, 30 * HOUR), batch(1, "zoe", Size::new(1, 24 * GB, 0), 300, 600)];
+    let policy = parse("[control]\nurgency = 2\n[[group]]\nname = 'all'\nmode = 'partitionable'");
+    let mut site = site(policy, &machines(1, Size::new(128, 256 * GB, 0)), &jobs);
+    assert!(site.run_watching(HOUR, |plan| !plan.changes.is_empty()));
+    site.run_until(site.seconds() + 2 * MINUTE);
+    let lease = &site.plan().unwrap().in_flight[0];
+    assert_eq!((lease.reason, lease.idle_cores), (LeaseState::Gathering, 12));
 }

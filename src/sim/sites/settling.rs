@@ -1,7 +1,7 @@
 //! Room is made and given back, and layouts come to rest.
 
 use super::*;
-use crate::plan::Note;
+use crate::plan::LeaseState;
 use crate::sim::batch;
 
 #[test]
@@ -103,7 +103,7 @@ fn a_drain_is_given_up_when_the_job_finds_room_elsewhere() {
         ];
         let mut site = site(slim_and_fat(mode, ""), &nodes, &jobs);
         let gone = |plan: &crate::plan::Plan| {
-            plan.in_flight.iter().any(|it| it.reason == Note::DemandGone)
+            plan.in_flight.iter().any(|it| it.reason == LeaseState::DemandGone)
         };
         assert!(site.run_watching(3 * HOUR, gone), "{mode}");
         assert_eq!(site.node("b001").lease(), None, "{mode}");
@@ -116,8 +116,9 @@ fn a_drain_is_given_up_when_the_job_finds_room_elsewhere() {
 fn a_drain_is_given_up_when_it_has_cost_more_than_it_can_return() {
     let jobs = [batch(1, "bob", SLIM, 0, 900 * HOUR), batch(1, "ann", FAT, 100, 600)];
     let mut site = site(slim_and_fat("static", "urgency = 0.5"), &machines(1, NODE), &jobs);
-    let costly =
-        |plan: &crate::plan::Plan| plan.in_flight.iter().any(|it| it.reason == Note::TooCostly);
+    let costly = |plan: &crate::plan::Plan| {
+        plan.in_flight.iter().any(|it| it.reason == LeaseState::TooCostly)
+    };
     assert!(site.run_watching(24 * HOUR, costly));
     site.run_until(site.seconds() + 5 * MINUTE);
     assert_eq!(site.node("b001").lease(), None);

@@ -87,7 +87,7 @@ fn some_reservation<R>(rng: &mut Rng, room: R, jobs: &[(Ad, Arc<JobClass>)]) -> 
 fn some_lease(rng: &mut Rng, gate: &Gate, jobs: &[(Ad, Arc<JobClass>)]) -> Lease {
     let terms = if gate.mode == Mode::Partitionable {
         let (slot, count) = (1 + rng.u32(..8) / 7, rng.u32(1..3));
-        let room = Portion { slot, each: some_size(rng), count, counted: Time(5) };
+        let room = Portion { slot, each: some_size(rng), count, counted_until: Time(5) };
         let mut reservation = gate.format.fit(some_reservation(rng, room, jobs));
         if gate.format == Format::One {
             // Its knob has no field for this.
