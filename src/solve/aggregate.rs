@@ -75,8 +75,14 @@ fn merge<'a>(
         pattern.fixed.iter_mut().for_each(|slots| slots.0 = merged[slots.0]);
         pattern.pieces.iter_mut().for_each(|piece| piece.class = merged[piece.class]);
     }
-    let class_of = model.class_of.iter().map(|class| class.map(|class| merged[class])).collect();
-    Model { network, class_of, patterns, nodes: model.nodes.clone(), supply, budget: model.budget }
+    Model {
+        network,
+        class_of: Vec::new(),
+        patterns,
+        nodes: model.nodes.clone(),
+        supply,
+        budget: model.budget,
+    }
 }
 
 /// Gives classes with the same key one number, in order, so that the costs returned still rise.

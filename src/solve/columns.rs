@@ -6,7 +6,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::knapsack::Effort;
 use super::master::{Block, Column, Master};
-use super::model::{Assignment, Model, Move, Scored};
+use super::model::{Assignment, EPSILON, Model, Move, Scored};
 use super::pricing::{DualBound, Lagrangian, price};
 use super::work::Work;
 
@@ -19,11 +19,20 @@ const SMOOTHING: f64 = 0.5;
 /// A weight this near to nothing or to all is taken as that.
 const INTEGRALITY: f64 = 1e-6;
 
+/// Rounds in a row with no better LP before giving up. New columns often pay only some rounds later.
+const MAX_STALLS: u32 = 8;
+
+/// The same when a round adds no column. By then both smoothed and plain prices have been tried.
+const MAX_STALLS_WITHOUT_COLUMNS: u32 = 2;
+
+/// The parts that an undecided block is split into. More mean fewer solves of a larger LP.
+const BLOCK_PARTS: usize = 6;
+
 /// When to stop generating columns.
 #[derive(Clone, Copy)]
 pub struct StopRule {
     /// The objective that gaps are measured from.
-    pub base: f64,
+    pub baseline: f64,
     /// The gap between the LP and the bound, as a fraction, that will do.
     pub gap: f64,
     /// The most that is tried in a knapsack.
@@ -32,7 +41,9 @@ pub struct StopRule {
 }
 
 /// Puts like nodes into blocks, with `start` as their first column.
-pub fn begin<'a>(model: &'a Model, start: &Scored, dual: &Lagrangian) -> Master<'a> {
+pub fn begin<'a>(model: &'a Model, start: &Scored, lagrangian: &Lagrangian) -> Master<'a> {
+    // Nodes are alike if they make the same cheapest class. Classes are in order of cost, so sorting
+    // by a hash instead keeps the kinds together without lining them up by cost.
     let kind = |node: usize| {
         let pattern = &model.patterns[model.nodes[node].alternatives[0].pattern];
         let classes =
@@ -40,7 +51,7 @@ pub fn begin<'a>(model: &'a Model, start: &Scored, dual: &Lagrangian) -> Master<
         classes.min().map(|class| FxBuildHasher.hash_one(class))
     };
     let mut nodes: Vec<_> =
-        dual.node_bounds.iter().map(|entry| (kind(entry.node), entry.node)).collect();
+        lagrangian.node_bounds.iter().map(|entry| (kind(entry.node), entry.node)).collect();
     nodes.sort_by_key(|node| node.0);
     let kinds = nodes.chunk_by(|a, b| a.0 == b.0).count();
     let each = nodes.len().div_ceil((2 * kinds).clamp(*BLOCKS.start(), *BLOCKS.end()));
@@ -52,7 +63,7 @@ pub fn begin<'a>(model: &'a Model, start: &Scored, dual: &Lagrangian) -> Master<
         block
     };
     let blocks = nodes.chunks(each).map(block).collect();
-    Master::new(model, model.whole(), blocks, &start.flow, &dual.prices)
+    Master::new(model, model.whole(), blocks, &start.flow, &lagrangian.prices)
 }
 
 /// Improves the LP until it nears the bound, and leaves it solved. Returns the Lagrangian with the
@@ -72,13 +83,17 @@ pub fn generate(
     let (mut reached, mut stalls) = (f64::NEG_INFINITY, 0);
     loop {
         let solved = master.solve(work)?;
-        let gap =
-            |bound: f64| (bound - solved.objective) / (bound - stop.base).max(f64::MIN_POSITIVE);
-        stalls =
-            if solved.objective > reached + 1e-9 * solved.objective.abs() { 0 } else { stalls + 1 };
+        let gap = |bound: f64| {
+            (bound - solved.objective) / (bound - stop.baseline).max(f64::MIN_POSITIVE)
+        };
+        stalls = if solved.objective > reached + EPSILON * solved.objective.abs() {
+            0
+        } else {
+            stalls + 1
+        };
         reached = reached.max(solved.objective);
         let open = gap(best.bound().min(bound.overall()));
-        if open <= stop.gap || stalls > 8 || !work.before(stop.until) {
+        if open <= stop.gap || stalls > MAX_STALLS || !work.before(stop.until) {
             return Some(best);
         }
         let lean = if stalls % 2 == 0 { SMOOTHING } else { 0.0 };
@@ -90,15 +105,24 @@ pub fn generate(
         if next.bound() < best.bound() {
             best = next;
         }
-        if gap(best.bound()) <= stop.gap || (!added && stalls > 2) {
+        if gap(best.bound()) <= stop.gap || (!added && stalls > MAX_STALLS_WITHOUT_COLUMNS) {
             return Some(best);
         }
     }
 }
 
-fn add_columns(model: &Model, master: &mut Master<'_>, dual: &Lagrangian, wanted: usize) -> bool {
+fn add_columns(
+    model: &Model,
+    master: &mut Master<'_>,
+    lagrangian: &Lagrangian,
+    wanted: usize,
+) -> bool {
     let mut moves = vec![None; model.nodes.len()];
-    dual.moves.iter().take(wanted).for_each(|(entry, step)| moves[entry.node] = Some(step));
+    lagrangian
+        .moves
+        .iter()
+        .take(wanted)
+        .for_each(|(entry, change)| moves[entry.node] = Some(change));
     let mut added = false;
     for block in &mut master.blocks {
         let own = block.nodes.iter().filter_map(|&node| Some((node, moves[node]?.clone())));
@@ -126,8 +150,8 @@ pub fn fix_integral(
                 let first = used.first().and_then(|column| move_of(column, node));
                 let agreed = used.iter().all(|column| move_of(column, node) == first);
                 let decided = agreed && (whole || first.is_none());
-                if let Some(step) = first.filter(|_| decided) {
-                    fix(model, master, assignment, node, step);
+                if let Some(change) = first.filter(|_| decided) {
+                    fix(model, master, assignment, node, change);
                 }
                 !decided
             });
@@ -135,7 +159,7 @@ pub fn fix_integral(
                 master.blocks.extend((!block.nodes.is_empty()).then_some(block));
                 continue;
             }
-            for nodes in block.nodes.chunks(block.nodes.len().div_ceil(6).max(1)) {
+            for nodes in block.nodes.chunks(block.nodes.len().div_ceil(BLOCK_PARTS).max(1)) {
                 let mut part = Block { nodes: nodes.to_vec(), columns: Vec::new() };
                 for column in &used {
                     let moves =
@@ -168,8 +192,8 @@ pub fn round_one(
     let (_, at, index) = all.filter(|c| c.0 > INTEGRALITY).min_by(|a, b| b.0.total_cmp(&a.0))?;
     let block = master.blocks.remove(at);
     master.sub.nodes.retain(|node| !block.nodes.contains(node));
-    for (node, step) in &block.columns[index].moves {
-        fix(model, master, assignment, *node, step);
+    for (node, change) in &block.columns[index].moves {
+        fix(model, master, assignment, *node, change);
     }
     Some(block.nodes)
 }
@@ -179,15 +203,15 @@ fn fix(
     master: &mut Master<'_>,
     assignment: &mut Assignment,
     node: usize,
-    step: &Move,
+    change: &Move,
 ) {
     if master.sub.budget > 0 {
-        master.sub.fix(model, node, step);
-        assignment[node] = Some(step.clone());
+        master.sub.fix(model, node, change);
+        assignment[node] = Some(change.clone());
     }
 }
 
 fn move_of(column: &Column, node: usize) -> Option<&Move> {
-    let at = column.moves.binary_search_by_key(&node, |step| step.0).ok()?;
+    let at = column.moves.binary_search_by_key(&node, |change| change.0).ok()?;
     Some(&column.moves[at].1)
 }

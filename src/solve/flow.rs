@@ -52,7 +52,7 @@ impl Flow {
     }
 
     /// What one more slot in each class would gain.
-    pub fn low_prices(&self, network: &Network) -> Vec<f64> {
+    pub fn gain_of_one_more(&self, network: &Network) -> Vec<f64> {
         let next = |curve: usize| {
             let segments = &network.curves[curve].segments;
             let at = network.curves[curve].segment_of(self.served[curve]);
@@ -67,7 +67,7 @@ impl Flow {
     }
 
     /// What one slot fewer in each class would lose.
-    pub fn high_prices(&self, network: &Network) -> Vec<f64> {
+    pub fn loss_of_one_fewer(&self, network: &Network) -> Vec<f64> {
         let last = |(curve, &served): (&super::network::Curve, &u64)| {
             let at = curve.segments.partition_point(|segment| segment.end < served);
             let free =
@@ -207,8 +207,9 @@ impl Filling<'_> {
     fn send(&mut self, start: usize, last: usize, max: u64) {
         let (edges, flow) = (&self.network.edges, &mut self.flow);
         let step_back = |out: usize| {
-            let back =
-                Some(edges[out].curve).filter(|&l| l != start).map(|l| self.curves[l].via)?;
+            let back = Some(edges[out].curve)
+                .filter(|&curve| curve != start)
+                .map(|curve| self.curves[curve].via)?;
             Some((back, self.classes[edges[back].class].via))
         };
         let chain = || std::iter::successors(step_back(last), |&(_, out)| step_back(out));

@@ -18,6 +18,9 @@ const MAX_REPRICINGS: usize = 12;
 /// How many of a node's alternatives are tried.
 const MAX_TRIES: usize = 3;
 
+/// Estimates run high, so each move of a small budget is the best of so many nodes.
+const COMPARED_NODES: usize = 3;
+
 /// Ranks a slot by its gain, its size and the room that is left. The highest goes in first.
 type FillRule = fn(f64, Amounts, Amounts) -> f64;
 
@@ -68,19 +71,19 @@ impl Greedy<'_> {
     fn run(&mut self, mut assignment: Assignment, mut queue: Queue, rule: FillRule) -> Assignment {
         let budget = self.model.budget - changed(&assignment);
         let batch = budget.div_ceil(MAX_REPRICINGS);
-        // Estimates run high, so a small budget is spent on the best of a few nodes.
-        let compared = if batch == 1 { 3 } else { 1 };
+        let compared = if batch == 1 { COMPARED_NODES } else { 1 };
         for taken in 0..budget {
             if taken % batch == 0 && !self.reprice() {
                 break;
             }
-            let Some((best, step)) = self.best_node(&mut queue, taken / batch, compared, rule)
+            let Some((best, change)) = self.best_node(&mut queue, taken / batch, compared, rule)
             else {
                 break;
             };
             self.allocation.remove(&self.model.staying(best.node).fixed);
-            self.allocation.add(self.model.patterns[step.alternative.pattern].slots(&step.counts));
-            assignment[best.node] = Some(step);
+            self.allocation
+                .add(self.model.patterns[change.alternative.pattern].slots(&change.counts));
+            assignment[best.node] = Some(change);
         }
         assignment
     }
@@ -102,12 +105,12 @@ impl Greedy<'_> {
             if dated < repricing {
                 let gain = head.gain.min(self.estimate_gain(head.node));
                 queue.extend((gain > EPSILON).then_some((NodeGain { gain, ..head }, repricing)));
-            } else if let Some((gain, step)) = self.best_move(head.node, rule) {
+            } else if let Some((gain, change)) = self.best_move(head.node, rule) {
                 compared -= 1;
                 let tried = NodeGain { gain, ..head };
                 let beaten = match &best {
                     Some((leader, _)) if *leader > tried => Some(tried),
-                    _ => best.replace((tried, step)).map(|old| old.0),
+                    _ => best.replace((tried, change)).map(|old| old.0),
                 };
                 queue.extend(beaten.map(|beaten| (beaten, dated)));
             }

@@ -4,9 +4,13 @@
 
 use std::array::from_fn;
 
-use super::model::{Amounts, Pattern, RESOURCES, fitting, less};
+use super::model::{Amounts, EPSILON, Pattern, RESOURCES, fitting, less};
 
 type Vector = [f64; RESOURCES];
+
+/// The simplex has no rule against cycling, so its pivots are limited. Its result is a bound even so.
+const MAX_PIVOTS_PER_PIECE: usize = 4;
+const SPARE_PIVOTS: usize = 8;
 
 /// How hard to try.
 #[derive(Clone, Copy, Debug)]
@@ -99,19 +103,19 @@ impl Knapsack {
             return better;
         };
         let bound = known.unwrap_or_else(|| value + self.relax(depth, room));
-        if self.leaves(bound) {
+        if self.prunes(bound) {
             return false;
         }
         let max = fitting(priced.size, room, priced.max);
         let level = self.levels[depth];
-        let start = ((level + 1e-9) as u32).min(max);
+        let start = ((level + EPSILON) as u32).min(max);
         // If this count is whole, the relaxation just solved is also that of the first branch.
-        let mut known = ((level - f64::from(start)).abs() < 1e-9).then_some(bound);
+        let mut known = ((level - f64::from(start)).abs() < EPSILON).then_some(bound);
         let mut visit = |this: &mut Self, count: u32| {
             this.trial[priced.piece] = count;
             let (room, value) =
                 (less(room, priced.size, count), value + priced.price * f64::from(count));
-            this.branch(depth + 1, room, value, known.take()) && !this.leaves(bound)
+            this.branch(depth + 1, room, value, known.take()) && !this.prunes(bound)
         };
         if depth + 1 == self.pieces.len() {
             self.trial[priced.piece] = max;
@@ -121,7 +125,7 @@ impl Knapsack {
         let (mut down, mut up) = (Some(start), start.checked_add(1).filter(|&up| up <= max));
         while down.is_some() || up.is_some() {
             down = down.filter(|&count| visit(self, count)).and_then(|count| count.checked_sub(1));
-            if self.leaves(bound) {
+            if self.prunes(bound) {
                 break;
             }
             up = up.filter(|&count| visit(self, count) && count < max).map(|count| count + 1);
@@ -130,12 +134,12 @@ impl Knapsack {
     }
 
     /// Whether to give up a branch, which then counts towards the bound.
-    fn leaves(&mut self, bound: f64) -> bool {
-        let leave = bound <= self.best * (1.0 + self.tolerance) || self.steps > self.stop_at;
-        if leave {
+    fn prunes(&mut self, bound: f64) -> bool {
+        let prune = bound <= self.best * (1.0 + self.tolerance) || self.steps > self.stop_at;
+        if prune {
             self.bound = self.bound.max(bound);
         }
-        leave
+        prune
     }
 
     /// The knapsack over the pieces from `first` on, with fractions allowed: a simplex with a row
@@ -153,7 +157,7 @@ impl Knapsack {
         let mut basis: [usize; RESOURCES] = from_fn(|r| slack + r);
         let mut inverse: [Vector; RESOURCES] = from_fn(|row| from_fn(|r| f64::from(r == row)));
         let (mut basic, mut duals) = (whole, [0.0; RESOURCES]);
-        for _ in 0..4 * slack + 8 {
+        for _ in 0..MAX_PIVOTS_PER_PIECE * slack + SPARE_PIVOTS {
             let (mut entering, mut steepest) = (None, 0.0);
             for (at, priced) in pieces.iter().enumerate() {
                 let profit = priced.price - dot(duals, priced.weight);

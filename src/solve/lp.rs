@@ -9,6 +9,15 @@ use good_lp::{
 
 use super::work::Work;
 
+/// Work is estimated, since the library does not count pivots. An LP is taken to need one for each row
+/// and so many more, and a branching, which starts from its parent's basis, only a few.
+const SPARE_PIVOTS: u64 = 10;
+const PIVOTS_PER_BRANCHING: u64 = 8;
+
+/// The work in a pivot: a fixed part, and a part for each row and column.
+const PIVOT_STEPS: u64 = 1000;
+const PIVOT_STEPS_EACH: u64 = 10;
+
 /// Maximise the columns' gains, each from zero to its limit, with no row above its limit.
 #[derive(Default)]
 pub struct LinearProgram {
@@ -75,7 +84,7 @@ impl LinearProgram {
 
     /// Solves a program that has no integer columns.
     pub fn relax(&self, work: &mut Work) -> Option<Relaxed> {
-        work.spend(self.pivot_steps() * (10 + self.rows.len() as u64));
+        work.spend(self.pivot_steps() * (SPARE_PIVOTS + self.rows.len() as u64));
         let seconds = seconds_left(work);
         let answer = guarded(|| {
             let (variables, goal, rows, columns) = self.state();
@@ -95,7 +104,7 @@ impl LinearProgram {
 
     /// Branches for about `steps` of work at most.
     pub fn branch(&self, work: &mut Work, steps: u64) -> Branched {
-        let (each, seconds) = (8 * self.pivot_steps(), seconds_left(work));
+        let (each, seconds) = (PIVOTS_PER_BRANCHING * self.pivot_steps(), seconds_left(work));
         let max = (steps / each).max(1);
         let failed = Branched { branchings: max, ..Branched::default() };
         let answer = guarded(|| self.search(max, seconds)).unwrap_or(failed);
@@ -128,7 +137,7 @@ impl LinearProgram {
 
     /// The work in one pivot of the simplex, roughly.
     fn pivot_steps(&self) -> u64 {
-        1000 + 10 * self.size() as u64
+        PIVOT_STEPS + PIVOT_STEPS_EACH * self.size() as u64
     }
 
     fn state(&self) -> (ProblemVariables, Expression, Vec<Constraint>, Vec<Variable>) {

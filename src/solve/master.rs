@@ -5,7 +5,7 @@
 
 use super::flow::Flow;
 use super::lp::LinearProgram;
-use super::model::{Model, Move, Subproblem};
+use super::model::{FLOW_STEPS_EACH, Model, Move, Subproblem};
 use super::network::{Curve, Network};
 use super::work::Work;
 
@@ -18,6 +18,14 @@ const MAX_DENSE_EDGES: usize = 400;
 
 /// With more classes and curves than this, the LP takes seconds to converge.
 const MAX_ROWS: usize = 1000;
+
+/// How fast lumps widen away from the margin. With many curves they widen faster, to keep the LP small.
+const FINE_GROWTH: usize = 2;
+const COARSE_GROWTH: usize = 4;
+const MAX_FINE_CURVES: usize = 30;
+
+/// Lumping a curve with so few segments would save next to no columns.
+const MAX_UNLUMPED_SEGMENTS: usize = 6;
 
 pub fn fits_lp(model: &Model) -> bool {
     model.network.costs.len() + model.network.curves.len() <= MAX_ROWS
@@ -47,13 +55,13 @@ impl Block {
             return false;
         }
         let mut by_class = vec![0; model.network.costs.len()];
-        moves.sort_unstable_by_key(|step| step.0);
-        for (class, by) in moves.iter().flat_map(|(node, step)| model.deltas(*node, step)) {
+        moves.sort_unstable_by_key(|change| change.0);
+        for (class, by) in moves.iter().flat_map(|(node, change)| model.deltas(*node, change)) {
             by_class[class] += by;
         }
         let deltas: Vec<_> =
             by_class.into_iter().enumerate().filter(|delta| delta.1 != 0).collect();
-        let cost = moves.iter().map(|step| step.1.alternative.cost).sum();
+        let cost = moves.iter().map(|change| change.1.alternative.cost).sum();
         let same = |old: &Column| {
             old.deltas == deltas && old.cost <= cost && old.moves.len() <= moves.len()
         };
@@ -100,7 +108,7 @@ impl<'a> Master<'a> {
         let lumps =
             |curve: usize| lump(&network.curves[curve], self.served[curve], network.curves.len());
         let stated =
-            add_network(&mut program, network, &self.sub, lumps, |l| self.lifetimes[l] > 0);
+            add_network(&mut program, network, &self.sub, lumps, |edge| self.lifetimes[edge] > 0);
         let budget = program.row(self.sub.budget as f64);
         let mut columns = Vec::new();
         for block in self.blocks.iter().filter(|block| !block.columns.is_empty()) {
@@ -109,6 +117,7 @@ impl<'a> Master<'a> {
                 let at = program.column(-column.cost, f64::INFINITY);
                 program.put(once, at, 1.0);
                 program.put(budget, at, column.moves.len() as f64);
+                // `add_network` made the first rows, so a class is also the number of its row.
                 column.deltas.iter().for_each(|&(class, by)| program.put(class, at, -by as f64));
                 columns.push(at);
             }
@@ -150,7 +159,7 @@ impl<'a> Master<'a> {
                 .for_each(|&(class, by)| supply[class] += column.weight * by as f64);
         }
         let flow = Flow::best(network, supply.iter().map(|slots| slots.round() as u64).collect());
-        work.spend(20 * network.edges.len() as u64);
+        work.spend(FLOW_STEPS_EACH * network.edges.len() as u64);
         let used = self.lifetimes.iter_mut().zip(flow.along).filter(|edge| edge.1 > 0);
         used.for_each(|(lifetime, _)| *lifetime = (*lifetime).max(1));
     }
@@ -179,11 +188,11 @@ impl<'a> Master<'a> {
 /// The numbers of jobs at which a curve is cut into lumps: at each segment near `served`, and at ever
 /// wider steps away from it. A lump is valued at its mean, so the LP never overrates a solution.
 fn lump(curve: &Curve, served: f64, curves: usize) -> Vec<u64> {
-    let growth = if curves <= 30 { 2 } else { 4 };
+    let growth = if curves <= MAX_FINE_CURVES { FINE_GROWTH } else { COARSE_GROWTH };
     let margin = curve.segments.partition_point(|segment| (segment.end as f64) < served);
     let cut = |&(at, _): &(usize, _)| {
         let away = if at < margin { margin - at } else { at - margin + 1 };
-        curve.segments.len() <= 6
+        curve.segments.len() <= MAX_UNLUMPED_SEGMENTS
             || at + 1 == curve.segments.len()
             || usize::pow(growth, away.ilog(growth)) == away
     };

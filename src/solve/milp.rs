@@ -11,8 +11,8 @@ use super::knapsack::Knapsack;
 use super::lp::LinearProgram;
 use super::master::add_network;
 use super::model::{
-    Alternative, Amounts, Assignment, Model, Move, Pattern, Piece, RESOURCES, Subproblem, changed,
-    fitting, less,
+    Alternative, Amounts, Assignment, EPSILON, Model, Move, Pattern, Piece, RESOURCES, Subproblem,
+    changed, fitting, less,
 };
 use super::pricing::Lagrangian;
 use super::work::{RELAXATION, Work};
@@ -36,15 +36,15 @@ pub struct Found {
 enum Contents {
     /// Each packing, with the column that counts the nodes that take it.
     Listed(Vec<(Rc<[u32]>, usize)>),
-    /// For each taker, a column for each piece.
+    /// For each node, a column for each piece.
     Counted(Vec<Vec<usize>>),
 }
 
-/// The best solution with an objective of at least `target`. `duals` are for this subproblem.
+/// The best solution with an objective of at least `target`. `lagrangians` are for this subproblem.
 pub fn solve(
     model: &Model,
     sub: &Subproblem,
-    duals: &[Lagrangian],
+    lagrangians: &[Lagrangian],
     target: f64,
     work: &mut Work,
     steps: u64,
@@ -61,17 +61,18 @@ pub fn solve(
     let once: BTreeMap<_, _> = sub.nodes.iter().map(|&node| (node, program.row(1.0))).collect();
 
     let mut stated = Vec::new();
-    for (pattern, (takers, least)) in shortlist(model, sub, duals, target) {
+    for (pattern, (nodes, least)) in shortlist(model, sub, lagrangians, target) {
         let pattern = &model.patterns[pattern];
-        let packings = list_packings(pattern, duals, &least, work);
+        let packings = list_packings(pattern, lagrangians, &least, work);
         if packings.as_ref().is_some_and(Vec::is_empty) {
             continue;
         }
         let mut takes = Vec::new();
-        for (node, alternative) in &takers {
+        for (node, alternative) in &nodes {
             let take = program.integer_column(-alternative.cost, 1.0);
             program.put(once[node], take, 1.0);
             program.put(budget, take, 1.0);
+            // `add_network` made the first rows, so a class is also the number of its row.
             model
                 .staying(*node)
                 .slots(&[])
@@ -82,7 +83,7 @@ pub fn solve(
             Some(packings) => add_listed(&mut program, pattern, &takes, packings),
             None => add_counted(&mut program, pattern, &takes),
         };
-        stated.push((pattern, takers, takes, contents));
+        stated.push((pattern, nodes, takes, contents));
     }
     if program.size() > MAX_PROGRAM_SIZE {
         return Found::default();
@@ -95,8 +96,8 @@ pub fn solve(
     };
     let whole = |column: usize| levels[column].round() as u32;
     let mut assignment = model.no_change();
-    for (pattern, takers, takes, contents) in stated {
-        let taken = (0..takers.len()).filter(|&at| whole(takes[at]) > 0);
+    for (pattern, nodes, takes, contents) in stated {
+        let taken = (0..nodes.len()).filter(|&at| whole(takes[at]) > 0);
         let held: Vec<Rc<[u32]>> = match &contents {
             Contents::Listed(packings) => packings
                 .iter()
@@ -111,7 +112,7 @@ pub fn solve(
             if !pattern.fits(&counts) {
                 return Found::default();
             }
-            assignment[takers[at].0] = Some(Move { alternative: takers[at].1, counts });
+            assignment[nodes[at].0] = Some(Move { alternative: nodes[at].1, counts });
         }
     }
     match changed(&assignment) <= sub.budget {
@@ -124,26 +125,34 @@ pub fn solve(
 /// that its pieces must then be worth at each Lagrangian's prices.
 type Shortlist = BTreeMap<usize, (Vec<(usize, Alternative)>, Vec<f64>)>;
 
-fn shortlist(model: &Model, sub: &Subproblem, duals: &[Lagrangian], target: f64) -> Shortlist {
+fn shortlist(
+    model: &Model,
+    sub: &Subproblem,
+    lagrangians: &[Lagrangian],
+    target: f64,
+) -> Shortlist {
     let mut shortlist = Shortlist::new();
     let mut knapsack = Knapsack::default();
     for &node in &sub.nodes {
         // What this node's change must gain, if the best of the others all do their best.
-        let needed = |dual: &Lagrangian| {
-            let others = dual.node_bounds.iter().filter(|entry| entry.node != node);
+        let needed = |lagrangian: &Lagrangian| {
+            let others = lagrangian.node_bounds.iter().filter(|entry| entry.node != node);
             let others = others.take(sub.budget.saturating_sub(1)).map(|entry| entry.gain.max(0.0));
-            let rest = dual.bounds[0] + others.sum::<f64>();
-            target - rest - 1e-9 * (1.0 + rest.abs()) + model.staying(node).value(&[], &dual.prices)
+            let rest = lagrangian.bounds[0] + others.sum::<f64>();
+            target - rest - EPSILON * (1.0 + rest.abs())
+                + model.staying(node).value(&[], &lagrangian.prices)
         };
-        let needed: Vec<f64> = duals.iter().map(needed).collect();
+        let needed: Vec<f64> = lagrangians.iter().map(needed).collect();
         for alternative in &model.nodes[node].alternatives {
             let pattern = &model.patterns[alternative.pattern];
-            let least = |(dual, needed): (&Lagrangian, &f64)| {
-                let least = needed + alternative.cost - pattern.value(&[], &dual.prices);
-                knapsack.load(pattern, |class| (dual.prices[class], u32::MAX));
+            let least = |(lagrangian, needed): (&Lagrangian, &f64)| {
+                let least = needed + alternative.cost - pattern.value(&[], &lagrangian.prices);
+                knapsack.load(pattern, |class| (lagrangian.prices[class], u32::MAX));
                 (knapsack.bound(0, pattern.room) >= least).then_some(least)
             };
-            if let Some(least) = duals.iter().zip(&needed).map(least).collect::<Option<Vec<_>>>() {
+            if let Some(least) =
+                lagrangians.iter().zip(&needed).map(least).collect::<Option<Vec<_>>>()
+            {
                 let entry =
                     shortlist.entry(alternative.pattern).or_insert((Vec::new(), least.clone()));
                 entry.0.push((node, *alternative));
@@ -157,16 +166,20 @@ fn shortlist(model: &Model, sub: &Subproblem, duals: &[Lagrangian], target: f64)
 /// Every packing with no room for another piece that is worth `least`, unless there are too many.
 fn list_packings(
     pattern: &Pattern,
-    duals: &[Lagrangian],
+    lagrangians: &[Lagrangian],
     least: &[f64],
     work: &mut Work,
 ) -> Option<Vec<Rc<[u32]>>> {
-    let test = |(dual, &least): (&Lagrangian, &f64)| {
+    let test = |(lagrangian, &least): (&Lagrangian, &f64)| {
         let mut knapsack = Knapsack::default();
-        knapsack.load(pattern, |class| (dual.prices[class], u32::MAX));
-        (knapsack, pattern.pieces.iter().map(|piece| dual.prices[piece.class]).collect(), least)
+        knapsack.load(pattern, |class| (lagrangian.prices[class], u32::MAX));
+        (
+            knapsack,
+            pattern.pieces.iter().map(|piece| lagrangian.prices[piece.class]).collect(),
+            least,
+        )
     };
-    let tests = duals.iter().zip(least).filter(|test| *test.1 > 0.0).map(test).collect();
+    let tests = lagrangians.iter().zip(least).filter(|test| *test.1 > 0.0).map(test).collect();
     let mut lister = Lister { pattern, tests, counts: Vec::new(), found: Vec::new(), branches: 0 };
     let all = lister.extend(pattern.room);
     let relaxations: u64 = lister.tests.iter().map(|test| test.0.steps).sum();

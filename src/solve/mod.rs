@@ -1,19 +1,20 @@
 //! Solves the integer program. Knows nothing of pools, jobs or time.
 //!
-//! The modules are listed in the order in which a [`Problem`] meets them. `docs/solver.md` says
-//! what each stage is worth.
+//! The modules are listed in an order to read them in. `docs/solver.md` says what
+//! each stage is worth.
+
+// The count of work that limits every stage.
+mod work;
 
 // The program and its answer.
 mod problem;
 
-// Wants that are served whole: branches on them, and runs all that follows for each branch.
-mod all_or_none;
-
-// Shrinks the problem to a model, whose jobs and slots form a network.
-mod presolve;
-
+// The program as the search sees it: a model, whose jobs and slots form a network.
 mod model;
 mod network;
+
+// Shrinks the problem to a model.
+mod presolve;
 
 // Places the jobs on given slots, which scores a solution.
 mod flow;
@@ -44,15 +45,18 @@ mod prune;
 // Maps the solution back to the problem.
 mod postsolve;
 
-// The LP library, and the count of work that limits every stage.
+// The LP library.
 mod lp;
-mod work;
+
+// Wants that are served whole: branches on them, and runs all of the above for each branch.
+mod all_or_none;
 
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
+use all_or_none::Reruns;
 pub use problem::*;
 use search::Settings;
 use work::Work;
@@ -66,8 +70,8 @@ pub fn solve(problem: &Problem, limits: Limits) -> Solution {
     let settings =
         if nodes <= MAX_SMALL_POOL { Settings::SMALL_POOL } else { Settings::LARGE_POOL };
     let mut work = Work::new(limits.deadline);
-    let steps = settings.branching_steps;
-    let found = all_or_none::branch(problem, &mut work, steps, |model, bonus, work| {
+    let reruns = Reruns { branching_steps: settings.branching_steps, dives: usize::MAX };
+    let found = all_or_none::branch(problem, &mut work, reruns, |model, bonus, work| {
         search::all_stages(model, settings, bonus, work)
     });
     // The search starts from greedy's solution, but leaving out a parallel job can cost it its lead.
@@ -84,5 +88,9 @@ pub fn solve(problem: &Problem, limits: Limits) -> Solution {
 /// The first stage alone, with no LP: the baseline that [`solve`] never falls below.
 pub fn greedy(problem: &Problem) -> Solution {
     let mut work = Work::new(Duration::MAX);
-    all_or_none::branch(problem, &mut work, 0, |model, _, work| search::greedy_only(model, work))
+    // With no deadline to stop it, it leaves out split wants only once.
+    let reruns = Reruns { branching_steps: 0, dives: 1 };
+    all_or_none::branch(problem, &mut work, reruns, |model, _, work| {
+        search::greedy_only(model, work)
+    })
 }

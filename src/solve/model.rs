@@ -1,4 +1,6 @@
 //! The program as the search sees it, and a solution for it.
+//!
+//! Here and in all of the solver, `class` means a slot class, and never a class of jobs.
 
 use std::cmp::Ordering;
 use std::rc::Rc;
@@ -10,13 +12,20 @@ use super::network::Network;
 pub const RESOURCES: usize = 3;
 pub type Amounts = [u64; RESOURCES];
 
-/// Gains smaller than this are rounding error.
+/// Differences smaller than this, outright or as a fraction, are rounding error.
 pub const EPSILON: f64 = 1e-9;
+
+/// As a fraction, how far two sums of the same terms may differ: some hundreds of an `f64`'s last bit.
+pub const SUMMATION_ERROR: f64 = 1e-13;
+
+/// The work in a flow for each edge, segment or node, which it may visit many times.
+pub const FLOW_STEPS_EACH: u64 = 20;
 
 #[derive(Clone, Debug)]
 pub struct Model {
     pub network: Network,
     /// For each of the problem's classes, the class that stands for it here, if any job can use it.
+    /// Empty in an aggregated model, which is never postsolved.
     pub class_of: Vec<Option<usize>>,
     pub patterns: Vec<Pattern>,
     /// The nodes that could be worth changing, in the problem's order.
@@ -130,22 +139,23 @@ impl Model {
     }
 
     /// What a move adds to the supply, and (as negative counts) what it takes away.
-    pub fn deltas(&self, node: usize, step: &Move) -> impl Iterator<Item = (usize, i64)> {
-        let made = self.patterns[step.alternative.pattern].slots(&step.counts);
+    pub fn deltas(&self, node: usize, change: &Move) -> impl Iterator<Item = (usize, i64)> {
+        let made = self.patterns[change.alternative.pattern].slots(&change.counts);
         let lost =
             self.staying(node).fixed.iter().map(|&(class, count)| (class, -i64::from(count)));
         made.map(|(class, count)| (class, i64::from(count))).chain(lost)
     }
 
     /// What a move would gain if slots were bought and sold at `prices`.
-    pub fn gain(&self, node: usize, step: &Move, prices: &[f64]) -> f64 {
-        let sold: f64 = self.deltas(node, step).map(|(class, by)| prices[class] * by as f64).sum();
-        sold - step.alternative.cost
+    pub fn gain(&self, node: usize, change: &Move, prices: &[f64]) -> f64 {
+        let sold: f64 =
+            self.deltas(node, change).map(|(class, by)| prices[class] * by as f64).sum();
+        sold - change.alternative.cost
     }
 
     /// The work in scoring one solution, roughly.
     pub fn scoring_steps(&self) -> u64 {
-        20 * (self.network.size() + self.nodes.len()) as u64
+        FLOW_STEPS_EACH * (self.network.size() + self.nodes.len()) as u64
     }
 
     pub fn no_change(&self) -> Assignment {
@@ -161,9 +171,9 @@ impl Model {
     pub fn around(&self, assignment: &Assignment, nodes: Vec<usize>) -> Subproblem {
         let mut sub =
             Subproblem { nodes, supply: self.supply.clone(), budget: self.budget, cost: 0.0 };
-        for (node, step) in assignment.iter().enumerate() {
-            if let Some(step) = step.as_ref().filter(|_| !sub.nodes.contains(&node)) {
-                sub.fix(self, node, step);
+        for (node, change) in assignment.iter().enumerate() {
+            if let Some(change) = change.as_ref().filter(|_| !sub.nodes.contains(&node)) {
+                sub.fix(self, node, change);
             }
         }
         sub
@@ -182,12 +192,12 @@ pub struct Subproblem {
 }
 
 impl Subproblem {
-    pub fn fix(&mut self, model: &Model, node: usize, step: &Move) {
-        for (class, by) in model.deltas(node, step) {
+    pub fn fix(&mut self, model: &Model, node: usize, change: &Move) {
+        for (class, by) in model.deltas(node, change) {
             self.supply[class] = self.supply[class].saturating_add_signed(by);
         }
         self.budget -= 1;
-        self.cost += step.alternative.cost;
+        self.cost += change.alternative.cost;
     }
 }
 
@@ -206,14 +216,14 @@ impl Scored {
     }
 
     pub fn with_flow(model: &Model, assignment: Assignment, flow: Flow) -> Self {
-        let cost: f64 = assignment.iter().flatten().map(|step| step.alternative.cost).sum();
+        let cost: f64 = assignment.iter().flatten().map(|change| change.alternative.cost).sum();
         Self { objective: flow.value(&model.network) - cost, assignment, flow }
     }
 
     /// Ties go to fewer changes, then to lower nodes.
     pub fn beats(&self, other: &Self) -> bool {
         let lead = self.objective - other.objective;
-        if lead.abs() > EPSILON + 1e-13 * other.objective.abs() {
+        if lead.abs() > EPSILON + SUMMATION_ERROR * other.objective.abs() {
             return lead > 0.0;
         }
         let rank =

@@ -15,13 +15,14 @@ struct Lot {
 /// The choices, and their objective.
 pub fn choices(problem: &Problem, model: &Model, assignment: &Assignment) -> (Vec<Choice>, f64) {
     let mut choices = vec![Choice::default(); problem.nodes.len()];
-    for (node, step) in model.nodes.iter().zip(assignment) {
-        let Some(step) = step else { continue };
+    for (node, change) in model.nodes.iter().zip(assignment) {
+        let Some(change) = change else { continue };
         let choice = &mut choices[node.index];
-        choice.candidate = step.alternative.candidate;
+        choice.candidate = change.alternative.candidate;
         if let Supply::Pack { bounds, .. } = &problem.nodes[node.index][choice.candidate].supply {
             choice.counts = bounds.iter().map(|bounds| bounds.min).collect();
-            let pieces = model.patterns[step.alternative.pattern].pieces.iter().zip(&*step.counts);
+            let pieces =
+                model.patterns[change.alternative.pattern].pieces.iter().zip(&*change.counts);
             pieces.for_each(|(piece, count)| choice.counts[piece.item] += count);
         }
     }
@@ -39,10 +40,10 @@ pub fn choices(problem: &Problem, model: &Model, assignment: &Assignment) -> (Ve
             problem.wants[used.want].value - problem.slot_classes[used.slot_class].cost
         };
         objective += choice.uses.iter().map(|used| net(used) * f64::from(used.count)).sum::<f64>();
-        let Some(candidate) = candidates.get(choice.candidate).filter(|_| choice.candidate > 0)
-        else {
+        if choice.candidate == 0 {
             continue;
-        };
+        }
+        let candidate = &candidates[choice.candidate];
         objective -= candidate.cost;
         if let Supply::Pack { menu, bounds, .. } = &candidate.supply {
             for ((item, bounds), count) in
@@ -71,15 +72,12 @@ fn serve(problem: &Problem, model: &Model, choices: &mut [Choice]) {
                 });
             }
         };
-        match problem.nodes[node].get(choice.candidate).map(|candidate| &candidate.supply) {
-            Some(Supply::Fixed(slots)) => {
-                slots.iter().for_each(|&(class, count)| add(class, count))
-            }
-            Some(Supply::Pack { menu, .. }) => {
+        match &problem.nodes[node][choice.candidate].supply {
+            Supply::Fixed(slots) => slots.iter().for_each(|&(class, count)| add(class, count)),
+            Supply::Pack { menu, .. } => {
                 let items = problem.menus[*menu].iter().zip(&choice.counts);
                 items.for_each(|(item, &count)| add(item.slot_class, count));
             }
-            None => {}
         }
     }
     let cost = |half: usize| match (model.network.costs[half / 2], half % 2) {

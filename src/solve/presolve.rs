@@ -27,8 +27,7 @@ pub fn presolve(problem: &Problem, wants: &[Want]) -> Model {
     let mut nodes = Vec::with_capacity(problem.nodes.len());
     let mut rivals: FxHashMap<(usize, usize), Vec<(usize, Alternative)>> = FxHashMap::default();
     for (index, candidates) in problem.nodes.iter().enumerate() {
-        let stay =
-            candidates.first().map_or(Patterns::EMPTY, |first| patterns.intern(&first.supply));
+        let stay = patterns.intern(&candidates[0].supply);
         for &(class, count) in &patterns.all[stay].fixed {
             supply[class] += u64::from(count);
         }
@@ -128,7 +127,7 @@ struct Patterns<'a> {
     network: &'a Network,
     class_of: &'a [Option<usize>],
     /// For each class, how many jobs could use it.
-    takers: Vec<u32>,
+    demand: Vec<u32>,
     /// For each class, the most that a slot could earn.
     bids: Vec<f64>,
     known: FxHashMap<Key<'a>, usize>,
@@ -141,17 +140,17 @@ impl<'a> Patterns<'a> {
     const EMPTY: usize = 0;
 
     fn new(problem: &'a Problem, network: &'a Network, class_of: &'a [Option<usize>]) -> Self {
-        let takers = |class| {
+        let demand = |class| {
             let each = network
                 .curves_of(class)
-                .map(|l| network.curves[l].jobs_above(network.costs[class]));
+                .map(|curve| network.curves[curve].jobs_above(network.costs[class]));
             u32::try_from(each.sum::<u64>()).unwrap_or(u32::MAX)
         };
         Self {
             problem,
             network,
             class_of,
-            takers: (0..network.costs.len()).map(takers).collect(),
+            demand: (0..network.costs.len()).map(demand).collect(),
             bids: network.highest_bids(|curve| network.curves[curve].top_value()),
             known: FxHashMap::default(),
             all: vec![Pattern::default()],
@@ -187,7 +186,7 @@ impl<'a> Patterns<'a> {
         let merged = slots.filter_map(|(class, count)| Some((self.class_of[class]?, count)));
         merged
             .filter(|slot| slot.1 > 0)
-            .map(|(class, n)| (class, n.min(self.takers[class])))
+            .map(|(class, n)| (class, n.min(self.demand[class])))
             .collect()
     }
 
@@ -200,7 +199,7 @@ impl<'a> Patterns<'a> {
             let Some(class) = self.class_of[item.slot_class] else { continue };
             let size = item.size.amounts();
             let max =
-                fitting(size, room, bounds.max.min(self.takers[class]).saturating_sub(bounds.min));
+                fitting(size, room, bounds.max.min(self.demand[class]).saturating_sub(bounds.min));
             pieces.extend((max > 0).then_some(Piece { class, size, max, item: index }));
         }
         pieces.sort_by(|a, b| share(b.size, room).total_cmp(&share(a.size, room)));
@@ -209,7 +208,7 @@ impl<'a> Patterns<'a> {
 
     /// How many jobs could use any of the pieces, where that is quick to tell.
     fn jobs(&self, pieces: &[Piece]) -> u64 {
-        if pieces.iter().any(|piece| u64::from(self.takers[piece.class]) > MAX_COUNTED_JOBS) {
+        if pieces.iter().any(|piece| u64::from(self.demand[piece.class]) > MAX_COUNTED_JOBS) {
             return u64::MAX;
         }
         let mut curves: Vec<_> =

@@ -135,14 +135,16 @@ pub fn price(
         }
     }
     node_bounds.sort_unstable_by_key(|&entry| Reverse(entry));
-    moves.sort_unstable_by_key(|step| Reverse(step.0));
+    moves.sort_unstable_by_key(|change| Reverse(change.0));
     work.spend(RELAXATION * knapsack.steps + (model.network.edges.len() + patterns.len()) as u64);
 
     let sold: f64 = sub.supply.iter().zip(&prices).map(|(&slots, p)| p * slots as f64).sum();
     let mut bounds = vec![model.network.surplus(&prices) + sold - sub.cost];
     for changes in 0..sub.budget {
-        bounds
-            .push(bounds[changes] + node_bounds.get(changes).map_or(f64::NEG_INFINITY, |l| l.gain));
+        bounds.push(
+            bounds[changes]
+                + node_bounds.get(changes).map_or(f64::NEG_INFINITY, |entry| entry.gain),
+        );
     }
     Lagrangian { prices, bounds, node_bounds, moves }
 }

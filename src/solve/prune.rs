@@ -41,7 +41,7 @@ pub fn prune(model: &Model, mut best: Scored, work: &mut Work) -> Scored {
 /// The changed nodes that may not pay, the weakest first. A move gains at least what the flow's
 /// prices say, so most need no trial.
 fn doubtful(model: &Model, best: &Scored) -> Vec<usize> {
-    let prices = best.flow.high_prices(&model.network);
+    let prices = best.flow.loss_of_one_fewer(&model.network);
     let moves = best.assignment.iter().enumerate();
     let gains =
         moves.filter_map(|(node, it)| Some((node, model.gain(node, it.as_ref()?, &prices))));
@@ -75,7 +75,8 @@ fn move_to_like_nodes(model: &Model, assignment: &mut Assignment) -> bool {
         let Some(like) = free.get_mut(&key(old.0, &old.1)) else { continue };
         while like.pop_if(|new| assignment[new.0].is_some()).is_some() {}
         if let Some((node, alternative)) = like.pop_if(|new| order(new, &old).is_lt()) {
-            assignment[node] = assignment[old.0].take().map(|step| Move { alternative, ..step });
+            assignment[node] =
+                assignment[old.0].take().map(|change| Move { alternative, ..change });
             moved = true;
         }
     }

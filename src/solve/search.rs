@@ -5,13 +5,23 @@ use super::columns::{self, StopRule};
 use super::greedy;
 use super::knapsack::Effort;
 use super::master::fits_lp;
-use super::model::{Model, Scored, changed};
+use super::model::{EPSILON, Model, SUMMATION_ERROR, Scored, changed};
 use super::pricing::{self, DualBound, Lagrangian};
 use super::prune::prune;
 use super::work::Work;
 
-/// Bounds this near to the objective, as a fraction, differ from it by rounding alone.
-const ROUNDING: f64 = 1e-9;
+/// The work in one greedy pass: for setting it up, and for trying a node's alternatives.
+const GREEDY_STEPS: u64 = 10_000;
+const GREEDY_STEPS_PER_NODE: u64 = 1000;
+
+/// The work in completing a solution that has few changes left to make, counted in scorings.
+const SCORINGS_PER_COMPLETION: u64 = 10;
+
+/// The share of the allowed gap that the LP may leave. The rest is for what rounding loses.
+const LP_SHARE_OF_GAP: f64 = 0.8;
+
+/// Where no gap is allowed the LP still stops at this one, since it is solved only to a tolerance.
+const MIN_LP_GAP: f64 = 1e-6;
 
 /// A large pool may have so few nodes worth changing that rounding loses more than this fraction.
 /// It then gets one short MILP.
@@ -68,9 +78,9 @@ pub fn greedy_only(model: &Model, work: &mut Work) -> Outcome {
     search.finish()
 }
 
-/// `offset` is the part of the objective that is not real, and that gaps must not count.
-pub fn all_stages(model: &Model, settings: Settings, offset: f64, work: &mut Work) -> Outcome {
-    let mut search = Search::new(model, settings, offset, work);
+/// `bonus` is the part of the objective that is not real, and that gaps and tolerances must not count.
+pub fn all_stages(model: &Model, settings: Settings, bonus: f64, work: &mut Work) -> Outcome {
+    let mut search = Search::new(model, settings, bonus, work);
     search.run();
     search.finish()
 }
@@ -83,20 +93,31 @@ pub struct Search<'a> {
     pub best: Scored,
     pub bound: DualBound,
     /// The one with the least bound so far.
-    pub dual: Option<Lagrangian>,
+    pub lagrangian: Option<Lagrangian>,
     /// The nodes that the LP left to rounding, in their turn.
     pub rounded: Vec<usize>,
-    /// The objective that gaps are measured from.
-    base: f64,
+    /// The objective if no node changes.
+    unchanged: f64,
+    bonus: f64,
 }
 
 impl<'a> Search<'a> {
-    fn new(model: &'a Model, settings: Settings, offset: f64, work: &'a mut Work) -> Self {
+    fn new(model: &'a Model, settings: Settings, bonus: f64, work: &'a mut Work) -> Self {
         let best = Scored::new(model, model.no_change());
         let mut bound = DualBound::new(model.budget);
         bound.lower([best.objective]);
-        let base = best.objective.max(offset);
-        Self { model, settings, work, best, bound, dual: None, rounded: Vec::new(), base }
+        let unchanged = best.objective;
+        Self {
+            model,
+            settings,
+            work,
+            best,
+            bound,
+            lagrangian: None,
+            rounded: Vec::new(),
+            unchanged,
+            bonus,
+        }
     }
 
     fn run(&mut self) {
@@ -105,10 +126,10 @@ impl<'a> Search<'a> {
             match fits_lp(self.model) {
                 true => self.generate_and_round(),
                 false => self.solve_aggregated(),
-            };
+            }
         }
         let lost_much = self.model.nodes.len() <= MAX_MILP_NODES && !self.within(MAX_ROUNDING_LOSS);
-        if (self.settings.exact_steps > 0 || lost_much) && !self.proved() {
+        if (self.settings.exact_steps > 0 || lost_much) && !self.optimal() {
             self.exact();
         }
     }
@@ -119,28 +140,29 @@ impl<'a> Search<'a> {
         while !self.proved()
             && let Some(found) = solutions.next()
         {
-            self.work.spend(10_000 + 1000 * self.model.nodes.len() as u64);
-            if self.consider(found) || self.dual.is_none() {
+            self.work.spend(GREEDY_STEPS + GREEDY_STEPS_PER_NODE * self.model.nodes.len() as u64);
+            if self.consider(found) || self.lagrangian.is_none() {
                 self.price_margins();
             }
         }
     }
 
-    /// None if the LP fails.
-    fn generate_and_round(&mut self) -> Option<()> {
-        let (model, first) = (self.model, self.dual.take()?);
+    /// Gives up if the LP fails.
+    fn generate_and_round(&mut self) {
+        let (model, Some(first)) = (self.model, self.lagrangian.take()) else { return };
         let stop = StopRule {
-            base: self.base,
-            gap: (self.settings.gap * 0.8).max(1e-6),
+            baseline: self.baseline(),
+            gap: (self.settings.gap * LP_SHARE_OF_GAP).max(MIN_LP_GAP),
             effort: self.settings.knapsack,
             until: self.work.after(self.settings.column_steps),
         };
         let mut master = columns::begin(model, &self.best, &first);
-        let dual = columns::generate(model, &mut master, first, &mut self.bound, stop, self.work)?;
-        let mut prices = dual.prices.clone();
-        self.dual = Some(dual);
+        let best = columns::generate(model, &mut master, first, &mut self.bound, stop, self.work);
+        let Some(lagrangian) = best else { return };
+        let mut prices = lagrangian.prices.clone();
+        self.lagrangian = Some(lagrangian);
         if self.may_stop() {
-            return Some(());
+            return;
         }
         let mut assignment = model.no_change();
         columns::fix_integral(model, &mut master, &mut assignment, self.work);
@@ -154,19 +176,20 @@ impl<'a> Search<'a> {
                 let all = sub.nodes.len();
                 let first = pricing::price(model, sub, prices, stop.effort, all, self.work);
                 let bound = &mut DualBound::new(sub.budget);
-                prices =
-                    columns::generate(model, &mut master, first, bound, stop, self.work)?.prices;
+                let best = columns::generate(model, &mut master, first, bound, stop, self.work);
+                let Some(best) = best else { return };
+                prices = best.prices;
                 columns::fix_integral(model, &mut master, &mut assignment, self.work);
             }
         }
         self.rounded.extend(left);
         let found = self.repair(Scored::new(model, assignment));
         self.consider(found);
-        Some(())
     }
 
     /// Rounding may leave some of the budget, or a node with slots that others have since made
     /// useless. So the greedy search chooses again for each rounded node, the last first.
+    /// If the LP left no node to rounding, `best` is returned as it is.
     fn repair(&mut self, mut best: Scored) -> Scored {
         let (model, until) = (self.model, self.work.after(MAX_REPAIR_STEPS));
         let mut improved = true;
@@ -178,7 +201,7 @@ impl<'a> Search<'a> {
                 let mut assignment = best.assignment.clone();
                 assignment[node] = None;
                 for found in greedy::complete(model, &Scored::new(model, assignment)) {
-                    self.work.spend(10 * model.scoring_steps());
+                    self.work.spend(SCORINGS_PER_COMPLETION * model.scoring_steps());
                     if found.beats(&best) {
                         (best, improved) = (found, true);
                     }
@@ -189,15 +212,15 @@ impl<'a> Search<'a> {
     }
 
     /// Searches a smaller model, and carries back its solution and its prices.
-    fn solve_aggregated(&mut self) -> Option<()> {
-        let (smaller, class_of) = aggregate(self.model)?;
+    fn solve_aggregated(&mut self) {
+        let Some((smaller, class_of)) = aggregate(self.model) else { return };
         let mut inner = Search::new(&smaller, Settings::LARGE_POOL, 0.0, self.work);
         inner.run();
-        let (assignment, dual) = (inner.best.assignment, inner.dual);
+        let (assignment, lagrangian) = (inner.best.assignment, inner.lagrangian);
         self.consider(Scored::new(self.model, assignment));
-        let prices = dual?.prices;
-        self.price(class_of.iter().map(|&class| prices[class]).collect());
-        Some(())
+        if let Some(Lagrangian { prices, .. }) = lagrangian {
+            self.price(class_of.iter().map(|&class| prices[class]).collect());
+        }
     }
 
     /// Keeps a solution if it is the best so far, and says whether it was.
@@ -212,7 +235,8 @@ impl<'a> Search<'a> {
     /// Bounds the optimum by the prices at which the best solution's slots would change hands.
     fn price_margins(&mut self) {
         let network = &self.model.network;
-        let (low, high) = (self.best.flow.low_prices(network), self.best.flow.high_prices(network));
+        let (low, high) =
+            (self.best.flow.gain_of_one_more(network), self.best.flow.loss_of_one_fewer(network));
         let differ = low != high;
         self.price(low);
         if differ && !self.proved() {
@@ -222,15 +246,17 @@ impl<'a> Search<'a> {
 
     fn price(&mut self, prices: Vec<f64>) {
         let (model, effort) = (self.model, self.settings.knapsack);
-        let dual = pricing::price(model, &model.whole(), prices, effort, model.budget, self.work);
-        self.bound.lower(dual.bounds.iter().copied());
-        if self.dual.as_ref().is_none_or(|old| dual.bound() < old.bound()) {
-            self.dual = Some(dual);
+        let lagrangian =
+            pricing::price(model, &model.whole(), prices, effort, model.budget, self.work);
+        self.bound.lower(lagrangian.bounds.iter().copied());
+        if self.lagrangian.as_ref().is_none_or(|old| lagrangian.bound() < old.bound()) {
+            self.lagrangian = Some(lagrangian);
         }
     }
 
     pub fn rounding(&self) -> f64 {
-        ROUNDING * (1.0 + self.best.objective.abs())
+        let objective = self.best.objective;
+        (EPSILON * (1.0 + (objective - self.bonus).abs())).max(SUMMATION_ERROR * objective.abs())
     }
 
     pub fn optimal(&self) -> bool {
@@ -247,9 +273,14 @@ impl<'a> Search<'a> {
         self.within(self.settings.gap) || !self.work.in_time()
     }
 
+    /// The objective that gaps are measured from.
+    fn baseline(&self) -> f64 {
+        self.unchanged.max(self.bonus)
+    }
+
     fn within(&self, gap: f64) -> bool {
         let bound = self.bound.overall();
-        bound - self.best.objective <= gap * (bound - self.base) || self.optimal()
+        bound - self.best.objective <= gap * (bound - self.baseline()) || self.optimal()
     }
 
     fn finish(self) -> Outcome {

@@ -3,6 +3,7 @@
 mod bench;
 mod instances;
 mod oracle;
+mod parallel;
 mod parts;
 
 use std::time::Duration;

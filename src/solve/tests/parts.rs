@@ -69,7 +69,7 @@ fn both_sets_of_prices_prove_a_flow_optimal() {
         let random = &mut Rng::with_seed(seed);
         let network = network(random);
         let flow = Flow::best(&network, (0..7).map(|_| random.u64(..7)).collect());
-        for prices in [flow.low_prices(&network), flow.high_prices(&network)] {
+        for prices in [flow.gain_of_one_more(&network), flow.loss_of_one_fewer(&network)] {
             let sold: f64 =
                 prices.iter().zip(&flow.supply).map(|(p, &slots)| p * slots as f64).sum();
             assert!(close(network.surplus(&prices) + sold, flow.value(&network)), "seed {seed}");
