@@ -141,7 +141,9 @@ impl<'a> Shares<'a> {
             // Room that no other idle job could fill is no one's loss.
             let others = self.wanted - usage.each * f64::from(counts.eligible);
             let unwanted = if cx.is_blocked(id) { 1.0 - others - usage.alike } else { 0.0 };
-            let share = usage.entitlement(&self.richest).max(unwanted);
+            let before = self.usage(user, size).with(free);
+            let share =
+                (before.entitlement(&self.richest) - (usage.all - before.all)).max(unwanted);
             let jobs = ((share / usage.each + SLACK) as u32).max(u32::from(usage.alike_jobs == 0));
             // A parallel job can use only all of its slots.
             let is_gang = class.parallel.is_some() && jobs + free > 0;

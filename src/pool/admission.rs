@@ -123,9 +123,11 @@ impl Where {
 }
 
 impl<R> Reservation<R> {
-    /// For the jobs that it is for, and for those that outrank them. `most` bounds the first.
+    /// For the jobs that it is for, and for those that outrank them. Where `most` bounds the
+    /// first, the others are bounded to their own sizes too.
     fn passes(&self, most: Option<Size>) -> impl Iterator<Item = Pass> {
-        let outranking = self.outranked_by.iter().map(|jobs| (jobs, Some(carved(jobs.least))));
+        let outranking =
+            self.outranked_by.iter().map(move |jobs| (jobs, most.map(|_| carved(jobs.least))));
         let all = std::iter::once((&self.for_whom, most)).chain(outranking);
         all.map(|(jobs, most)| Pass::OneOf { jobs: jobs.clone(), most })
     }

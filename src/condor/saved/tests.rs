@@ -114,8 +114,11 @@ fn a_newer_cut_off_or_foreign_file_is_refused() {
 /// An idle node of format 2 that is all reserved for `owner`, who is outranked by a group's user and
 /// by someone with no job. Those first two have a job each, and so has a third.
 fn reserved(mode: Mode, owner: &str) -> Dump {
-    let of =
-        |name: &str| Jobs { submitter: UserName::from(name).try_into().ok(), ..Jobs::default() };
+    let least = crate::units::Size::new(1, 1000, 0);
+    let of = |name: &str| Jobs {
+        submitter: UserName::from(name).try_into().ok(),
+        ..Jobs::at_least(least)
+    };
     let outranked_by = vec![of("Botany.bob@lab"), of("zoë@lab")];
     let room = Portion { slot: 1, each: rig::NODE, count: 1, counted_until: Time(0) };
     let terms = match mode {

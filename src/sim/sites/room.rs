@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
+
 use super::*;
+use crate::apply::{Authority, Goal, drive};
 use crate::plan::LeaseState;
-use crate::pool::{Applicant, ControllerId};
+use crate::pool::{Applicant, ControllerId, Jobs, Reservation};
 use crate::sim::batch;
 use crate::sim::inputs::Ask;
 
@@ -142,4 +145,22 @@ fn cores_that_were_stranded_anyway_do_not_count_against_a_reservation() {
     site.run_until(site.seconds() + 2 * MINUTE);
     let lease = &site.plan().unwrap().in_flight[0];
     assert_eq!((lease.reason, lease.idle_cores), (LeaseState::Gathering, 12));
+}
+
+#[test]
+fn a_reserved_slot_that_stood_free_is_not_unclaimed_by_a_job_that_has_just_come() {
+    let mut nodes = machines(1, NODE);
+    nodes[0].layout = Some([("slim".into(), 1), ("fat".into(), 1)].into_iter().collect());
+    let jobs = [batch(1, "zoe", FAT, 20 * MINUTE + 1, 600)];
+    let mut site = site(slim_and_fat("overlay", ""), &nodes, &jobs);
+    site.stop_controller();
+    let keep = vec![Reservation::of_type("fat".into(), Jobs::at_least(FAT))];
+    let (node, authority) =
+        (site.node("b001"), Authority::new(ControllerId(1), Duration::from_secs(HOUR)));
+    let goal = Goal::Layout { to: nodes[0].layout.clone().unwrap(), wait: false, keep };
+    drive(&site.pool, &node, &goal, authority).now_or_never().unwrap();
+    site.run_until(20 * MINUTE + 5);
+    site.start_controller(slim_and_fat("overlay", ""), ControllerId(1));
+    site.run_until(20 * MINUTE + 5);
+    assert_eq!(site.plan().unwrap().in_flight[0].reason, LeaseState::Keeping);
 }

@@ -76,10 +76,15 @@ fn some_reservation<R>(rng: &mut Rng, room: R, jobs: &[(Ad, Arc<JobClass>)]) -> 
         least_disk: Kilobytes(rng.u64(..3) * rng.u64(..2)),
         submitter: Submitter::of(&jobs[rng.usize(..jobs.len())].1),
     };
+    // An outranking pass is for one size, which is that of a real job.
+    let outranking = |rng: &mut Rng| {
+        let job = &jobs[rng.usize(..jobs.len())].1;
+        Jobs { least: job.request, submitter: Submitter::of(job), ..some_jobs(rng) }
+    };
     Reservation {
         room,
         for_whom: some_jobs(rng),
-        outranked_by: (0..rng.u8(..3)).map(|_| some_jobs(rng)).collect(),
+        outranked_by: (0..rng.u8(..6)).map(|_| outranking(rng)).collect(),
         ready_by: Some(Time(pick(rng, &[900, 1099, 1100, 1101]))).filter(|_| rng.u8(..4) > 0),
     }
 }
@@ -116,7 +121,7 @@ fn cause(admission: &Admission, job: Applicant<'_>, left: Size, now: Time) -> &'
         [] if *admission == Admission::Open => "open",
         [] => "refused",
         [Pass::OneOf { jobs: Jobs { submitter: None, .. }, .. }] => "anyone's",
-        [Pass::OneOf { most: Some(_), .. }] => "its own",
+        [it @ Pass::OneOf { most: Some(_), .. }] if *it == admission.passes()[0] => "its own",
         [Pass::OneOf { .. }] => "named",
         [Pass::Leaves(_)] => "leaves",
         [Pass::Backfills { .. }] => "backfills",
