@@ -7,6 +7,7 @@ use super::context::{Context, JobCounts, total};
 use super::layouts::{Layouts, family_of, portion_as_layout};
 use super::model::{Action, Change, Planned};
 use super::nodes::NodeState;
+use super::reason::Motive;
 use super::reserve::{least_request, reserve};
 use super::select::{Grant, Pick};
 use crate::apply::Goal;
@@ -14,7 +15,7 @@ use crate::diagnose::partitionable_slot;
 use crate::estimate::Wait;
 use crate::policy::NodeGroup;
 use crate::pool::{Layout, Portion, Reservation, Slots, carved};
-use crate::units::{Size, roughly, seconds};
+use crate::units::{Size, seconds};
 
 /// What a node is to become.
 struct Outcome {
@@ -49,7 +50,7 @@ pub(super) fn of(cx: &Context<'_>, nodes: &[NodeState<'_>], picks: &[Pick]) -> V
             jobs: cx.examples(&jobs),
             expected_wait_s: seconds(wait.hours),
             idle_core_s: seconds(wait.idle_core_hours),
-            reason: reason(cx, action, &jobs, wait)?,
+            reason: motive(cx, action, &jobs, wait)?,
             goal,
         };
         Some(Planned { node: pick.node, jobs, wait, change })
@@ -152,18 +153,9 @@ fn reserve_type(
     each.collect()
 }
 
-fn reason(cx: &Context<'_>, action: Action, jobs: &JobCounts, wait: Wait) -> Option<String> {
+fn motive(cx: &Context<'_>, action: Action, jobs: &JobCounts, wait: Wait) -> Option<Motive> {
     let first = cx.class(jobs.iter().map(|(class, _)| *class).min()?);
-    let whom = match total(jobs) {
-        1 => format!("job {} of {}", first.example, first.user),
-        count => format!("{count} jobs such as {} of {}", first.example, first.user),
-    };
-    Some(match action == Action::Reshape {
-        true => format!("its idle slots make room for {whom}"),
-        false => format!(
-            "it can make room for {whom} in about {}, idling about {:.1} core-hours",
-            roughly(Duration::from_secs(seconds(wait.hours))),
-            wait.idle_core_hours
-        ),
-    })
+    let (example, user) = (first.example.clone(), first.user.clone());
+    let wait = (action != Action::Reshape).then_some(wait);
+    Some(Motive::Room { jobs: total(jobs), example, user, wait })
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::context::{JobCounts, NodeId};
 use super::history::Notes;
-use super::reason::{Bar, HeldBack, LeaseState, Warning};
+use super::reason::{Bar, HeldBack, LeaseState, Motive, Warning};
 use crate::apply::Goal;
 use crate::diagnose::{Resource, Verdict, Why};
 use crate::estimate::Wait;
@@ -107,7 +107,7 @@ pub struct Change {
     pub jobs: Vec<String>,
     pub expected_wait_s: u64,
     pub idle_core_s: u64,
-    pub reason: String,
+    pub reason: Motive,
     pub goal: Goal,
 }
 

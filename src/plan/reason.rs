@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 use super::Hazard;
+use crate::estimate::Wait;
 use crate::pool::{NotOffered, Unread};
 use crate::text::count;
-use crate::units::{NodeName, roughly};
+use crate::units::{NodeName, UserName, roughly, seconds};
 
 /// Why no change may begin on a node.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +49,21 @@ pub enum HeldBack {
     NoNode,
     NextPlan,
     TooCostly,
+}
+
+/// Why a change begins.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Motive {
+    /// For so many jobs, of which this is the oldest. There is no wait where idle slots will do.
+    Room {
+        jobs: u32,
+        example: String,
+        user: UserName,
+        wait: Option<Wait>,
+    },
+    /// Some of the node's slots have stood unwanted for so long.
+    Unwanted(Duration),
+    ShortOfHome,
 }
 
 /// What becomes of a lease.
@@ -154,6 +170,32 @@ impl fmt::Display for HeldBack {
     }
 }
 
+impl fmt::Display for Motive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Room { jobs, example, user, wait } => {
+                let whom = match jobs {
+                    1 => format!("job {example} of {user}"),
+                    _ => format!("{jobs} jobs such as {example} of {user}"),
+                };
+                let Some(wait) = wait else {
+                    return write!(f, "its idle slots make room for {whom}");
+                };
+                write!(
+                    f,
+                    "it can make room for {whom} in about {}, idling about {:.1} core-hours",
+                    roughly(Duration::from_secs(seconds(wait.hours))),
+                    wait.idle_core_hours
+                )
+            }
+            Self::Unwanted(span) => {
+                write!(f, "nothing has wanted some of its slots for {}", roughly(*span))
+            }
+            Self::ShortOfHome => f.write_str("it has room for more of its home layout"),
+        }
+    }
+}
+
 impl fmt::Display for LeaseState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -208,4 +250,4 @@ macro_rules! serialize_as_sentence {
     )*};
 }
 
-serialize_as_sentence!(Bar, HeldBack, LeaseState, Warning);
+serialize_as_sentence!(Bar, HeldBack, LeaseState, Motive, Warning);

@@ -13,12 +13,13 @@ use super::model::Planned;
 use super::model::{Action, Change};
 use super::nodes::NodeState;
 use super::objective::{idle_cost, pays};
+use super::reason::Motive;
 use crate::apply::Goal;
 use crate::diagnose::Family;
 use crate::estimate::Wait;
 use crate::policy::{Allowance, Home, NodeGroup};
 use crate::pool::{Mode, Slot};
-use crate::units::{Size, Time, hours, roughly, seconds};
+use crate::units::{Size, Time, hours, seconds};
 
 #[derive(Default)]
 pub(super) struct Restores {
@@ -165,10 +166,7 @@ fn restore(
         jobs: Vec::new(),
         expected_wait_s: seconds(wait.hours),
         idle_core_s: seconds(wait.idle_core_hours),
-        reason: match unwanted_for {
-            Some(span) => format!("nothing has wanted some of its slots for {}", roughly(span)),
-            None => "it has room for more of its home layout".to_owned(),
-        },
+        reason: unwanted_for.map_or(Motive::ShortOfHome, Motive::Unwanted),
         goal: Goal::Layout { to, wait: wait != Wait::default(), keep },
     })
 }

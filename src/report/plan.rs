@@ -94,7 +94,7 @@ fn changes(plan: &Plan) -> String {
         let [from, to] = movement(change.mode, change.action, &change.from, &change.to);
         let node = format!("{}{}", change.node, if change.enrolled { "" } else { " *" });
         let frees = count(change.unblocks.into(), "job");
-        (vec![node, change.action.to_string(), from, to, frees], vec![change.reason.clone()])
+        (vec![node, change.action.to_string(), from, to, frees], vec![change.reason.to_string()])
     });
     let mut text = grid(&["NODE", "ACTION", "FROM", "TO", "FREES"], rows);
     text += &more(plan.changes.len(), "change");

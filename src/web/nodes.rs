@@ -134,7 +134,7 @@ fn row(node: &Node, standing: Standing<'_>, decision: &Decision, policy: &Policy
     let now = Slots::of(node, &node.restrictions(decision.plan.now));
     let (action, goal, words) = match standing {
         Standing::Planned(it) => {
-            (Some(it.action), Some((it.mode, it.goal.clone())), it.reason.clone())
+            (Some(it.action), Some((it.mode, it.goal.clone())), it.reason.to_string())
         }
         Standing::Leased(it) => {
             let goal = it.goal.clone().or_else(|| standing_goal(node));
