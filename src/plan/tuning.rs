@@ -49,8 +49,9 @@ pub const UNENROLLED_MARKUP: f64 = 0.25;
 /// Forecasts waver, and one that is given up has idled its cores for nothing.
 pub const GO_ON_MARGIN: f64 = 2.0;
 
-/// Only so many sizes of request are weighed for one kind of node in one cycle, the most valuable
-/// first, and as many more to keep submitters apart. The others get their turn as those are served.
+/// For one kind of node in one cycle, submitters are weighed apart until there are so many sizes of
+/// request, the most valuable first. One type may have twice as many sizes in all. The others get
+/// their turn as those are served.
 pub const MAX_SIZES: usize = 16;
 
 /// A class's jobs are valued in tiers that double in size. With more classes than this they grow

@@ -250,8 +250,8 @@ impl<'a> Builder<'a> {
                 |it: &SizeWanted| !carves || cx.class(self.classes[it.top].class).user == job.user;
             let known = sizes.iter().filter(|it| it.kind == kind).count();
             let found = sizes.iter().position(|it| is_alike(it) && is_own(it));
-            let found =
-                found.or_else(|| sizes.iter().rposition(is_alike).filter(|_| known >= MAX_SIZES));
+            let found = found
+                .or_else(|| sizes.iter().rposition(is_alike).filter(|_| sizes.len() >= MAX_SIZES));
             let size = match found {
                 Some(found) => &mut sizes[found],
                 None if known >= 2 * MAX_SIZES => continue,

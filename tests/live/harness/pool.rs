@@ -99,6 +99,10 @@ impl Pool {
         pool.launch("central");
         wait_until("the collector", || pool.try_tool("condor_status", &["-any"]).status.success());
         pool.wait_for_schedd("central");
+        if pool.tool("condor_config_val", &["DAEMON_LIST"]).contains("NEGOTIATOR") {
+            let names = || pool.try_tool("condor_status", &["-negotiator", "-af", "Name"]).stdout;
+            wait_until("the negotiator", || !names().is_empty());
+        }
         pool
     }
 
