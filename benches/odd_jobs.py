@@ -17,9 +17,21 @@ import tempfile
 import time
 from pathlib import Path
 
+import pools
 import scale
+from templates import Style
 
-POOL = scale.Case("", nodes=1_000, jobs=20_000, grouped=True)
+POOL = pools.Pool(nodes=1_000, grouped=True)
+# The slots have about what a poll asks for.
+IN_SLOTS = """
+    MyType Name Machine MyAddress MyCurrentTime Arch OpSys CondorVersion HasFileTransfer SlotID SlotType State Activity
+    Cpus Memory Disk TotalCpus TotalMemory TotalDisk EnteredCurrentState JobStart RemoteUser
+    Requirements Start WithinResourceLimits MappingMethod Rank
+"""
+SIZED = (
+    '(TARGET.Arch == "X86_64") && (TARGET.OpSys == "LINUX") && (TARGET.Disk >= RequestDisk) && '
+    "(TARGET.Memory >= RequestMemory) && (TARGET.Cpus >= RequestCpus)"
+)
 FIRST_CLUSTER = 100_000
 # The users who have odd jobs in each part of the controller's run, and its length in polls.
 PHASES = [0, 1, 0, 50, 0]
@@ -90,16 +102,17 @@ def odd_attributes() -> list[dict[str, object]]:
 
 
 def prepare(home: Path) -> None:
-    scale.slot_ads(POOL, home / "slots")
-    scale.job_ads(POOL, home / "jobs")
-    (home / "policy").write_text('[control]\ninterval = "1s"\n' + scale.policy(POOL))
+    slots = pools.slots(POOL, Style(only=frozenset(IN_SLOTS.lower().split())))
+    (home / "slots").write_text("".join(ad for ad, _, _ in slots))
+    (home / "jobs").write_text("".join(pools.jobs(POOL, Style())))
+    (home / "policy").write_text('[control]\ninterval = "1s"\n' + POOL.policy())
     (home / "bin").mkdir()
     for tool in ("condor_status", "condor_q"):
         (home / "bin" / tool).write_text(f"#!{sys.executable} -SE{TOOL}")
         (home / "bin" / tool).chmod(0o755)
     light = {"JobIds": "CLUSTER.0", "JobCount": 1, "JobStatus": 1, "Owner": "SALT", "User": "SALT@example.org"}
     for kind, own in enumerate(odd_attributes()):
-        requirements = expr(f"MY.{next(iter(own))} =!= 0 && {scale.SIZED}")
+        requirements = expr(f"MY.{next(iter(own))} =!= 0 && {SIZED}")
         whole = {**own, **light, "RequestMemory": 1_000, "RequestCpus": 1, "RequestDisk": 1, "Requirements": requirements}
         texts = {"ad": json.dumps([whole], separators=(",", ":")), "light": json.dumps([light])}
         for user in range(max(PHASES)):

@@ -1,133 +1,49 @@
 #!/usr/bin/env python3
-"""Time `slotwright plan` on large seeded pools, beside `condor_status -ads FILE -total`.
+"""Time Slotwright on large seeded pools of whole ads, beside `condor_status -ads FILE -total`.
 
-Usage: benches/scale.py [BINARY]    (default: target/release/slotwright)
-
-The peer is skipped where `condor_status` is not on PATH; `scripts/live --exec` provides it.
+With no pools named, it runs them all, and then a controller on plain, desktops and time. The peer
+is skipped where `condor_status` is not on PATH; `scripts/live --exec` provides it. At 10,000 nodes
+the ads take 7 GB of disk, and the peer takes 5 GB of memory. Linux only.
 """
 
+import argparse
+import hashlib
 import json
 import os
-import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-NOW = 1_800_000_000
-# Cores and MB. No kind's memory is a multiple of a type's.
-KINDS = [(8, 32_100), (16, 64_300), (24, 96_500), (32, 128_700), (64, 257_400)]
-TYPES = [(1, 4_000), (1, 8_100), (2, 8_100), (2, 16_200), (4, 16_200), (4, 32_000), (8, 32_000), (8, 64_000)]
-CLASSES = 2_000
-SLOTS_A_NODE = 20
-SIZED = (
-    '(TARGET.Arch == "X86_64") && (TARGET.OpSys == "LINUX") && (TARGET.Disk >= RequestDisk) && '
-    "(TARGET.Memory >= RequestMemory) && (TARGET.Cpus >= RequestCpus)"
-)
-WITHIN = "TARGET.RequestCpus <= MY.Cpus && TARGET.RequestMemory <= MY.Memory && TARGET.RequestDisk <= MY.Disk"
+import pools
+import stand_in
+import templates
+from pools import Pool
+from templates import Style
 
-
-@dataclass(frozen=True)
-class Case:
-    title: str
-    mode: str = "static"
-    nodes: int = 10_000
-    jobs: int = 200_000
-    # One ad for each class, with a JobCount, as a live poll gets them.
-    grouped: bool = False
-    # "groups" for 30 sets of nodes that classes are confined to, "named" for one node each.
-    confined: str = ""
-    peer: bool = False
-
-
-def ad(**attributes: object) -> str:
-    return "".join(f"{name} = {value}\n" for name, value in attributes.items()) + "\n"
-
-
-def carve(rng: random.Random, cores: int, memory: int, slots: int) -> list[tuple[int, int]]:
-    """Up to so many slots that fit, mostly of the smallest type."""
-    sizes: list[tuple[int, int]] = []
-    while len(sizes) < slots:
-        size = TYPES[0] if cores <= slots - len(sizes) or rng.random() < 0.7 else rng.choice(TYPES[1:5])
-        if size[0] > cores or size[1] > memory:
-            break
-        sizes.append(size)
-        cores, memory = cores - size[0], memory - size[1]
-    return sizes
-
-
-def slot_ads(case: Case, path: Path) -> None:
-    rng = random.Random(1)
-    with path.open("w") as out:
-        owed = 0
-        for node in range(case.nodes):
-            cores, memory = KINDS[node % len(KINDS)]
-            machine = f"n{node:05}.example.org"
-            carved = case.mode == "partitionable"
-            # The larger nodes make up for the slots that the smaller ones cannot have.
-            owed += SLOTS_A_NODE - carved
-            sizes = carve(rng, cores, memory, owed)
-            owed -= len(sizes)
-            busy = 0 if rng.random() < 0.1 else rng.uniform(0.3, 1)
-            common = {
-                "MyType": '"Machine"', "Machine": f'"{machine}"', "Arch": '"X86_64"', "OpSys": '"LINUX"',
-                "TotalCpus": f"{cores}.0", "TotalMemory": memory, "TotalDisk": 900_000_000 + node,
-                "MyCurrentTime": NOW, "Rack": rng.randrange(30), "Start": "true",
-                "Requirements": "START && WithinResourceLimits" if carved else "START",
-                "WithinResourceLimits": WITHIN, "Rank": "0.0", "HasFileTransfer": "true",
-                "MyAddress": f'"<10.0.{node // 250}.{node % 250}:9618>"',
-            }  # fmt: skip
-            if carved:
-                left = (cores - sum(size[0] for size in sizes), memory - sum(size[1] for size in sizes))
-                out.write(ad(
-                    **common, Name=f'"slot1@{machine}"', SlotID=1, SlotType='"Partitionable"',
-                    PartitionableSlot="true", TotalSlotCpus=cores, TotalSlotMemory=memory, Cpus=left[0],
-                    Memory=left[1], Disk=800_000_000, State='"Unclaimed"', Activity='"Idle"',
-                    EnteredCurrentState=NOW - 9_000,
-                ))  # fmt: skip
-            for slot, size in enumerate(sizes, 1):
-                claimed = carved or rng.random() < busy
-                since = NOW - int(rng.expovariate(1 / 7_200))
-                state = {"State": '"Unclaimed"', "Activity": '"Idle"'}
-                if claimed:
-                    user = f'"u{rng.randrange(20)}@example.org"'
-                    state = {"State": '"Claimed"', "Activity": '"Busy"', "RemoteUser": user, "JobStart": since}
-                out.write(ad(
-                    **common, **state, Name=f'"slot{"1_" if carved else ""}{slot}@{machine}"',
-                    SlotID=1 if carved else slot, SlotType='"Dynamic"' if carved else '"Static"',
-                    Cpus=size[0], Memory=size[1], Disk=900_000_000 // len(sizes), EnteredCurrentState=since,
-                ))  # fmt: skip
-
-
-def job_ads(case: Case, path: Path) -> None:
-    rng = random.Random(2)
-    each = case.jobs // CLASSES
-    with path.open("w") as out:
-        for cluster in range(1, CLASSES + 1):
-            cores, memory = rng.choice(TYPES)
-            confined = {
-                "": "",
-                "groups": f" && TARGET.Rack == {rng.randrange(30)}",
-                "named": f' && TARGET.Machine == "n{rng.randrange(case.nodes):05}.example.org"',
-            }[case.confined]
-            job = {
-                "MyType": '"Job"', "JobStatus": 1, "JobUniverse": 5,
-                "User": f'"u{cluster % 200}@example.org"', "QDate": NOW - rng.randrange(600, 86_400),
-                "RequestCpus": cores, "RequestMemory": memory - cluster // 200 * 50 - 1, "RequestDisk": 1_000_000,
-                "Requirements": SIZED + confined, "Cmd": '"/bin/true"', "ServerTime": NOW,
-            }  # fmt: skip
-            if case.grouped:
-                out.write(ad(**job, AutoClusterId=cluster, JobIds=f'"{cluster}.0 ... {cluster}.{each - 1}"', JobCount=each))
-            else:
-                out.writelines(ad(**job, ClusterId=cluster, ProcId=process) for process in range(each))
-
-
-def policy(case: Case) -> str:
-    types = (f'[[slot_type]]\nname = "c{c}m{m}"\ncpus = {c}\nmemory = {m}\n' for c, m in TYPES)
-    return "".join(types) + f'[[group]]\nname = "all"\nmode = "{case.mode}"\n'
+COUNTS = Pool(jobs_a_node=100, grouped=True)
+POOLS = {
+    "plain": Pool("static slots, and 20 job ads for each node"),
+    "desktops": Pool("START tests each node's owner, and each slot's LoadAvg and KeyboardIdle", desktops=True),
+    "one-slot": Pool("one job avoids one slot", clause='Name != "slot1@{one}"', lone=True),
+    "avoid-same": Pool("all jobs avoid the same machine", clause='TARGET.Machine != "{one}"'),
+    "avoid-each": Pool("each class avoids another machine", clause='TARGET.Machine != "{any}"'),
+    "disks": Pool("5 distinct disk requests for each node", disks=True),
+    "time": Pool("one job reads time()", clause="time() - QDate > 300", lone=True),
+    "disks-partitionable": Pool("disks, on partitionable slots", "partitionable", disks=True),
+    "counts": replace(COUNTS, about="static slots, and 100 jobs for each node as counts"),
+    "overlay": replace(COUNTS, about="counts, in that mode", mode="overlay"),
+    "partitionable": replace(COUNTS, about="counts, in that mode", mode="partitionable"),
+    "groups": replace(COUNTS, about="counts, in 30 eligibility groups", clause="TARGET.Rack == {rack}"),
+    "named": replace(COUNTS, about="counts, and each class names a machine", clause='TARGET.Machine == "{any}"'),
+}
+CONTROLLED = ["plain", "desktops", "time"]
+POLLS = 5
 
 
 def measure(command: list[str], folder: Path) -> tuple[float, float, float]:
@@ -142,50 +58,139 @@ def measure(command: list[str], folder: Path) -> tuple[float, float, float]:
     return wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def run(binary: str, case: Case, folder: Path, made: dict[object, Path]) -> None:
-    key = (case.mode == "partitionable", case.nodes)
-    if key not in made:
-        made[key] = folder / f"slots{len(made)}"
-        slot_ads(case, made[key])
-    job_ads(case, folder / "jobs")
-    (folder / "policy").write_text(policy(case))
-    files = ["--slots", str(made[key]), "--jobs", str(folder / "jobs"), "--policy", str(folder / "policy")]
-    wall, cpu, peak = measure([binary, "plan", "-v", "--log-format", "json", "--format", "json", *files], folder)
-    plan = json.loads((folder / "out").read_text())
-    if plan["pool"]["idle_jobs"] != case.jobs:
-        sys.exit(f"{case.title}: the plan counts {plan['pool']['idle_jobs']} jobs")
-    logs = [json.loads(line) for line in (folder / "err").read_text().splitlines()]
-    decide = next(log["seconds"] for log in (it.get("fields", it) for it in logs) if "seconds" in log)
+def dump(folder: Path, kind: str, pool: Pool, style: Style, ads: Iterable[str]) -> Path:
+    """The file of these ads. One that is there is used again, unless the generator has changed."""
+    sources = [Path(pools.__file__), Path(templates.__file__), *sorted(templates.FOLDER.iterdir())]
+    key = hashlib.sha256("".join([repr(pool), *map(Path.read_text, sources)]).encode()).hexdigest()[:8]
+    path = folder / f"{kind}-{pool.nodes}-{key}.{'json' if style.json else 'long'}"
+    if not path.exists():
+        part = path.with_suffix(f".{os.getpid()}")
+        with part.open("w", buffering=1 << 20) as out:
+            out.writelines(style.document(ads))
+        part.rename(path)
+    return path
+
+
+def files(pool: Pool, style: Style, folder: Path) -> tuple[Path, Path, Path]:
+    """Its slots, jobs and policy."""
+    policy = folder / f"{pool.mode}.toml"
+    if not policy.exists() or policy.read_text() != pool.policy():
+        policy.write_text(pool.policy())
+    slots = dump(folder, "slots", pool.of_slots(), style, (ad for ad, _, _ in pools.slots(pool, style)))
+    return slots, dump(folder, "jobs", pool.of_jobs(), style, pools.jobs(pool, style)), policy
+
+
+def logged(lines: Iterable[str], message: str) -> list[dict]:
+    fields = (it.get("fields", it) for it in map(json.loads, lines))
+    return [it for it in fields if it.get("message") == message]
+
+
+def peer(slots: Path, scratch: Path) -> float | None:
+    """Prints its row, and returns its CPU seconds."""
+    if not shutil.which("condor_status"):
+        print("condor_status is not on PATH, so the peer was skipped")
+        return None
+    os.environ.setdefault("CONDOR_CONFIG", "ONLY_ENV")
+    wall, cpu, peak = measure(["condor_status", "-ads", str(slots), "-total"], scratch)
+    print(f"{'condor_status -ads -total':<35} {wall:6.2f} {cpu:6.2f} {'':14} {peak:5.0f}", flush=True)
+    return cpu
+
+
+def plans(args: argparse.Namespace, chosen: dict[str, Pool], folder: Path, scratch: Path) -> None:
+    style = Style(json=args.json)
+    print(f"{'`plan`, from files':<19} {'slots':>7} classes wall s  CPU s  /peer  /plain    MB decide s  gap % changes")
+    plain = replace(POOLS["plain"], nodes=args.nodes)
+    units = [None if args.no_peer else peer(files(plain, style, folder)[0], scratch), None]
+    for name, pool in chosen.items():
+        slots, jobs, policy = map(str, files(pool, style, folder))
+        command = [args.binary, "plan", "-v", "--log-format", "json", "--format", "json"]
+        wall, cpu, peak = measure([*command, "--slots", slots, "--jobs", jobs, "--policy", policy], scratch)
+        units[1] = cpu if name == "plain" else units[1]
+        ratios = "  ".join(f"{cpu / unit:6.2f}" if unit else f"{'':6}" for unit in units)
+        # In a child, since a process that is started from a large one counts as having been as large.
+        if not os.fork():
+            os._exit(report(name, pool, scratch, f"{wall:6.2f} {cpu:6.2f} {ratios} {peak:5.0f}"))
+        if os.wait()[1]:
+            sys.exit(1)
+
+
+def report(name: str, pool: Pool, scratch: Path, costs: str) -> int:
+    plan = json.loads((scratch / "out").read_text())
+    unknown = sum(it["jobs"] for it in plan["demand"] if it["verdict"] == "unknown")
+    if plan["pool"]["idle_jobs"] != pool.jobs:
+        print(f"{name}: the plan counts {plan['pool']['idle_jobs']} jobs, not {pool.jobs}", file=sys.stderr, flush=True)
+        return 1
+    decide = logged((scratch / "err").read_text().splitlines(), "diagnosed, planned and checked")[0]["seconds"]
     solver = plan["solver"]
     gap = 100 * (1 - solver["objective"] / solver["bound"]) if solver["bound"] else 0
+    notes = " deadline" * solver["deadline_hit"] + f" {unknown} jobs unknown" * bool(unknown)
     print(
-        f"{case.title:<34} {plan['pool']['slots']:>7} {len(plan['demand']):>7} {wall:6.2f} {cpu:6.2f} {peak:5.0f} "
-        f"{decide:8.2f} {gap:6.2f} {len(plan['changes']):7}" + (" deadline" if solver["deadline_hit"] else ""),
+        f"{name:<19} {plan['pool']['slots']:>7} {len(plan['demand']):>7} {costs} "
+        f"{decide:8.2f} {gap:6.2f} {len(plan['changes']):7}{notes}",
         flush=True,
     )
-    if case.peer and shutil.which("condor_status"):
-        os.environ.setdefault("CONDOR_CONFIG", "ONLY_ENV")
-        wall, cpu, peak = measure(["condor_status", "-ads", str(made[key]), "-total"], folder)
-        print(f"{'  condor_status -ads -total':<50} {wall:6.2f} {cpu:6.2f} {peak:5.0f}", flush=True)
-    elif case.peer:
-        print("  condor_status is not on PATH, so the peer was skipped")
+    return 0
+
+
+def controller(binary: str, name: str, pool: Pool, home: Path) -> None:
+    (home / "policy").write_text('[control]\ninterval = "1s"\ntimeout = "5m"\n' + pool.policy())
+    command = [binary, "run", "--dry-run", "-v", "--log-format", "json", "--policy", str(home / "policy")]
+    tools = stand_in.install(home, pool, POLLS)
+    polled, decided = [], []
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=tools) as child:
+        try:
+            for line in child.stderr:
+                polled += logged([line], "polled")
+                decided += [it["seconds"] for it in logged([line], "diagnosed, planned and checked")]
+                if len(decided) == POLLS:
+                    break
+                if (home / "polls").stat().st_size > POLLS:
+                    sys.exit(f"{name}: a poll brought no plan: {line}")
+            else:
+                sys.exit(f"{name}: the controller ended")
+            status = Path(f"/proc/{child.pid}/status").read_text().split()
+        finally:
+            child.kill()
+    later = statistics.median(it["seconds"] for it in polled[1:])
+    print(
+        f"{name:<19} {polled[-1]['slot_ads']:>7} {polled[-1]['job_ads']:>7} {decided[0]:14.2f} "
+        f"{statistics.median(decided[1:]):13.2f} {max(decided[1:]):6.2f} {later:13.2f} "
+        f"{int(status[status.index('VmHWM:') + 1]) / 1024:8.0f}",
+        flush=True,
+    )
+
+
+def arguments() -> argparse.Namespace:
+    names = "pools:\n" + "".join(f"  {name:<21} {pool.about}\n" for name, pool in POOLS.items())
+    parser = argparse.ArgumentParser(description=__doc__, epilog=names, formatter_class=argparse.RawTextHelpFormatter)
+    listed = {"nargs": "+", "choices": POOLS, "metavar": "POOL", "default": []}
+    parser.add_argument("binary", nargs="?", default="target/release/slotwright")
+    parser.add_argument("--plan", **listed, help="time `plan` on these, from files")
+    parser.add_argument("--run", **listed, help="time a controller on these, with 1%% of the ads new at each poll")
+    parser.add_argument("--nodes", type=int, default=10_000, help="default: 10000")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the ads here, and use those that are there")
+    parser.add_argument("--json", action="store_true", help="write the files as -json does, not as -long")
+    parser.add_argument("--no-peer", action="store_true")
+    args = parser.parse_args()
+    args.binary = str(Path(args.binary).resolve())
+    if not args.plan and not args.run:
+        args.plan, args.run = list(POOLS), CONTROLLED
+    return args
 
 
 def main() -> None:
-    binary = sys.argv[1] if len(sys.argv) > 1 else "target/release/slotwright"
-    modes = ["static", "overlay", "partitionable"]
-    cases = [
-        Case("1,000 nodes, 20,000 job ads", nodes=1_000, jobs=20_000, peer=True),
-        Case("10,000 nodes, 200,000 job ads", peer=True),
-        *(Case(f"a million jobs, {mode}", mode, jobs=1_000_000, grouped=True) for mode in modes),
-        Case("30 eligibility groups", jobs=1_000_000, grouped=True, confined="groups"),
-        Case("each class names a machine", jobs=1_000_000, grouped=True, confined="named"),
-    ]
-    print(f"{'':<34} {'slots':>7} classes wall s  CPU s    MB decide s  gap % changes")
-    with tempfile.TemporaryDirectory() as folder:
-        made: dict[object, Path] = {}
-        for case in cases:
-            run(binary, case, Path(folder), made)
+    args = arguments()
+    sized = {name: replace(pool, nodes=args.nodes) for name, pool in POOLS.items()}
+    with tempfile.TemporaryDirectory() as scratch:
+        if args.plan:
+            folder = args.keep or Path(scratch)
+            folder.mkdir(parents=True, exist_ok=True)
+            plans(args, {name: pool for name, pool in sized.items() if name in args.plan}, folder, Path(scratch))
+        if args.run:
+            print(f"\n{'`run --dry-run`':<19} {'slots':>7} job ads first decide s  later median  worst  later poll s  peak MB")
+        now = int(time.time())
+        for name in args.run:
+            controller(args.binary, name, replace(sized[name], now=now), Path(scratch))
 
 
 if __name__ == "__main__":

@@ -264,12 +264,13 @@ fn decide(
     dry_run: bool,
     warn: bool,
 ) -> Planned {
-    let snapshot = &view.snapshot;
+    let (snapshot, started) = (&view.snapshot, Instant::now());
     // Until some node is enrolled, a dry run shows what enrolling them would bring.
     let enrolled = snapshot.nodes.iter().any(|node| node.gate().is_some());
     let coverage = if dry_run && !enrolled { Coverage::All } else { Coverage::Enrolled };
     let warnings = (warn && !snapshot.nodes.is_empty()).then(|| policy::warnings(policy, snapshot));
     let followed = policy.complete(snapshot);
     let decision = planner.decide(view, &followed, coverage);
+    tracing::debug!(seconds = started.elapsed().as_secs_f64(), "diagnosed, planned and checked");
     Planned { memory: planner.memory(decision.plan.now), decision, followed, warnings }
 }
