@@ -75,7 +75,10 @@ fn slotwright_frees_starved_jobs_in_every_mode_and_harms_none() {
             assert_eq!(ours[figure], 0, "{mode}: {figure}");
         }
         assert!(!runs(&result, rival).is_empty(), "{mode}");
-        assert_eq!(runs(&result, "counter").is_empty(), mode != "partitionable");
+        for script in ["counter", "queue-drain"] {
+            assert_eq!(runs(&result, script).is_empty(), mode != "partitionable");
+        }
+        assert_eq!(runs(&result, "greedy")[0]["unstarted"], 0, "{mode}");
     }
 }
 
@@ -90,6 +93,8 @@ fn waits_and_core_use_are_those_worked_out_by_hand() {
     assert_eq!(run["core_use"], (2.0 * 600.0 + 8.0 * 300.0) / (8.0 * 1200.0));
     assert_eq!(run["wait"]["large"], json!({"jobs": 1, "mean_s": 570.0, "p95_s": 570}));
     assert_eq!(run["wait"]["all"]["mean_s"], 570.0 / 4.0);
+    assert_eq!([&run["wait"]["max_s"], &run["wait"]["per_user_mean_s"]], [570.0, 570.0 / 4.0]);
+    assert_eq!(run["wait"]["bounded_slowdown"], (3.0 + 870.0 / 600.0) / 4.0);
     let slower = site.simulate("--mode partitionable --strategy none --negotiation-interval 7m");
     assert_eq!(large_wait(&slower["runs"][0]), 810.0);
     let squeezed = site.simulate("--mode partitionable --strategy none --squeeze 0.5");
@@ -146,10 +151,13 @@ fn the_table_fits_80_columns_and_the_report_stands_alone() {
     assert!(table.lines().all(|line| line.chars().count() <= 80), "{table}");
     assert_eq!(table.lines().filter(|line| line.contains("slotwright urgency")).count(), 4);
     let page = std::fs::read_to_string(site.0.path().join("out")).unwrap();
-    assert_eq!(
-        page.matches("<tr").count(),
-        table.lines().filter(|line| line.contains('%')).count() + 1
-    );
+    let all = site.text("simulate --trace <b>jobs --nodes nodes --mode partitionable --all-runs");
+    let rows = |text: &str| text.lines().filter(|line| line.starts_with("defrag")).count();
+    assert!((1..=2).contains(&rows(&table)) && rows(&all) > 15, "{table}");
+    assert!(page.matches("</i>defrag").count() >= rows(&table) + rows(&all));
+    for heading in ["SMALL", "USERS", "LONGEST"] {
+        assert!(table.contains(heading) && page.matches(heading).count() >= 2, "{heading}");
+    }
     assert!(page.contains("&lt;b&gt;jobs") && page.matches("<svg").count() >= 5);
     for outside in ["<script", "src=", "href=", "url(", "@import", "NaN"] {
         assert!(!page.contains(outside), "{outside}");
@@ -159,14 +167,95 @@ fn the_table_fits_80_columns_and_the_report_stands_alone() {
 #[test]
 fn the_same_input_gives_the_same_result() {
     let site = Site::new(starving());
-    assert_eq!(site.simulate("--mode overlay"), site.simulate("--mode overlay"));
+    let args = "--mode overlay --replicas 2";
+    assert_eq!(site.simulate(args), site.simulate(args));
+}
+
+#[test]
+fn replicas_give_paired_ratios_with_intervals() {
+    let site = Site::new(starving());
+    let result = site.simulate("--mode partitionable --strategy slotwright --replicas 4");
+    let [nothing, ours] = [0, 1].map(|index| &result["runs"][index]);
+    let each =
+        |run: &Value| Vec::from_iter(run["replicas"].as_array().unwrap().iter().map(large_wait));
+    let ratios = each(ours).into_iter().zip(each(nothing)).map(|(ours, was)| ours / was);
+    let large = &ours["against_none"]["large"];
+    let [low, mean, high] = [&large["interval"][0], &large["mean"], &large["interval"][1]]
+        .map(|it| it.as_f64().unwrap());
+    assert!((mean - ratios.product::<f64>().powf(0.25)).abs() < 1e-9);
+    assert!(low < mean && mean < high && high < 0.5, "{large}");
+    assert!((large_wait(ours) - each(ours).iter().sum::<f64>() / 4.0).abs() < 1e-6);
+    let alone = site.simulate("--mode partitionable --strategy slotwright");
+    assert_eq!(large_wait(&alone["runs"][0]), each(ours)[0]);
+}
+
+#[test]
+fn the_headline_says_when_a_result_is_within_the_noise_or_rests_on_few_jobs() {
+    let args = "simulate --trace trace --nodes nodes --mode partitionable --strategy slotwright";
+    let headline = |site: &Site, more: &str| {
+        site.text(&format!("{args} --report out --urgency 10 {more}"));
+        let page = std::fs::read_to_string(site.0.path().join("out")).unwrap();
+        page.split("h1>").nth(1).unwrap().to_owned()
+    };
+    let six_jobs = headline(&Site::new(starving()), "--strategy none");
+    assert!(six_jobs.contains("would cut") && six_jobs.contains("one run; this rests on few jobs"));
+    // The pool has room for every job, so the controller changes nothing.
+    let rows = (0..200).map(|n| format!("{},60,{},100,u{}\n", n * 601, [1, 1, 4][n % 3], n % 5));
+    let idle = Site::new(rows.map(|row| row.replace(",u", ",0,u")).collect::<String>());
+    let noise = headline(&idle, "--replicas 3");
+    assert!(noise.contains("within the noise") && !noise.contains("few jobs"), "{noise}");
+}
+
+#[test]
+fn leaving_out_needless_polls_changes_little() {
+    let site = Site::new(starving());
+    for mode in ["partitionable", "overlay", "static"] {
+        let [some, all] = ["", "--every-poll"].map(|flag| {
+            large_wait(
+                &site.simulate(&format!("--mode {mode} --strategy slotwright {flag}"))["runs"][0],
+            )
+        });
+        assert!((some / all - 1.0).abs() < 0.1, "{mode}: {some} against {all}");
+    }
+}
+
+#[test]
+fn a_historys_own_waits_are_shown_beside_the_simulated_ones() {
+    let site =
+        Site::new("submit,runtime,cpus,memory_mb,wait\n0,60,1,1,100\n0,60,1,1,300\n9,60,1,1,\n");
+    let result = site.simulate("--mode partitionable --replicas 2");
+    let wait = &runs(&result, "recorded")[0]["wait"];
+    assert_eq!([&wait["all"]["jobs"], &wait["all"]["mean_s"], &wait["max_s"]], [2.0, 200.0, 300.0]);
+    assert!(runs(&site.simulate("--mode partitionable --squeeze 0.5"), "recorded").is_empty());
+}
+
+#[test]
+fn each_group_is_reported_with_its_quota_and_what_it_held() {
+    let rows = ["a", "b"].map(|group| format!("0,3600,1,100,ann,{group}\n").repeat(200));
+    let site = Site::new(format!("submit,runtime,cpus,memory_mb,user,group\n{}", rows.concat()));
+    site.write("quotas", "GROUP_NAMES = a, b\nGROUP_QUOTA_a = 8\nGROUP_QUOTA_DYNAMIC_b = 1\n");
+    let args = "--mode partitionable --strategy none --negotiator-config quotas";
+    let result = site.simulate(args);
+    for (group, quota) in result["runs"][0]["groups"].as_array().unwrap().iter().zip([8.0, 16.0]) {
+        assert_eq!([&group["quota_cores"], &group["held_cores"]], [quota; 2]);
+    }
+    let table = site.text(&format!("simulate --trace trace --nodes nodes {args}"));
+    assert!(table.lines().any(|line| line.split_whitespace().take(3).eq(["b", "16.0", "16.0"])));
 }
 
 #[test]
 fn bad_usage_and_bad_files_exit_2_with_the_cause() {
     let site = Site::new(starving());
     site.write("huge", "submit,runtime,cpus,memory_mb\n0,1,99,1\n");
+    site.write("quotas", "GROUP_NAMES = a\nGROUP_QUOTA_a = 8\n");
     for (args, cause) in [
+        ("--trace trace --nodes nodes --mode static --replicas 0", "--replicas"),
+        (
+            "--trace trace --nodes nodes --mode static --strategy recorded",
+            "how long its jobs waited",
+        ),
+        ("--trace trace --nodes nodes --mode static --negotiator-config nodes", "nodes: sets no"),
+        ("--trace trace --nodes nodes --mode static --negotiator-config quotas", "GROUP.USER"),
         ("--trace trace --nodes nodes", "--mode"),
         ("--trace absent --nodes nodes --mode static", "absent: "),
         ("--trace nodes --nodes trace --mode static", "trace, line 1: the header has no column"),

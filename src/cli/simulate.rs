@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ValueEnum, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Error;
@@ -14,13 +14,13 @@ use crate::input;
 use crate::policy::parse_duration;
 use crate::pool::Mode;
 use crate::report::simulation;
-use crate::sim::{self, Options, Strategy, Study, Timings};
+use crate::sim::{self, Contest, Negotiation, Options, Polls, Strategy, Study, Timings};
 
 const EXAMPLES: &str = "\
 Examples:
   condor_history -long > jobs.txt; condor_status -long > nodes.txt
   slotwright simulate --trace jobs.txt --nodes nodes.txt \\
-      --mode partitionable --report report.html
+      --mode partitionable --replicas 6 --report report.html
 
   slotwright simulate --trace log.swf.gz --nodes nodes.csv --mode overlay \\
       --squeeze 0.75 --strategy none --strategy slotwright --format json";
@@ -36,7 +36,7 @@ const REPORTED_URGENCIES: [f64; 3] = [0.1, 0.3, 3.0];
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The jobs: SWF, a condor_history dump, or CSV with the columns
-    /// submit,runtime,cpus,memory_mb and optionally gpus,user,limit
+    /// submit,runtime,cpus,memory_mb and optionally gpus,user,limit,group,wait
     #[arg(long, value_name = "FILE")]
     trace: PathBuf,
     /// The nodes: a condor_status dump, or CSV with count,cpus,memory_mb[,gpus]
@@ -55,6 +55,18 @@ pub struct Args {
     /// Run only this strategy; may be repeated
     #[arg(long, value_name = "NAME")]
     strategy: Vec<Strategy>,
+    /// Replay the trace this many times, with each user's jobs shifted, to measure the noise
+    #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u16).range(1..=1000))]
+    replicas: u16,
+    /// Print every setting of each rival, and not only its best
+    #[arg(long)]
+    all_runs: bool,
+    /// HTCondor config for the simulated negotiator: GROUP_NAMES, GROUP_QUOTA_* and the like
+    #[arg(long, value_name = "FILE")]
+    negotiator_config: Option<PathBuf>,
+    /// Plan at every poll, even when nothing has changed; slower
+    #[arg(long)]
+    every_poll: bool,
     /// Also run Slotwright at this urgency; may be repeated
     #[arg(long, value_name = "X", value_parser = positive)]
     urgency: Vec<f64>,
@@ -107,11 +119,12 @@ impl Args {
         }
         // It draws nothing unless stderr is a terminal.
         let style = ProgressStyle::with_template("Simulating {wide_bar} {percent}% {elapsed}");
-        let bar = ProgressBar::no_length().with_style(style.map_err(Error::failure)?);
-        let comparison = sim::compare(&study, &strategies, &urgencies, &bar);
+        let bar = ProgressBar::new(0).with_style(style.map_err(Error::failure)?);
+        let contest = Contest { strategies, urgencies, replicas: self.replicas.into() };
+        let comparison = sim::compare(&study, &contest, &bar);
         bar.finish_and_clear();
         match self.format.format {
-            Format::Table => print(&simulation::table(&comparison))?,
+            Format::Table => print(&simulation::table(&comparison, self.all_runs))?,
             Format::Json => print_json(&comparison)?,
         }
         let Some(path) = &self.report else { return Ok(()) };
@@ -129,25 +142,37 @@ impl Args {
             ..stock
         };
         let Self { mode, squeeze, split_wide, .. } = *self;
-        let options = Options { policy: self.policy.load()?, mode, squeeze, split_wide, timings };
+        let negotiation = self.negotiator_config.as_deref().map(Negotiation::read).transpose();
+        let negotiation = negotiation.map_err(Error::input)?.unwrap_or_default();
+        let polls = if self.every_poll { Polls::All } else { Polls::Needed };
+        let policy = self.policy.load()?;
+        let options = Options { policy, mode, squeeze, split_wide, timings, negotiation, polls };
         let machines = sim::read_nodes(&self.nodes).map_err(Error::input)?;
-        let trace = sim::read_jobs(&self.trace).map_err(Error::input)?;
-        Study::new(trace, machines, options).ok_or_else(|| {
-            let (trace, nodes) = (input::label(&self.trace), input::label(&self.nodes));
-            Error::input(format!("no job in {trace} fits any node in {nodes}; memory is in MB"))
-        })
+        let jobs = sim::read_jobs(&self.trace).map_err(Error::input)?;
+        let (trace, nodes) = (input::label(&self.trace), input::label(&self.nodes));
+        match Study::new(jobs, machines, options) {
+            None => Err(Error::input(format!(
+                "no job in {trace} fits any node in {nodes}; memory is in MB"
+            ))),
+            Some(study) if study.misses_every_group() => Err(Error::input(format!(
+                "no job in {trace} is in any of GROUP_NAMES; name its group in a `group` column, \
+                 or its user as GROUP.USER"
+            ))),
+            Some(study) => Ok(study),
+        }
     }
 
     fn strategies(&self, study: &Study) -> Result<BTreeSet<Strategy>, Error> {
-        let modes = study.modes();
-        let suitable = Strategy::value_variants().iter().filter(|it| it.suits(&modes));
-        match self.strategy.iter().find(|strategy| !strategy.suits(&modes)) {
-            Some(unsuited) => Err(Error::input(format!(
-                "{unsuited} does not apply to these nodes' mode; choose from {}",
+        let suitable = Strategy::value_variants().iter().filter(|it| it.obstacle(study).is_none());
+        // Replicas are compared with doing nothing.
+        let baseline = (self.replicas > 1).then_some(Strategy::None);
+        match self.strategy.iter().find_map(|it| Some((it, it.obstacle(study)?))) {
+            Some((unsuited, obstacle)) => Err(Error::input(format!(
+                "{unsuited} {obstacle}; choose from {}",
                 suitable.map(Strategy::to_string).collect::<Vec<_>>().join(", ")
             ))),
             None if self.strategy.is_empty() => Ok(suitable.copied().collect()),
-            None => Ok(self.strategy.iter().copied().collect()),
+            None => Ok(self.strategy.iter().copied().chain(baseline).collect()),
         }
     }
 }

@@ -54,6 +54,7 @@ pub(super) fn select(
     let owners: Vec<_> = owners.into_iter().map(|at| &classes[at]).collect();
     let groups: Vec<_> = nodes.iter().map(|(node, _)| cx.diagnosis.groups[*node]).collect();
     let mut solver = Solver::new(&groups, budget, SOLVER_DEADLINE);
+    solver.greedy = cx.control.greedy;
     let Solution { choices, objective, bound, deadline_hit } = solver
         .with_first_slots(&problem, |solution| {
             denied_firsts(cx, &problem, solution, &owners, demand)
@@ -82,11 +83,19 @@ struct Solver<'a> {
     deadline: Duration,
     /// In any solve so far.
     deadline_hit: bool,
+    greedy: bool,
 }
 
 impl<'a> Solver<'a> {
     fn new(groups: &'a [Option<usize>], budget: &'a Allowance, deadline: Duration) -> Self {
-        Self { groups, budget, started: Instant::now(), deadline, deadline_hit: false }
+        Self {
+            groups,
+            budget,
+            started: Instant::now(),
+            deadline,
+            deadline_hit: false,
+            greedy: false,
+        }
     }
 
     /// A starved user's first slot is assured by `shares`, so a full budget must not deny it. Where one
@@ -191,6 +200,9 @@ impl<'a> Solver<'a> {
     }
 
     fn solve(&mut self, problem: &Problem) -> Solution {
+        if self.greedy {
+            return solve::greedy(problem);
+        }
         let deadline = self.deadline.saturating_sub(self.started.elapsed());
         let solution = solve::solve(problem, Limits { deadline });
         self.deadline_hit |= solution.deadline_hit;

@@ -32,6 +32,7 @@ pub fn read(table: &ControlTable) -> Result<Control, Mistake> {
         timeout: duration(&table.timeout, SHORTEST_SPAN)?.unwrap_or(default.timeout),
         max_changing: budget(&table.max_changing)?.unwrap_or(default.max_changing),
         urgency: table.urgency.as_ref().map(urgency).transpose()?.unwrap_or(default.urgency),
+        greedy: default.greedy,
         with_preemption: table
             .with_preemption
             .as_ref()

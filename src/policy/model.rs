@@ -35,6 +35,8 @@ pub struct Control {
     pub urgency: f64,
     /// Make room although the negotiator preempts by priority.
     pub with_preemption: bool,
+    /// Plan without the solver. No policy file can say so: it is for `simulate`.
+    pub greedy: bool,
 }
 
 impl Default for Control {
@@ -51,6 +53,7 @@ impl Default for Control {
             max_changing: Budget::Auto,
             urgency: 10.0,
             with_preemption: false,
+            greedy: false,
         }
     }
 }

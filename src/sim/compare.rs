@@ -1,62 +1,34 @@
 //! Replays one workload under each strategy, and sets the results side by side.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use indicatif::ProgressBar;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::engine::Counts;
+use super::engine::{Counts, GroupUse};
 use super::measure::{Bands, Waits};
 use super::replay::{Replay, SAMPLES, Sample, spread};
-use super::rivals::counter::Counter;
-use super::rivals::defrag::Defrag;
-use super::rivals::fixed;
-use super::steer::{Nothing, Slotwright};
+use super::replicas::{Outcome, Ratios, pooled};
+use super::strategy::{Entrant, Strategy};
 use super::study::Study;
 use super::trace::Skip;
-use crate::pool::{ControllerId, Mode, SlotType};
-use crate::units::Size;
+use crate::pool::{Mode, SlotType};
+use crate::units::{Size, Time};
 
 /// A rival counts as idling no more cores than Slotwright if it is within this fraction of the pool.
 pub const LEEWAY: f64 = 0.002;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Strategy {
-    /// Leave the pool as it is
-    None,
-    /// The controller
-    Slotwright,
-    /// condor_defrag, over a grid of settings (partitionable)
-    Defrag,
-    /// A script that counts idle multi-core jobs (partitionable)
-    Counter,
-    /// The best fixed layouts in hindsight (static, overlay)
-    BestFixed,
-}
+/// A mean that fewer jobs than this decide moves with the luck of each.
+const FEW_JOBS: usize = 30;
 
-impl Strategy {
-    pub fn suits(self, modes: &BTreeSet<Mode>) -> bool {
-        match self {
-            Self::None | Self::Slotwright => true,
-            Self::Defrag | Self::Counter => modes.contains(&Mode::Partitionable),
-            Self::BestFixed => modes.iter().any(|mode| *mode != Mode::Partitionable),
-        }
-    }
-}
-
-impl fmt::Display for Strategy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::None => "none",
-            Self::Slotwright => "slotwright",
-            Self::Defrag => "defrag",
-            Self::Counter => "counter",
-            Self::BestFixed => "best-fixed",
-        })
-    }
+/// What to run.
+pub struct Contest {
+    pub strategies: BTreeSet<Strategy>,
+    /// Slotwright is run at the policy's urgency, and then at each of these.
+    pub urgencies: Vec<f64>,
+    /// At least one.
+    pub replicas: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -64,10 +36,25 @@ pub struct Comparison {
     format: u32,
     pub pool: PoolFacts,
     pub trace: TraceFacts,
+    pub replicas: usize,
+    /// The most by which a replica puts off a user's jobs.
+    pub shift_s: u64,
+    pub caveats: Vec<Caveat>,
     /// By strategy. Slotwright's first is at the policy's own urgency.
     pub runs: Vec<Run>,
     #[serde(skip)]
     pub bands: Bands,
+}
+
+/// Why Slotwright's effect on large jobs may not be what it seems.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Caveat {
+    /// So the noise is not known.
+    OneReplica,
+    /// The ratio's interval includes 1.
+    WithinNoise,
+    FewJobs,
 }
 
 #[derive(Debug, Serialize)]
@@ -93,6 +80,7 @@ pub struct TraceFacts {
     pub split: usize,
 }
 
+/// One strategy at one setting. Its counts are sums over the replicas, and its other figures means.
 #[derive(Debug, Serialize)]
 pub struct Run {
     pub strategy: Strategy,
@@ -103,114 +91,116 @@ pub struct Run {
     pub failed_cycles: u64,
     pub unstarted: usize,
     pub wait: Waits,
+    pub groups: Vec<GroupUse>,
+    /// Where doing nothing was run too.
+    pub against_none: Option<Ratios>,
+    pub replicas: Vec<Outcome>,
     /// The settings, in a few words.
     #[serde(skip)]
     pub label: String,
+    /// Those of the trace as it is.
     #[serde(skip)]
     pub samples: Vec<Sample>,
 }
 
-enum Task {
-    Nothing,
-    Slotwright { urgency: f64 },
-    Defrag(Defrag),
-    Counter(Counter),
-    BestFixed,
-}
-
-/// A run whose unstarted jobs have no wait yet, since that depends on the other runs.
+/// One replica of one run.
 struct Played {
-    strategy: Strategy,
-    settings: Value,
-    label: String,
+    entrant: usize,
+    replica: usize,
     failed_cycles: u64,
+    unstarted: usize,
+    core_use: f64,
+    /// `None` while it has unstarted jobs, whose wait depends on the other runs.
+    wait: Option<Waits>,
     replay: Replay,
 }
 
-impl Task {
-    fn play(self, study: &Study, bar: &ProgressBar) -> Vec<Played> {
-        let played = |strategy, settings, label, replay| Played {
-            strategy,
-            settings,
-            label,
-            failed_cycles: 0,
-            replay,
-        };
-        let machines = &study.machines;
-        vec![match self {
-            Self::Nothing => {
-                let replay = study.replay(machines, &mut Nothing, bar);
-                played(Strategy::None, json!({}), String::new(), replay)
-            }
-            Self::Slotwright { urgency } => {
-                let mut policy = study.policy.clone();
-                policy.control.urgency = urgency;
-                let mut controller = Slotwright::new(policy, ControllerId(1));
-                let replay = study.replay(machines, &mut controller, bar);
-                let (settings, label) =
-                    (json!({ "urgency": urgency }), format!("urgency {urgency}"));
-                let failed_cycles = controller.failed_cycles;
-                Played { failed_cycles, ..played(Strategy::Slotwright, settings, label, replay) }
-            }
-            Self::Defrag(mut defrag) => {
-                let replay = study.replay(machines, &mut defrag, bar);
-                played(Strategy::Defrag, defrag.settings(), defrag.label(), replay)
-            }
-            Self::Counter(mut counter) => {
-                let replay = study.replay(machines, &mut counter, bar);
-                played(Strategy::Counter, counter.settings(), counter.label(), replay)
-            }
-            Self::BestFixed => {
-                let best = |it: fixed::Fixed| {
-                    played(Strategy::BestFixed, it.settings(), it.label(), it.replay)
-                };
-                return fixed::search(study, bar).into_iter().map(best).collect();
-            }
-        }]
+fn play(
+    entrant: &Entrant,
+    study: &Study,
+    (at, replica): (usize, usize),
+    bar: &ProgressBar,
+) -> Played {
+    let (mut replay, failed_cycles) = entrant.play(study, bar);
+    let unstarted = if matches!(entrant, Entrant::Recorded) { 0 } else { replay.unstarted() };
+    let core_use = replay.core_use(study);
+    let wait = (unstarted == 0).then(|| replay.wait(study, None));
+    // Hundreds of runs need not all keep a figure for every job.
+    if wait.is_some() {
+        replay.waits = Vec::new();
     }
+    if replica > 0 {
+        replay.samples = Vec::new();
+    }
+    Played { entrant: at, replica, failed_cycles, unstarted, core_use, wait, replay }
 }
 
-/// Slotwright is run at the policy's urgency, and then at each of `urgencies`.
-pub fn compare(
-    study: &Study,
-    strategies: &BTreeSet<Strategy>,
-    urgencies: &[f64],
-    bar: &ProgressBar,
-) -> Comparison {
-    let mut all = vec![study.policy.control.urgency];
-    for urgency in urgencies {
-        if !all.contains(urgency) {
-            all.push(*urgency);
+/// Every entrant on every replica, in that order.
+fn play_all(entrants: &[(Strategy, Entrant)], studies: &[Study], bar: &ProgressBar) -> Vec<Played> {
+    // A history happened only once.
+    let times = |at: usize| if entrants[at].0 == Strategy::Recorded { 1 } else { studies.len() };
+    let mut tasks: Vec<_> =
+        (0..entrants.len()).flat_map(|at| (0..times(at)).map(move |it| (at, it))).collect();
+    // The long ones go first, so that the cores finish together.
+    tasks.sort_by_key(|(at, _)| !matches!(entrants[*at].1, Entrant::Controller { .. }));
+    bar.inc_length(tasks.len() as u64 * SAMPLES);
+    let mut played = spread(tasks, |task| play(&entrants[task.0].1, &studies[task.1], task, bar));
+    played.sort_by_key(|it| (it.entrant, it.replica));
+    played
+}
+
+fn runs(study: &Study, contest: &Contest, bar: &ProgressBar) -> Vec<Run> {
+    let mut urgencies = vec![study.policy.control.urgency];
+    for urgency in &contest.urgencies {
+        if !urgencies.contains(urgency) {
+            urgencies.push(*urgency);
         }
     }
-    let tasks_of = |strategy: &Strategy| match strategy {
-        Strategy::None => vec![Task::Nothing],
-        Strategy::Slotwright => all.iter().map(|&urgency| Task::Slotwright { urgency }).collect(),
-        Strategy::Defrag => Defrag::grid(study).into_iter().map(Task::Defrag).collect(),
-        Strategy::Counter => {
-            Counter::grid(study.machines.len()).into_iter().map(Task::Counter).collect()
-        }
-        Strategy::BestFixed => vec![Task::BestFixed],
+    let entrants = |strategy: &Strategy| {
+        let (strategy, all) = (*strategy, strategy.entrants(study, &urgencies, bar));
+        all.into_iter().map(move |entrant| (strategy, entrant))
     };
-    let tasks: Vec<_> = strategies.iter().flat_map(tasks_of).collect();
-    let replays = |task: &Task| if matches!(task, Task::BestFixed) { fixed::REPLAYS } else { 1 };
-    bar.set_length(tasks.iter().map(replays).sum::<usize>() as u64 * SAMPLES);
-    let played: Vec<_> =
-        spread(tasks, |task| task.play(study, bar)).into_iter().flatten().collect();
+    let entrants: Vec<_> = contest.strategies.iter().flat_map(entrants).collect();
+    let studies = spread((0..contest.replicas).collect(), |number| study.replica(number));
+    let mut played = play_all(&entrants, &studies, bar);
 
-    let (first, last) = study.workload.span();
-    let last_start = played.iter().map(|run| run.replay.last_start).fold(last, Ord::max);
-    let run = |Played { strategy, settings, label, failed_cycles, replay }| Run {
-        strategy,
-        settings,
-        core_use: replay.core_use(study),
-        counts: replay.counts,
-        failed_cycles,
-        unstarted: replay.unstarted(),
-        wait: replay.wait(study, last_start),
-        label,
-        samples: replay.samples,
+    let mut last_starts: Vec<Time> = studies.iter().map(|it| it.workload.span().1).collect();
+    for Played { replica, replay, .. } in &played {
+        last_starts[*replica] = last_starts[*replica].max(replay.last_start);
+    }
+    let outcome = |it: &Played| {
+        let in_full = || it.replay.wait(&studies[it.replica], Some(last_starts[it.replica]));
+        let wait = it.wait.clone().unwrap_or_else(in_full);
+        Outcome { core_use: it.core_use, wait, groups: it.replay.groups.clone() }
     };
+    let mut runs = Vec::<Run>::new();
+    for played in played.chunk_by_mut(|a, b| a.entrant == b.entrant) {
+        let (strategy, entrant) = &entrants[played[0].entrant];
+        let replicas: Vec<_> = played.iter().map(outcome).collect();
+        let (settings, label) = entrant.describe();
+        let Outcome { core_use, wait, groups } = pooled(&replicas);
+        let mut counts = Counts::default();
+        played.iter().for_each(|it| counts += it.replay.counts);
+        let nothing = runs.first().filter(|run| run.strategy == Strategy::None);
+        runs.push(Run {
+            strategy: *strategy,
+            settings,
+            core_use,
+            counts,
+            failed_cycles: played.iter().map(|it| it.failed_cycles).sum(),
+            unstarted: played.iter().map(|it| it.unstarted).sum(),
+            wait,
+            groups,
+            against_none: nothing.map(|nothing| Ratios::of(&replicas, &nothing.replicas)),
+            replicas,
+            label,
+            samples: std::mem::take(&mut played[0].replay.samples),
+        });
+    }
+    runs
+}
+
+pub fn compare(study: &Study, contest: &Contest, bar: &ProgressBar) -> Comparison {
     let mut slot_types = Vec::new();
     for kind in study.policy.groups.iter().flat_map(|group| &group.types) {
         if !slot_types.contains(kind) {
@@ -218,20 +208,25 @@ pub fn compare(
         }
     }
     let (nodes, total) = (study.machines.len(), study.total());
-    Comparison {
+    let mut comparison = Comparison {
         format: 1,
         pool: PoolFacts { nodes, total, modes: study.modes(), slot_types },
         trace: TraceFacts {
             jobs: study.workload.jobs.len(),
             large_jobs: study.requests().filter(|request| study.is_large(*request)).count(),
             large_from: study.large_from(),
-            span_s: study.horizon().since(first).as_secs(),
+            span_s: study.horizon().since(study.workload.span().0).as_secs(),
             skipped: study.skipped.clone(),
             split: study.split,
         },
-        runs: spread(played, run),
+        replicas: contest.replicas,
+        shift_s: if contest.replicas > 1 { study.shift().as_secs() } else { 0 },
+        caveats: Vec::new(),
+        runs: runs(study, contest, bar),
         bands: Bands::new(study),
-    }
+    };
+    comparison.caveats = comparison.find_caveats().unwrap_or_default();
+    comparison
 }
 
 impl Comparison {
@@ -240,12 +235,49 @@ impl Comparison {
         self.runs.iter().find(|run| run.strategy == strategy)
     }
 
-    /// Of the rivals that idle no more cores than Slotwright, the kindest to large jobs. Doing
-    /// nothing is not counted among them.
-    pub fn best_rival(&self) -> Option<&Run> {
-        let least = self.run(Strategy::Slotwright)?.core_use - LEEWAY;
-        let rivals = self.runs.iter().filter(|run| run.strategy > Strategy::Slotwright);
-        let thrifty = rivals.filter(|run| run.core_use >= least);
+    /// How many jobs have most of the large jobs' wait, with Slotwright or without.
+    pub fn telling_jobs(&self) -> usize {
+        let both = [Strategy::None, Strategy::Slotwright].into_iter().filter_map(|it| self.run(it));
+        both.map(|run| run.wait.telling_jobs).fold(0, usize::max)
+    }
+
+    fn find_caveats(&self) -> Option<Vec<Caveat>> {
+        let large = self.run(Strategy::Slotwright)?.against_none.as_ref()?.large;
+        let all = [
+            (Caveat::OneReplica, large.interval.is_none()),
+            (Caveat::WithinNoise, large.is_within_noise()),
+            (Caveat::FewJobs, self.telling_jobs() < FEW_JOBS),
+        ];
+        Some(all.into_iter().filter(|(_, holds)| *holds).map(|(caveat, _)| caveat).collect())
+    }
+
+    /// Of the runs that idle no more cores than Slotwright, the kindest to large jobs.
+    fn best<'a>(&self, runs: impl Iterator<Item = &'a Run>) -> Option<&'a Run> {
+        let least = self.run(Strategy::Slotwright).map_or(0.0, |ours| ours.core_use - LEEWAY);
+        let thrifty = runs.filter(|run| run.core_use >= least);
         thrifty.min_by(|a, b| a.wait.large.mean_s.total_cmp(&b.wait.large.mean_s))
+    }
+
+    /// Doing nothing is not counted among the rivals.
+    pub fn best_rival(&self) -> Option<&Run> {
+        self.run(Strategy::Slotwright)?;
+        self.best(self.runs.iter().filter(|run| run.strategy.is_rival()))
+    }
+
+    /// Every run, but of a rival's only two: its best that idles no more cores than Slotwright, and
+    /// its best at any cost.
+    pub fn main_runs(&self) -> Vec<&Run> {
+        let mut shown = Vec::new();
+        for runs in self.runs.chunk_by(|a, b| a.strategy == b.strategy) {
+            if !runs[0].strategy.is_rival() {
+                shown.extend(runs);
+                continue;
+            }
+            let quickest =
+                runs.iter().min_by(|a, b| a.wait.large.mean_s.total_cmp(&b.wait.large.mean_s));
+            shown.extend(self.best(runs.iter()).into_iter().chain(quickest));
+        }
+        shown.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        shown
     }
 }

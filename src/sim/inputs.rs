@@ -58,6 +58,8 @@ pub struct Job {
     pub submit: Duration,
     /// Only the engine knows this.
     pub runtime: Duration,
+    /// How long it really waited, if its trace says.
+    pub waited: Option<Duration>,
     pub ask: Ask,
 }
 
@@ -78,7 +80,14 @@ impl Job {
     pub fn new(user: UserName, request: Size, submit: Duration, runtime: Duration) -> Self {
         let disk = Kilobytes(1);
         let ask = Ask { user, request, disk, limit: None, attributes: None, parallel: None };
-        Self { submit, runtime, ask }
+        Self { submit, runtime, waited: None, ask }
+    }
+}
+
+impl Ask {
+    /// In all its slots.
+    pub fn cores(&self) -> u64 {
+        u64::from(self.request.cpus.0) * u64::from(self.parallel.unwrap_or(1))
     }
 }
 

@@ -6,12 +6,16 @@ use serde::Serialize;
 
 use super::replay::Replay;
 use super::study::Study;
+use super::workload::Class;
 use crate::units::{Size, Time};
 
 /// So many shapes of job are each reported by themselves. More are gathered into bands.
 const MAX_SHAPES: usize = 8;
 /// The bands' lower bounds, as multiples of the median job in cores or in memory.
 const BANDS: [u32; 6] = [0, 2, 4, 8, 16, 32];
+/// In a bounded slowdown, a job counts as running for at least this long. Otherwise jobs of a few
+/// seconds would decide the mean.
+const SLOWDOWN_BOUND_S: f64 = 600.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Wait {
@@ -27,6 +31,15 @@ pub struct Waits {
     pub small: Wait,
     /// In the order of [`Bands::labels`].
     pub by_size: Vec<SizeWait>,
+    /// The longest of any job.
+    pub max_s: u32,
+    /// The mean of each user's mean.
+    pub per_user_mean_s: f64,
+    /// The mean of wait plus run time over run time, which is at least 1 for each job.
+    pub bounded_slowdown: f64,
+    /// The fewest large jobs that have four fifths of the large jobs' wait between them.
+    #[serde(skip)]
+    pub telling_jobs: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -106,28 +119,63 @@ impl Replay {
             / (f64::from(study.total().cpus.0) * horizon.since(first).as_secs_f64())
     }
 
-    /// A job that never started waits until `last_start`.
-    pub fn wait(&self, study: &Study, last_start: Time) -> Waits {
-        let bands = Bands::new(study);
-        let classes = study.workload.classes.iter().map(|class| class.ask.request);
-        let kinds: Vec<_> = classes.map(|size| (bands.of(size), study.is_large(size))).collect();
-        let (mut large, mut small) = (Vec::new(), Vec::new());
+    /// A job that never started waits until `last_start`, or without one is left out.
+    pub fn wait(&self, study: &Study, last_start: Option<Time>) -> Waits {
+        let (bands, workload) = (Bands::new(study), &study.workload);
+        let kind = |Class { ask, user }: &Class| {
+            (bands.of(ask.request), study.is_large(ask.request), *user)
+        };
+        let kinds: Vec<_> = workload.classes.iter().map(kind).collect();
+        let (mut large, mut small, mut slowdown) = (Vec::new(), Vec::new(), 0.0);
         let mut by_size = BTreeMap::<usize, Vec<u32>>::new();
-        for (job, wait) in study.workload.jobs.iter().zip(&self.waits) {
-            let in_vain = || u32::try_from(last_start.since(job.at).as_secs()).unwrap_or(u32::MAX);
-            let (wait, (band, is_large)) = (wait.unwrap_or_else(in_vain), kinds[job.class]);
+        let mut by_user = vec![(0.0, 0.0); workload.users.len()];
+        for (job, wait) in workload.jobs.iter().zip(&self.waits) {
+            let in_vain =
+                |end: Time| u32::try_from(end.since(job.at).as_secs()).unwrap_or(u32::MAX);
+            let Some(wait) = wait.or_else(|| last_start.map(in_vain)) else { continue };
+            let (band, is_large, user) = kinds[job.class];
             by_size.entry(band).or_default().push(wait);
-            if is_large { large.push(wait) } else { small.push(wait) }
+            if is_large {
+                large.push(wait)
+            } else {
+                small.push(wait)
+            }
+            let (wait, runtime) = (f64::from(wait), job.runtime.as_secs_f64());
+            by_user[user] = (by_user[user].0 + wait, by_user[user].1 + 1.0);
+            slowdown += ((wait + runtime) / runtime.max(SLOWDOWN_BOUND_S)).max(1.0);
         }
         let sized = |(band, waits): (usize, _)| SizeWait {
             size: bands.labels[band].clone(),
             wait: Wait::of(waits),
         };
+        let all = [&large[..], &small].concat();
+        let users = by_user.iter().filter(|(_, jobs)| *jobs > 0.0);
         Waits {
-            all: Wait::of([&large[..], &small].concat()),
+            max_s: all.iter().copied().max().unwrap_or(0),
+            per_user_mean_s: mean(users.map(|(waited, jobs)| waited / jobs)),
+            bounded_slowdown: slowdown / all.len().max(1) as f64,
+            telling_jobs: telling(&mut large),
+            all: Wait::of(all),
             large: Wait::of(large),
             small: Wait::of(small),
             by_size: by_size.into_iter().map(sized).collect(),
         }
     }
+}
+
+fn telling(waits: &mut [u32]) -> usize {
+    waits.sort_unstable();
+    let mut left = (waits.iter().map(|wait| u64::from(*wait)).sum::<u64>() * 4).div_ceil(5);
+    let needed = |wait: &&u32| {
+        let is_needed = left > 0;
+        left = left.saturating_sub(u64::from(**wait));
+        is_needed
+    };
+    waits.iter().rev().take_while(needed).count()
+}
+
+/// Zero if there is nothing.
+pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, n), it| (sum + it, n + 1.0));
+    sum / f64::max(count, 1.0)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::ProgressBar;
 
-use super::engine::{Counts, Engine, Pool};
+use super::engine::{Counts, Engine, GroupUse, Pool};
 use super::inputs::Machine;
 use super::steer::Steer;
 use super::study::Study;
@@ -28,6 +28,8 @@ pub struct Replay {
     pub last_start: Time,
     pub counts: Counts,
     pub samples: Vec<Sample>,
+    /// Up to the study's horizon.
+    pub groups: Vec<GroupUse>,
 }
 
 /// The pool at one moment.
@@ -65,11 +67,12 @@ impl Study {
     ) -> Replay {
         let pool =
             Pool::new(Engine::new(machines, self.workload.clone(), &self.policy, self.timings));
+        pool.engine().set_negotiation(self.negotiation.clone());
         let first = self.workload.span().0;
         let length = self.horizon().since(first).as_secs();
         let moment = |index: u64| first + Duration::from_secs(length * index / (SAMPLES - 1));
         let mut moments = (0..SAMPLES).map(moment).peekable();
-        let mut samples = Vec::new();
+        let (mut samples, mut groups) = (Vec::new(), Vec::new());
         let mut wake = Some(first);
         loop {
             let mut engine = pool.engine();
@@ -83,6 +86,7 @@ impl Study {
             engine.advance(now);
             while moments.next_if_eq(&now).is_some() {
                 samples.push(self.sample(&engine));
+                groups = engine.group_use();
                 bar.inc(1);
             }
             drop(engine);
@@ -100,16 +104,28 @@ impl Study {
             last_start: starts.flatten().max().unwrap_or(first),
             counts: engine.counts,
             samples,
+            groups,
+        }
+    }
+
+    /// What really happened, as far as the trace says. A job with no recorded wait has none here.
+    pub fn recorded(&self) -> Replay {
+        Replay {
+            waits: self.workload.jobs.iter().map(|job| job.waited).collect(),
+            last_start: self.workload.span().0,
+            counts: Counts::default(),
+            samples: Vec::new(),
+            groups: Vec::new(),
         }
     }
 
     fn sample(&self, engine: &Engine) -> Sample {
-        let large = engine.idle().filter(|(request, _)| self.is_large(*request));
+        let large = engine.idle().filter(|(_, request, _)| self.is_large(*request));
         let mut sample = Sample {
             at: engine.now,
             slots: BTreeMap::new(),
             making_room: 0,
-            large_waiting: large.map(|(_, count)| count).sum(),
+            large_waiting: large.map(|(.., count)| count).sum(),
         };
         for startd in &engine.nodes {
             let leased = matches!(

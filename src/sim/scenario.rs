@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use super::engine::{Counts, Engine, Pool};
 use super::inputs::{EPOCH, Job, Machine, Timings};
-use super::steer::{Slotwright, Steer};
+use super::steer::{Polls, Slotwright, Steer};
 use super::workload::Workload;
 use crate::plan::Plan;
 use crate::policy::Policy;
@@ -46,7 +46,7 @@ pub struct Started {
 impl Scenario {
     pub fn new(policy: Policy, machines: &[Machine], jobs: Vec<Job>, timings: Timings) -> Self {
         let engine = Engine::new(machines, Arc::new(Workload::new(jobs)), &policy, timings);
-        let controller = Slotwright::new(policy, ControllerId(1));
+        let controller = Slotwright::new(policy, ControllerId(1), Polls::All);
         Self { pool: Pool::new(engine), controller, wake: Some(EPOCH) }
     }
 
@@ -112,13 +112,20 @@ impl Scenario {
 
 #[cfg(test)]
 impl Scenario {
+    /// Gives the negotiator this HTCondor config, such as groups and their quotas.
+    pub fn with_negotiator(self, config: &str) -> Self {
+        let negotiation = super::Negotiation::parse(config).unwrap();
+        self.pool.engine().set_negotiation(Arc::new(negotiation));
+        self
+    }
+
     pub fn node(&self, name: &str) -> Node {
         self.nodes().into_iter().find(|node| node.name.as_str() == name).expect("no such node")
     }
 
     /// A new controller, which knows only what the ads say, takes over at once.
     pub fn start_controller(&mut self, policy: Policy, id: ControllerId) {
-        self.controller = Slotwright::new(policy, id);
+        self.controller = Slotwright::new(policy, id, Polls::All);
         self.wake = Some(self.pool.engine().now);
     }
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 
-use super::engine::Pool;
+use super::engine::{Engine, Pool};
 use super::inputs::EPOCH;
+use super::workload::JobId;
 use crate::apply;
 use crate::control::{Decision, Planner};
 use crate::plan::{Coverage, Plan};
@@ -28,13 +29,28 @@ impl Steer for Nothing {
     }
 }
 
+/// At which of its beats the controller polls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Polls {
+    All,
+    /// Those at which it could learn or decide something: see [`Slotwright::needs_poll`].
+    Needed,
+}
+
+/// Forecasts and timers move with time alone, and run times are learnt from every tenth poll.
+const MAX_BEATS_BETWEEN_POLLS: u32 = 10;
+
 /// The planner and the reconciler of `slotwright run`, on the simulation's clock.
 pub struct Slotwright {
     policy: Policy,
     planner: Planner,
     reconciler: Reconciler,
-    /// `None` once no job is left to come.
-    next_poll: Option<Time>,
+    polls: Polls,
+    next_beat: Time,
+    /// The engine's count of changes at the last poll.
+    changes_seen: u64,
+    /// The first job that had not waited `min_wait` at the last beat.
+    unripe: JobId,
     /// The newest.
     pub plan: Option<Plan>,
     /// The polls of whose plan some part failed the check.
@@ -42,30 +58,58 @@ pub struct Slotwright {
 }
 
 impl Slotwright {
-    pub fn new(policy: Policy, id: ControllerId) -> Self {
-        let reconciler =
-            Reconciler::new(Role::Controller(id), policy.control.clone(), Faults::default());
-        let planner = Planner::new(Some(id));
-        Self { policy, planner, reconciler, next_poll: Some(EPOCH), plan: None, failed_cycles: 0 }
+    pub fn new(policy: Policy, id: ControllerId, polls: Polls) -> Self {
+        Self {
+            reconciler: Reconciler::new(
+                Role::Controller(id),
+                policy.control.clone(),
+                Faults::default(),
+            ),
+            planner: Planner::new(Some(id)),
+            policy,
+            polls,
+            next_beat: EPOCH,
+            changes_seen: 0,
+            unripe: 0,
+            plan: None,
+            failed_cycles: 0,
+        }
     }
 
-    /// Returns when to poll again.
-    fn poll(&mut self, pool: &Pool, now: Now) -> Option<Time> {
+    /// A poll is left out only if the last plan still stands. The controller never learns of
+    /// anything sooner than it would have, and of no job or node later.
+    fn needs_poll(&mut self, engine: &Engine) -> bool {
+        let control = &self.policy.control;
+        let ripe_from = engine.now - control.min_wait;
+        let mut has_ripened = false;
+        while engine.workload.jobs.get(self.unripe).is_some_and(|job| job.at <= ripe_from) {
+            has_ripened |= engine.starts[self.unripe].is_none();
+            self.unripe += 1;
+        }
+        let Some(plan) = self.plan.as_ref().filter(|_| self.polls == Polls::Needed) else {
+            return true;
+        };
+        let has_changed = engine.changes != self.changes_seen;
+        let is_acting = !plan.in_flight.is_empty()
+            || !self.reconciler.is_idle()
+            || self.planner.has_restore_to_come();
+        // The reconciler renews leases on a plan's word for only so long.
+        let gap = (control.interval * MAX_BEATS_BETWEEN_POLLS).min(control.lease / 2);
+        if engine.now.since(plan.now) + control.interval > gap {
+            return has_changed || is_acting || engine.oldest_idle().is_some();
+        }
+        let is_wanted = || is_acting || engine.oldest_idle().is_some_and(|at| at <= ripe_from);
+        has_ripened || !plan.changes.is_empty() || (has_changed && is_wanted())
+    }
+
+    fn poll(&mut self, pool: &Pool, now: Now) {
+        self.changes_seen = pool.engine().changes;
         let view = self.reconciler.observe(pool.engine().snapshot());
         let Decision { snapshot, plan } =
             self.planner.decide(view, &self.policy, Coverage::Enrolled);
         self.reconciler.accept(&snapshot, &plan, now);
         self.failed_cycles += u64::from(!plan.rejected().is_empty());
-        let quiet = plan.demand.is_empty()
-            && plan.in_flight.is_empty()
-            && self.reconciler.is_idle()
-            && !self.planner.has_restore_to_come();
         self.plan = Some(plan);
-        // Polls of an empty queue are skipped, but keep their beat: the controller learns of an
-        // arrival no sooner than it would have.
-        let beat = self.policy.control.interval.as_secs().max(1);
-        let pause = if quiet { pool.engine().next_arrival()?.since(now.time).as_secs() } else { 0 };
-        Some(now.time + Duration::from_secs(pause.max(1).next_multiple_of(beat)))
     }
 }
 
@@ -73,8 +117,12 @@ impl Steer for Slotwright {
     fn steer(&mut self, pool: &Pool) -> Option<Time> {
         let time = pool.engine().now;
         let now = Now { uptime: time.since(EPOCH), time };
-        if self.next_poll.is_some_and(|poll| poll <= time) {
-            self.next_poll = self.poll(pool, now);
+        if self.next_beat <= time {
+            self.next_beat =
+                time + Duration::from_secs(self.policy.control.interval.as_secs().max(1));
+            if self.needs_poll(&pool.engine()) {
+                self.poll(pool, now);
+            }
         }
         while let Some((order, authority)) = self.reconciler.start(now) {
             let drive = apply::drive(pool, &order.node, &order.goal, authority).now_or_never();
@@ -83,6 +131,6 @@ impl Steer for Slotwright {
         }
         // The simulation's clock tells whole seconds.
         let second = |due: Duration| EPOCH + Duration::from_secs(due.as_secs_f64().ceil() as u64);
-        self.next_poll.into_iter().chain(self.reconciler.next_due().map(second)).min()
+        self.reconciler.next_due().map(second).into_iter().chain([self.next_beat]).min()
     }
 }

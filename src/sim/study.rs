@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::engine::group_of;
 use super::inputs::{Job, Machine, Timings};
+use super::negotiation::{Negotiation, ROOT};
+use super::steer::Polls;
 use super::trace::{Skip, Trace};
 use super::workload::Workload;
 use crate::policy::fit::{choose_types, commonest_first};
@@ -16,6 +19,10 @@ use crate::units::Size;
 const LARGE: u32 = 4;
 /// Leaves room under HTCondor's default `MAX_SLOT_TYPES` of 10.
 const MAX_TYPES: usize = 8;
+/// The most that a replica puts off a user's jobs. In a short trace it is a tenth of the whole, so
+/// that the users still compete as they did.
+const MAX_SHIFT: Duration = Duration::from_secs(86_400);
+const SHIFTS_IN_A_TRACE: u32 = 10;
 
 /// How a trace is to be replayed.
 #[derive(Clone, Debug)]
@@ -28,14 +35,18 @@ pub struct Options {
     /// Replays a job that spans nodes as independent pieces, and does not leave it out.
     pub split_wide: bool,
     pub timings: Timings,
+    pub negotiation: Negotiation,
+    pub polls: Polls,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Study {
     pub machines: Vec<Machine>,
     pub workload: Arc<Workload>,
     pub policy: Policy,
     pub timings: Timings,
+    pub negotiation: Arc<Negotiation>,
+    pub polls: Polls,
     pub skipped: BTreeMap<Skip, usize>,
     /// How many of the trace's jobs were cut into pieces.
     pub split: usize,
@@ -52,6 +63,8 @@ impl Study {
         for mut job in all {
             let request = job.ask.request;
             job.submit = job.submit.mul_f64(options.squeeze);
+            // What was recorded says nothing of another load.
+            job.waited = job.waited.filter(|_| options.squeeze == 1.0);
             if hardware.iter().any(|node| request.fits_in(*node)) {
                 jobs.push(job);
             } else if options.split_wide
@@ -68,7 +81,43 @@ impl Study {
         let median = quantile(&requests, 0.5)?;
         let policy = complete(options.policy, options.mode, &machines, &jobs);
         let (workload, timings) = (Arc::new(Workload::new(jobs)), options.timings);
-        Some(Self { machines, workload, policy, timings, skipped, split, median })
+        let (negotiation, polls) = (Arc::new(options.negotiation), options.polls);
+        Some(Self {
+            machines,
+            workload,
+            policy,
+            timings,
+            negotiation,
+            polls,
+            skipped,
+            split,
+            median,
+        })
+    }
+
+    /// The most by which a replica puts off a user's jobs.
+    pub fn shift(&self) -> Duration {
+        (self.horizon().since(self.workload.span().0) / SHIFTS_IN_A_TRACE).min(MAX_SHIFT)
+    }
+
+    /// Number 0 is the trace as it is. The others differ from it as another month might have.
+    pub fn replica(&self, number: usize) -> Self {
+        let workload = match number {
+            0 => self.workload.clone(),
+            _ => Arc::new(self.workload.shifted(self.shift(), number as u64)),
+        };
+        Self { workload, ..self.clone() }
+    }
+
+    /// Whether the trace says how long its jobs really waited.
+    pub fn has_recorded_waits(&self) -> bool {
+        self.workload.jobs.iter().any(|job| job.waited.is_some())
+    }
+
+    /// Whether the negotiator has groups, and no job is in any.
+    pub fn misses_every_group(&self) -> bool {
+        let is_outside = |user| self.negotiation.group_of(user) == ROOT;
+        self.negotiation.has_groups() && self.workload.users.iter().all(is_outside)
     }
 
     /// A job with at least these cores, or at least this memory, is large.

@@ -28,14 +28,14 @@ pub struct Submission {
     pub at: Time,
     pub runtime: Duration,
     pub class: ClassId,
+    /// The seconds that it really waited, if its trace says.
+    pub waited: Option<u32>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Class {
     pub ask: Ask,
     pub user: UserId,
-    /// The first class with the same request.
-    pub twin: ClassId,
 }
 
 impl Workload {
@@ -45,24 +45,39 @@ impl Workload {
         let users: Vec<UserName> = users.into_iter().cloned().collect();
         let mut classes = Vec::new();
         let mut known = FxHashMap::default();
-        let mut twins = FxHashMap::default();
         let mut submission = |(id, job): (JobId, &Job)| {
             let ask = &job.ask;
             // A parallel job is a class of its own.
             let class =
                 *known.entry((ask.clone(), ask.parallel.map(|_| id))).or_insert_with(|| {
                     let class = classes.len();
-                    let twin = *twins.entry(ask.request).or_insert(class);
                     let user = users.partition_point(|user| *user < ask.user);
-                    classes.push(Class { ask: ask.clone(), user, twin });
+                    classes.push(Class { ask: ask.clone(), user });
                     class
                 });
             // A job that ended as it began would be matched and gone within one negotiation.
             let runtime = job.runtime.max(Duration::from_secs(1));
-            Submission { at: EPOCH + job.submit, runtime, class }
+            let waited = job.waited.map(|it| u32::try_from(it.as_secs()).unwrap_or(u32::MAX));
+            Submission { at: EPOCH + job.submit, runtime, class, waited }
         };
         let jobs = jobs.iter().enumerate().map(&mut submission).collect();
         Self { jobs, classes, users }
+    }
+
+    /// The same jobs, with each user's put off together by a random time of up to `most`. Where all
+    /// are one user's, each class is put off by itself.
+    pub fn shifted(&self, most: Duration, seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut shift = || Duration::from_secs(random.u64(..=most.as_secs()));
+        let by_user: Vec<_> = self.users.iter().map(|_| shift()).collect();
+        let of = |class: &Class| if by_user.len() > 1 { by_user[class.user] } else { shift() };
+        let by_class: Vec<_> = self.classes.iter().map(of).collect();
+        let mut jobs = self.jobs.clone();
+        jobs.iter_mut().for_each(|job| job.at = job.at + by_class[job.class]);
+        jobs.sort_by_key(|job| job.at);
+        let late = jobs.first().map_or(Duration::ZERO, |job| job.at.since(EPOCH));
+        jobs.iter_mut().for_each(|job| job.at = job.at - late);
+        Self { jobs, classes: self.classes.clone(), users: self.users.clone() }
     }
 
     pub fn ask(&self, job: JobId) -> &Ask {

@@ -2,14 +2,14 @@
 //! it preempts.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::classes::Draft;
 use super::fields::Fields;
 use super::queue::IDLE;
 use crate::classad::Ad;
-use crate::pool::{Cap, Preemption, Unread};
+use crate::pool::{Cap, JobClass, Preemption, Snapshot, Unread};
 use crate::units::{Time, UserName};
 
 /// A refusal older than this, ten of the negotiator's usual cycles, says nothing about now.
@@ -85,32 +85,46 @@ impl Accounting {
         }
     }
 
+    /// Tells a snapshot all that the negotiator knows, in a live pool and in a simulated one alike.
+    /// `limits` has each class's `ConcurrencyLimits`; a class past its end has none.
+    pub fn inform(self, snapshot: &mut Snapshot, limits: &[Option<Arc<str>>]) {
+        snapshot.caps = self.charge(&mut snapshot.classes, limits);
+        snapshot.priorities = self.priorities;
+        snapshot.unread = self.unread;
+        snapshot.preemption = self.preemption;
+    }
+
     /// Sets each class's charges, and returns the caps that they point to.
-    pub(super) fn charge(&self, drafts: &mut [Draft]) -> Vec<Cap> {
+    fn charge(&self, classes: &mut [Arc<JobClass>], limits: &[Option<Arc<str>>]) -> Vec<Cap> {
         let mut caps: Vec<Cap> = Vec::new();
+        if self.limits.is_empty() && self.ceilings.is_empty() && self.groups.is_empty() {
+            return caps;
+        }
         let mut places = BTreeMap::new();
-        for draft in drafts {
-            for (cap, amount) in self.caps_of(draft) {
+        for (index, class) in classes.iter_mut().enumerate() {
+            let limits = limits.get(index).and_then(Option::as_deref).unwrap_or_default();
+            for (cap, amount) in self.caps_of(class, limits) {
                 let place = *places.entry(cap.name.clone()).or_insert(caps.len());
                 caps.extend((place == caps.len()).then_some(cap));
-                match draft.class.charges.iter_mut().find(|(charged, _)| *charged == place) {
+                let charges = &mut Arc::make_mut(class).charges;
+                match charges.iter_mut().find(|(charged, _)| *charged == place) {
                     Some((_, sum)) => *sum += amount,
-                    None => draft.class.charges.push((place, amount)),
+                    None => charges.push((place, amount)),
                 }
             }
         }
         caps
     }
 
-    fn caps_of(&self, draft: &Draft) -> Vec<(Cap, f64)> {
+    fn caps_of(&self, class: &JobClass, limits: &str) -> Vec<(Cap, f64)> {
         let mut caps = Vec::new();
-        for (name, amount) in limits_in(draft.limits.as_deref().unwrap_or_default()) {
+        for (name, amount) in limits_in(limits) {
             if let Some(&room) = self.limits.get(&name) {
                 caps.push((Cap { name: format!("concurrency limit {name}"), room }, amount));
             }
         }
         // Quotas and ceilings count `SlotWeight`, which is cores unless a site says otherwise.
-        let (user, cores) = (&draft.class.user, f64::from(draft.class.request.cpus.0));
+        let (user, cores) = (&class.user, f64::from(class.request.cpus.0));
         if let Some(&room) = self.ceilings.get(user) {
             caps.push((Cap { name: format!("ceiling of {user}"), room }, cores));
         }

@@ -237,19 +237,19 @@ pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
     });
     let clock = kinds.digest.clock || drafts.iter().any(|draft| draft.digest.clock);
     let fingerprint = stable_hash((kinds.digest.hash, clock.then_some(now)));
-    Ok(Snapshot {
+    let limits: Vec<_> = drafts.iter_mut().map(|draft| draft.limits.take()).collect();
+    let mut snapshot = Snapshot {
         now,
         nodes: with_profiles(startds, &kinds, now),
-        caps: dump.accounting.charge(&mut drafts),
         classes: drafts.into_iter().map(|draft| Arc::new(draft.class)).collect(),
         held_over_memory: queue.held_over_memory,
         profiles: Arc::new(Profiles { views: views.views, ads: kinds.ads, by_rank, fingerprint }),
-        priorities: dump.accounting.priorities,
         unheard: dump.unheard,
-        unread: dump.accounting.unread,
-        preemption: dump.accounting.preemption,
         checkpointing: queue.checkpointing,
-    })
+        ..Snapshot::default()
+    };
+    dump.accounting.inform(&mut snapshot, &limits);
+    Ok(snapshot)
 }
 
 /// Sorted by name, with a word on the ads that could not be read.

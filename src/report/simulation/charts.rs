@@ -58,7 +58,7 @@ pub fn trade_off(comparison: &Comparison) -> Markup {
         (plot.draw(marks))
         @if !beyond.is_empty() {
             p.note {
-                "Off the right edge, and in the table below: " (counted(beyond.len(), "run"))
+                "Off the right edge, and among every run below: " (counted(beyond.len(), "run"))
                 " with still more idle cores."
             }
         }
@@ -69,7 +69,7 @@ pub fn trade_off(comparison: &Comparison) -> Markup {
 pub fn featured(comparison: &Comparison) -> Vec<&Run> {
     let (nothing, ours) = (comparison.run(Strategy::None), comparison.run(Strategy::Slotwright));
     let runs: Vec<_> = [nothing, comparison.best_rival(), ours].into_iter().flatten().collect();
-    if runs.is_empty() { comparison.runs.iter().take(1).collect() } else { runs }
+    if runs.is_empty() { comparison.main_runs().into_iter().take(1).collect() } else { runs }
 }
 
 pub fn wait_by_size(runs: &[&Run]) -> Markup {

@@ -3,13 +3,14 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::charts;
-use super::table::{HEADINGS, KEY, cells};
-use super::words::{alarms, grouped, percent, setting, span, title, verdict};
+use super::table::{self, Table};
+use super::words::{alarms, grouped, headline, percent, setting, span, verdict};
 use crate::sim::{Comparison, Run, Strategy};
 
 /// `trace` is the name of the workload.
 pub fn page(comparison: &Comparison, trace: &str) -> String {
     let featured = charts::featured(comparison);
+    let (main, all) = (comparison.main_runs(), Vec::from_iter(&comparison.runs));
     let any_large = comparison.trace.large_jobs > 0;
     let page = html! {
         (DOCTYPE)
@@ -22,10 +23,16 @@ pub fn page(comparison: &Comparison, trace: &str) -> String {
             }
             body { main {
                 p.eyebrow { "Slotwright " (env!("CARGO_PKG_VERSION")) " · a simulated replay of " (trace) }
-                h1 { (headline(comparison)) }
+                h1 { (headline(comparison).as_deref().unwrap_or("How each strategy serves this workload")) }
                 p { (verdict(comparison).join(" ")) }
                 @for alarm in alarms(comparison) { p.alarm { (alarm) } }
                 (cards(comparison))
+                section {
+                    h2 { "The main runs" }
+                    (grid(table::waits(&main), &featured))
+                    (grid(table::ratios(&main), &featured))
+                    (grid(table::groups(comparison, &featured), &[]))
+                }
                 @if any_large {
                     section {
                         h2 { "Waiting time against idle cores" }
@@ -55,27 +62,15 @@ pub fn page(comparison: &Comparison, trace: &str) -> String {
                         it.making_room.into()
                     }))
                 }
-                section { h2 { "Every run" } (runs(comparison, &featured)) }
+                section { details {
+                    summary { "Every run. Point at a row for its settings in full." }
+                    (grid(table::waits(&all), &featured))
+                } }
                 section { h2 { "What was simulated" } (method(comparison)) }
             } }
         }
     };
     page.into_string()
-}
-
-fn headline(comparison: &Comparison) -> String {
-    let wait = |strategy| Some(comparison.run(strategy)?.wait.large.mean_s).filter(|it| *it > 0.0);
-    let ratio = wait(Strategy::Slotwright).zip(wait(Strategy::None)).map(|(ours, was)| ours / was);
-    match ratio {
-        None => "How each strategy serves this workload".to_owned(),
-        Some(ratio @ ..0.98) => {
-            format!("Slotwright would cut large jobs' wait by {}%", ((1.0 - ratio) * 100.0).floor())
-        }
-        Some(..=1.02) => "Slotwright would change little for this workload".to_owned(),
-        Some(ratio) => {
-            format!("Slotwright would add {:.0}% to large jobs' wait", (ratio - 1.0) * 100.0)
-        }
-    }
 }
 
 fn cards(comparison: &Comparison) -> Markup {
@@ -87,27 +82,31 @@ fn cards(comparison: &Comparison) -> Markup {
     html! {
         div.cards {
             (card("Large jobs' mean wait", |run| span(run.wait.large.mean_s)))
-            (card("Other jobs' mean wait", |run| span(run.wait.small.mean_s)))
+            (card("Small jobs' mean wait", |run| span(run.wait.small.mean_s)))
+            (card("Mean over users", |run| span(run.wait.per_user_mean_s)))
+            (card("Longest wait", |run| span(run.wait.max_s.into())))
             (card("Cores in use", |run| percent(run.core_use)))
             (card("Jobs evicted", |run| grouped(run.counts.evictions)))
         }
     }
 }
 
-fn runs(comparison: &Comparison, featured: &[&Run]) -> Markup {
+fn grid(Table { headings, rows, key }: Table<'_>, featured: &[&Run]) -> Markup {
     html! {
-        p { (KEY) " Point at a row for its settings in full." }
-        table {
-            thead { tr { @for heading in HEADINGS { th { (heading) } } } }
-            tbody {
-                @for run in &comparison.runs {
-                    @let is_featured = featured.iter().any(|it| std::ptr::eq(*it, run));
-                    tr.featured[is_featured] title=(run.settings) {
-                        td { i class=(run.strategy) {} (title(run)) }
-                        @for cell in &cells(run)[1..] { td { (cell) } }
+        @if !rows.is_empty() {
+            table {
+                thead { tr { @for heading in headings { th { (heading) } } } }
+                tbody {
+                    @for (run, cells) in rows {
+                        @let is_featured = featured.iter().any(|it| std::ptr::eq(*it, run));
+                        tr.featured[is_featured] title=(run.settings) {
+                            td { @if !cells[0].is_empty() { i class=(run.strategy) {} (cells[0]) } }
+                            @for cell in &cells[1..] { td { (cell) } }
+                        }
                     }
                 }
             }
+            p.note { (key) }
         }
     }
 }
@@ -119,7 +118,7 @@ fn method(comparison: &Comparison) -> Markup {
             @for line in setting(comparison) { li { (line) } }
             li {
                 "The pool negotiates in fair-share order, reuses claims and prefers the slot that \
-                 fits best. Jobs match by size alone, and run for as long as they did in the trace."
+                 fits best. The charts over time are of the trace as it is. Jobs match by size alone, and run for as long as they did in the trace."
             }
             li {
                 "Slotwright's real controller steers it, and sees neither run times nor jobs still \
@@ -129,8 +128,17 @@ fn method(comparison: &Comparison) -> Markup {
             @if ran(Strategy::Defrag) {
                 li {
                     "condor_defrag is named by its drains an hour, its most at once, and the free \
-                     cores and memory that make a node whole. Its drains let every job finish."
+                     cores and memory that make a node whole. Its drains let every job finish. \
+                     One that \"keeps\" looks every minute and keeps a drained node for large jobs \
+                     for two cycles; one that \"fills\" also lets short jobs in while it drains."
                 }
+            }
+            @if ran(Strategy::QueueDrain) {
+                li { "queue-drain is a script that drains nodes until the oldest large job fits." }
+            }
+            @if ran(Strategy::Greedy) { li { "greedy is Slotwright without its solver." } }
+            @if ran(Strategy::Recorded) {
+                li { "recorded is what the trace says happened, under the site's own scheduler." }
             }
             @if ran(Strategy::Counter) {
                 li { "The counter script closes more nodes while more multi-core jobs are idle." }

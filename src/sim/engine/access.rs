@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::startd::{Claim, Phase, Startd};
 use super::{Engine, Event};
+use crate::condor::read::Accounting;
 use crate::pool::{
     Act, Command, Drain, Enrolment, Format, Mode, Node, Observe, PoolError, RunningJob, Setting,
     Slot, SlotKind, SlotState, Snapshot, Terms,
@@ -59,19 +60,15 @@ impl Engine {
             };
             nodes.push(node);
         }
-        let present = self.queue.users.iter().enumerate();
-        let present = present.filter(|(_, user)| user.using.0 > 0 || !user.heads.is_empty());
-        let priority =
-            |id: usize| (self.workload.users[id].clone(), self.queue.priority(id, self.now));
-        let priorities = present.map(|(id, _)| priority(id)).collect();
-        Snapshot {
+        let mut snapshot = Snapshot {
             now: self.now,
             nodes,
             classes: self.queue.classes(),
             profiles: self.profiles.clone(),
-            priorities,
             ..Snapshot::default()
-        }
+        };
+        Accounting::of_records(&self.accounting_records()).inform(&mut snapshot, &[]);
+        snapshot
     }
 
     /// The node's ads at this moment.
@@ -136,6 +133,9 @@ impl Engine {
         let node = self.reach(name)?;
         let startd = &mut self.nodes[node];
         let refuse = |why: &str| Err(PoolError(format!("{name} {why}")));
+        let renews =
+            matches!(command, Command::Publish(it) if is_renewal(it, &startd.gate.setting));
+        self.changes += u64::from(!renews);
         let knob_only = startd.gate.format == Format::One;
         match command {
             Command::Publish(_) if !startd.enrolled || knob_only => return refuse("has no gate"),
@@ -192,4 +192,9 @@ fn can_spell(startd: &Startd, setting: &Setting) -> bool {
         Some(Terms::ReservedSlots(_)) | None => true,
     };
     terms && setting.layout.size(&startd.gate.types).is_some() && setting.open.iter().all(has_slot)
+}
+
+fn is_renewal(new: &Setting, old: &Setting) -> bool {
+    let leases = new.lease.as_ref().zip(old.lease.as_ref());
+    new.open == old.open && leases.is_some_and(|(new, old)| new.terms == old.terms)
 }

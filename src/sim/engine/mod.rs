@@ -4,9 +4,13 @@
 //! runs. Whoever steers the pool looks after all of that.
 
 mod access;
+mod accountant;
 mod ads;
+mod drain;
+mod heads;
 mod negotiator;
 mod queue;
+mod quotas;
 mod startd;
 #[cfg(test)]
 mod tests;
@@ -19,13 +23,17 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 pub use access::Pool;
+pub use accountant::GroupUse;
+pub use drain::DrainTerms;
 pub use startd::{Startd, group_of};
 
 use super::inputs::{EPOCH, Machine, Timings};
+use super::negotiation::Negotiation;
 use super::workload::{JobId, Workload};
 use crate::policy::Policy;
 use crate::pool::{Drain, Profiles};
 use crate::units::{Size, Time};
+use accountant::Groups;
 use queue::Queue;
 use startd::{Claim, Phase};
 
@@ -78,7 +86,10 @@ pub struct Engine {
     /// By job.
     pub starts: Vec<Option<Start>>,
     pub counts: Counts,
-    timings: Timings,
+    /// Grows with each change that a controller could see, other than a lease's renewal.
+    pub changes: u64,
+    pub timings: Timings,
+    groups: Groups,
     profiles: Arc<Profiles>,
     queue: Queue,
     /// The first job that has not been submitted.
@@ -97,8 +108,8 @@ pub struct Engine {
     cycle: u64,
     /// For each class, the last cycle in which no slot would have it.
     refused: Vec<u64>,
-    /// For each first twin, the last cycle in which no slot was large enough for it.
-    too_large: Vec<u64>,
+    /// A cycle, and the most of each resource that any offer had as it began.
+    widest: (u64, Size),
 }
 
 impl Engine {
@@ -128,7 +139,9 @@ impl Engine {
             now: EPOCH,
             starts: vec![None; workload.jobs.len()],
             counts: Counts::default(),
+            changes: 0,
             timings,
+            groups: Groups::new(Arc::default(), &workload),
             profiles: Arc::new(profiles),
             queue: Queue::new(workload.clone(), timings.half_life),
             arriving: 0,
@@ -141,12 +154,17 @@ impl Engine {
             settled: Time(EPOCH.0 - 1),
             cycle: 0,
             refused: vec![0; workload.classes.len()],
-            too_large: vec![0; workload.classes.len()],
+            widest: (0, Size::ZERO),
             nodes,
             workload,
         };
         (0..engine.nodes.len()).for_each(|node| engine.relist(node));
         engine
+    }
+
+    /// In place of the stock negotiator.
+    pub fn set_negotiation(&mut self, negotiation: Arc<Negotiation>) {
+        self.groups = Groups::new(negotiation, &self.workload);
     }
 
     pub fn next_arrival(&self) -> Option<Time> {
@@ -170,15 +188,22 @@ impl Engine {
         if stalled { self.now.since(self.stirred) } else { Duration::ZERO }
     }
 
-    /// Each request that idle jobs make, and how many make it, class by class.
-    pub fn idle(&self) -> impl Iterator<Item = (Size, usize)> {
-        let heads = self.queue.active.iter().flat_map(|user| &self.queue.users[*user].heads);
-        heads.map(|(job, class)| (self.workload.ask(*job).request, self.queue.idle(*class)))
+    /// For each class of idle jobs: when its oldest came, its request, and how many it has.
+    pub fn idle(&self) -> impl Iterator<Item = (Time, Size, usize)> {
+        self.queue.heads().map(|(job, class)| {
+            (self.workload.jobs[job].at, self.workload.ask(job).request, self.queue.idle(class))
+        })
+    }
+
+    /// When the oldest idle job was submitted.
+    pub fn oldest_idle(&self) -> Option<Time> {
+        self.queue.oldest().map(|job| self.workload.jobs[job].at)
     }
 
     /// Plays everything up to and including the second `until`.
     pub fn advance(&mut self, until: Time) {
         while let Some(now) = self.next_event().filter(|next| *next <= until) {
+            self.meter_groups(now);
             (self.now, self.settled) = (now, self.settled.max(Time(now.0 - 1)));
             while let Some(&Reverse((time, node, event))) = self.events.peek()
                 && time <= now
@@ -189,13 +214,15 @@ impl Engine {
             while self.next_arrival().is_some_and(|at| at <= now) {
                 self.queue.push(self.arriving, now);
                 (self.arriving, self.stirred) = (self.arriving + 1, now);
+                self.changes += 1;
                 self.want_negotiation();
             }
             if self.negotiation == Some(now) {
+                (self.negotiation, self.settled) = (None, now);
                 self.negotiate();
-                self.negotiation = None;
             }
         }
+        self.meter_groups(until);
         self.now = self.now.max(until);
         self.settled = self.now;
     }
@@ -218,6 +245,7 @@ impl Engine {
     }
 
     fn handle(&mut self, node: usize, event: Event) {
+        self.changes += u64::from(event != Event::LeaseEnds);
         match event {
             Event::JobEnds { claim } => self.end_job(node, claim as usize),
             Event::LeaseEnds => self.want_negotiation(),
@@ -253,7 +281,12 @@ impl Engine {
         let slot = &startd.slots[index];
         let free = slot.claim.is_none() && slot.size.cpus.0 > 0 && slot.size.memory.0 > 0;
         let listed = (free && startd.is_serving(slot)).then_some(slot.size);
-        let was = std::mem::replace(&mut startd.slots[index].listed, listed);
+        self.list(node, index, listed);
+    }
+
+    /// Puts the slot on offer at this size, or with `None` takes it off.
+    fn list(&mut self, node: usize, index: usize, listed: Option<Size>) {
+        let was = std::mem::replace(&mut self.nodes[node].slots[index].listed, listed);
         if was != listed {
             let offer = |size| Offer { size, node, slot: index };
             if let Some(size) = was {
@@ -272,7 +305,10 @@ impl Engine {
         let using = self.queue.users[class.user].using + (startd.claimed.cpus - before);
         self.queue.charge(class.user, using, self.now);
         self.claims += 1;
+        self.changes += 1;
         self.relist_slot(node, slot);
+        // Leftovers and shares may then allow another match.
+        self.want_negotiation();
         self.start_job(node, claim, job);
     }
 
@@ -315,14 +351,15 @@ impl Engine {
         let startd = &self.nodes[node];
         let slot = &startd.slots[claim.slot];
         let spent = self.now.since(claim.opened) >= self.timings.worklife;
-        if spent || startd.ends_claim(slot, self.now) || !startd.is_serving(slot) {
+        if spent
+            || startd.drain.is_some()
+            || startd.ends_claim(slot, self.now)
+            || !startd.is_serving(slot)
+        {
             return None;
         }
         let user = self.workload.classes[self.workload.jobs[claim.job].class].user;
-        self.queue.users[user].heads.iter().copied().find(|&(job, class)| {
-            self.workload.ask(job).parallel.is_none()
-                && self.matches(node, claim.slot, (claim.size, claim.disk), class)
-        })
+        self.oldest_for(user, node, claim.slot, (claim.size, claim.disk))
     }
 
     /// The startd exits, with whatever is still running on it, and its master starts it again.
@@ -347,21 +384,5 @@ impl Engine {
             node,
             Event::Boots,
         );
-    }
-
-    /// Someone else's `condor_drain`, under a retirement time that lets every job finish. The
-    /// node resumes by itself once it is empty.
-    pub fn drain(&mut self, node: usize, reason: &str) {
-        if !self.nodes[node].is_idle() {
-            self.counts.drains += 1;
-            self.nodes[node].drain = Some(Drain::Theirs(reason.to_owned()));
-            self.relist(node);
-        }
-    }
-
-    /// Cancels the node's drain.
-    pub fn resume(&mut self, node: usize) {
-        self.nodes[node].drain = None;
-        self.relist(node);
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ads;
+use super::heads::Heads;
 use crate::classad::Ad;
 use crate::pool::{ClassKey, JobClass, Parallel};
 use crate::sim::inputs::EPOCH;
-use crate::sim::workload::{ClassId, JobId, UserId, Workload};
+use crate::sim::workload::{Class, ClassId, JobId, UserId, Workload};
 use crate::units::{Cores, Time};
 
 /// HTCondor's floor under a real priority, and its `DEFAULT_PRIO_FACTOR`.
@@ -23,6 +24,8 @@ pub struct Queue {
     pub users: Vec<User>,
     /// The users who have an idle job.
     pub active: BTreeSet<UserId>,
+    /// Those who have an idle job or a running one.
+    pub present: BTreeSet<UserId>,
 }
 
 /// One class's idle jobs, oldest first.
@@ -37,8 +40,9 @@ struct Line {
 
 #[derive(Clone, Debug)]
 pub struct User {
-    /// The oldest idle job of each class: the order in which a schedd offers them.
-    pub heads: BTreeSet<(JobId, ClassId)>,
+    pub heads: Heads,
+    /// What the idle jobs ask for in all.
+    pub idle_cores: u64,
     pub using: Cores,
     /// The decayed mean of `using`, as of `reckoned`.
     mean: f64,
@@ -47,12 +51,18 @@ pub struct User {
 
 impl Queue {
     pub fn new(workload: Arc<Workload>, half_life: Duration) -> Self {
-        let user =
-            User { heads: BTreeSet::new(), using: Cores(0), mean: BEST_PRIORITY, reckoned: EPOCH };
+        let user = User {
+            heads: Heads::default(),
+            idle_cores: 0,
+            using: Cores(0),
+            mean: BEST_PRIORITY,
+            reckoned: EPOCH,
+        };
         Self {
             lines: workload.classes.iter().map(|_| Line::default()).collect(),
             users: vec![user; workload.users.len()],
             active: BTreeSet::new(),
+            present: BTreeSet::new(),
             half_life,
             workload,
         }
@@ -60,12 +70,14 @@ impl Queue {
 
     pub fn push(&mut self, job: JobId, now: Time) {
         let class = self.workload.jobs[job].class;
-        let user = self.workload.classes[class].user;
+        let Class { user, ref ask } = self.workload.classes[class];
         let line = &mut self.lines[class];
         if line.jobs.is_empty() {
-            self.users[user].heads.insert((job, class));
+            self.users[user].heads.insert((job, class), ask.request);
             self.active.insert(user);
+            self.present.insert(user);
         }
+        self.users[user].idle_cores += ask.cores();
         line.jobs.push_back(job);
         match line.arrivals.back_mut() {
             Some((time, count)) if *time == now => *count += 1,
@@ -76,7 +88,8 @@ impl Queue {
 
     /// Takes out a job that is at the head of its class.
     pub fn pop(&mut self, (job, class): (JobId, ClassId)) {
-        let user = self.workload.classes[class].user;
+        let Class { user, ref ask } = self.workload.classes[class];
+        self.users[user].idle_cores -= ask.cores();
         let (line, heads) = (&mut self.lines[class], &mut self.users[user].heads);
         line.jobs.pop_front();
         line.arrivals[0].1 -= 1;
@@ -84,11 +97,24 @@ impl Queue {
             line.arrivals.pop_front();
         }
         line.shown = None;
-        heads.remove(&(job, class));
-        heads.extend(line.jobs.front().map(|next| (*next, class)));
+        if let Some(next) = line.jobs.front() {
+            heads.insert((*next, class), ask.request);
+        }
+        heads.remove((job, class));
         if heads.is_empty() {
             self.active.remove(&user);
         }
+    }
+
+    /// The oldest idle job of every class.
+    pub fn heads(&self) -> impl Iterator<Item = (JobId, ClassId)> {
+        self.active.iter().flat_map(|user| self.users[*user].heads.iter())
+    }
+
+    /// The oldest idle job of all.
+    pub fn oldest(&self) -> Option<JobId> {
+        let first = |user: &UserId| self.users[*user].heads.iter().next();
+        self.active.iter().filter_map(first).min().map(|(job, _)| job)
     }
 
     pub fn idle(&self, class: ClassId) -> usize {
@@ -111,14 +137,16 @@ impl Queue {
 
     pub fn charge(&mut self, user: UserId, using: Cores, now: Time) {
         let mean = self.mean_use(user, now);
+        if using == Cores(0) && self.users[user].heads.is_empty() {
+            self.present.remove(&user);
+        }
         let user = &mut self.users[user];
         (user.mean, user.reckoned, user.using) = (mean, now, using);
     }
 
     /// The classes that have idle jobs, as a controller sees them.
     pub fn classes(&mut self) -> Vec<Arc<JobClass>> {
-        let heads = self.active.iter().flat_map(|user| &self.users[*user].heads);
-        let mut heads: Vec<_> = heads.copied().collect();
+        let mut heads: Vec<_> = self.heads().collect();
         heads.sort_unstable_by_key(|(_, class)| *class);
         heads.into_iter().map(|(job, class)| self.show(job, class)).collect()
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::ads;
+use super::drain::SiteRule;
 use crate::classad::{Ad, Scope};
 use crate::policy::{NodeGroup, Policy};
 use crate::pool::{
@@ -73,6 +74,7 @@ pub struct Startd {
     /// The sum of the claims.
     pub claimed: Size,
     pub drain: Option<Drain>,
+    pub site_rule: SiteRule,
     pub phase: Phase,
     pub started: Time,
     /// What the collector has, until something changes.
@@ -120,6 +122,7 @@ impl Startd {
             claims: Vec::new(),
             claimed: Size::ZERO,
             drain: None,
+            site_rule: SiteRule::Open,
             phase: Phase::Up,
             started: EPOCH,
             advertised: None,
@@ -199,6 +202,7 @@ impl Startd {
         }
         self.slots.iter_mut().for_each(|slot| slot.since = now);
         (self.phase, self.drain, self.started) = (Phase::Up, None, now);
+        self.site_rule = SiteRule::Open;
     }
 
     /// Reads the knob.
@@ -245,7 +249,8 @@ impl Startd {
 
     /// Whether the slot could take a job, were it not for the lease.
     pub fn is_serving(&self, slot: &Slot) -> bool {
-        self.phase == Phase::Up && self.drain.is_none() && self.is_open(slot)
+        let is_shut = self.drain.is_some() && !self.site_rule.fills_drain();
+        self.phase == Phase::Up && !is_shut && self.is_open(slot)
     }
 
     /// The terms of a lease that has not run out.
@@ -274,7 +279,7 @@ impl Startd {
         let job = Applicant { user, request: *request, disk: *disk, limit: *limit, ranked: false };
         let admits =
             |it: &Restrictions| it.admission(slot.id, slot.kind, slot.size).admits(job, left, now);
-        self.restrictions(now).is_none_or(admits)
+        self.site_rule.admits(ask, now) && self.restrictions(now).is_none_or(admits)
     }
 
     /// Claims the slot, or carves a dynamic one from it, and gives the claim's index.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{drain_best, nearness, partitionable, within};
-use crate::sim::engine::Pool;
+use crate::sim::engine::{DrainTerms, Pool};
 use crate::sim::steer::Steer;
 use crate::units::{Size, Time};
 
@@ -53,7 +53,7 @@ impl Counter {
 impl Steer for Counter {
     fn steer(&mut self, pool: &Pool) -> Option<Time> {
         let mut engine = pool.engine();
-        let idle: usize = engine.idle().filter(|(size, _)| size.cpus.0 > 1).map(|(_, n)| n).sum();
+        let idle: usize = engine.idle().filter(|it| it.1.cpus.0 > 1).map(|(.., n)| n).sum();
         let claims = engine.nodes.iter().flat_map(|startd| startd.claims());
         let running = claims.filter(|claim| claim.size.cpus.0 > 1).count();
         let most = match (idle > self.idle_over, running > self.running_over) {
@@ -72,7 +72,13 @@ impl Steer for Counter {
             }
         }
         finished.into_iter().for_each(|node| engine.resume(node));
-        drain_best(&mut engine, ranked, most.saturating_sub(closed), "counter script");
+        drain_best(
+            &mut engine,
+            ranked,
+            most.saturating_sub(closed),
+            "counter script",
+            DrainTerms::default(),
+        );
         Some(engine.now + INTERVAL)
     }
 }

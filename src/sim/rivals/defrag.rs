@@ -5,13 +5,17 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{drain_best, nearness, partitionable, within};
-use crate::sim::engine::{Engine, Pool, Startd};
+use crate::sim::engine::{DrainTerms, Engine, Pool, Startd};
 use crate::sim::steer::Steer;
 use crate::sim::study::{Study, quantile};
 use crate::units::{Size, Time};
 
-/// `DEFRAG_INTERVAL`.
+/// `DEFRAG_INTERVAL`: the default, and one as short as a negotiation cycle.
 const INTERVAL: Duration = Duration::from_secs(600);
+const SHORT_INTERVAL: Duration = Duration::from_secs(60);
+
+/// `DEFRAG_DRAINING_START_EXPR` lets in the jobs that will have ended this long into the drain.
+const SHORT_JOBS: Duration = Duration::from_secs(2 * 3600);
 
 /// Drains an hour and drains at once, for each hundred nodes. It climbs in small steps, so that
 /// whatever another strategy spends in idle cores, some setting spends nearly that.
@@ -44,6 +48,8 @@ pub struct Defrag {
     /// A node is whole when this much is free, or with `None` when all its cores are.
     pub whole: Option<Size>,
     pub rank: Rank,
+    pub interval: Duration,
+    pub terms: DrainTerms,
     /// The part of a drain that earlier polls had a right to and could not begin.
     owed: f64,
 }
@@ -56,11 +62,19 @@ impl Defrag {
         whole: Option<Size>,
         rank: Rank,
     ) -> Self {
-        Self { per_hour, concurrent, max_whole, whole, rank, owed: 0.0 }
+        let (interval, terms) = (INTERVAL, DrainTerms::default());
+        Self { per_hour, concurrent, max_whole, whole, rank, interval, terms, owed: 0.0 }
+    }
+
+    /// As sites tune it: it looks often, and keeps a drained node for large jobs.
+    pub fn tuned(self, study: &Study, short_jobs: Option<Duration>) -> Self {
+        let terms = DrainTerms { short_jobs, keep_for: Some(study.large_from()) };
+        Self { interval: SHORT_INTERVAL, terms, ..self }
     }
 
     /// The manual's example, a public site's settings, and every effort with each meaning of
-    /// "whole". Those are fitted to the trace's large jobs, as an admin who knew them would.
+    /// "whole". Those are fitted to the trace's large jobs, as an admin who knew them would. All
+    /// but the settings that empty a node are then tried again, tuned.
     pub fn grid(study: &Study) -> Vec<Self> {
         let eight_cores = Size::new(8, 0, 0);
         let mut grid = vec![
@@ -85,7 +99,14 @@ impl Defrag {
                 }
             }
         }
-        grid
+        let tuned = |short_jobs| {
+            let partial = grid.iter().filter(|it| it.whole.is_some());
+            partial.map(move |it| it.clone().tuned(study, short_jobs))
+        };
+        let mut limits = study.workload.classes.iter().filter_map(|class| class.ask.limit);
+        let any_short = limits.any(|limit| limit <= SHORT_JOBS);
+        let filled = tuned(Some(SHORT_JOBS)).filter(|_| any_short);
+        grid.iter().cloned().chain(tuned(None)).chain(filled).collect()
     }
 
     fn whole_expression(&self) -> String {
@@ -103,6 +124,9 @@ impl Defrag {
             "max_whole_machines": self.max_whole,
             "whole_machine_expr": self.whole_expression(),
             "rank": if self.rank == Rank::Nearest { "nearest to whole" } else { "least work" },
+            "interval_s": self.interval.as_secs(),
+            "keeps_for_large_jobs": self.terms.keep_for.is_some(),
+            "short_jobs_s": self.terms.short_jobs.map(|it| it.as_secs()),
         })
     }
 
@@ -112,7 +136,12 @@ impl Defrag {
             Some(size) if size.memory.0 == 0 => format!("{}c", size.cpus.0),
             Some(size) => format!("{}c {:.0}G", size.cpus.0, size.memory.0 as f64 / 1024.0),
         };
-        format!("{}/h, max {}, {whole}", self.per_hour, self.concurrent)
+        let tuning = match self.terms {
+            DrainTerms { short_jobs: Some(_), .. } => ", fills",
+            DrainTerms { keep_for: Some(_), .. } => ", keeps",
+            _ => "",
+        };
+        format!("{}/h, max {}, {whole}{tuning}", self.per_hour, self.concurrent)
     }
 }
 
@@ -141,14 +170,14 @@ impl Steer for Defrag {
         }
         wholes += finished.len();
         finished.into_iter().for_each(|node| engine.resume(node));
-        self.owed += self.per_hour * INTERVAL.as_secs_f64() / 3600.0;
+        self.owed += self.per_hour * self.interval.as_secs_f64() / 3600.0;
         // Sixths do not add up exactly.
         let due = (self.owed + 1e-9).floor();
         self.owed -= due;
         if wholes < self.max_whole {
             let count = (due as usize).min(self.concurrent.saturating_sub(draining));
-            drain_best(&mut engine, ranked, count, "defrag");
+            drain_best(&mut engine, ranked, count, "defrag", self.terms);
         }
-        Some(engine.now + INTERVAL)
+        Some(engine.now + self.interval)
     }
 }

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use super::packing::Packer;
 use crate::pool::Layout;
-use crate::sim::replay::{Replay, SAMPLES, spread};
+use crate::sim::inputs::Machine;
+use crate::sim::replay::{SAMPLES, spread};
 use crate::sim::steer::Nothing;
 use crate::sim::study::Study;
 use crate::sim::workload::Submission;
@@ -39,13 +40,18 @@ pub struct Fixed {
     candidate: Candidate,
     /// The whole pool's slots.
     slots: Layout,
-    pub replay: Replay,
     core_use: f64,
     /// Jobs never started, then the large jobs' mean wait.
     harm: (usize, f64),
 }
 
 impl Fixed {
+    /// The study's machines, laid out so.
+    pub fn machines(&self, study: &Study) -> Vec<Machine> {
+        let packer = Packer::new(study);
+        packer.machines(&packer.pack(&self.candidate.counts), self.candidate.reserves)
+    }
+
     pub fn settings(&self) -> Value {
         json!({ "slots": self.slots, "reserved": self.candidate.reserves })
     }
@@ -90,10 +96,10 @@ fn replay(study: &Study, packer: &Packer, candidate: Candidate, bar: &ProgressBa
     let layouts = machines.iter().filter_map(|machine| machine.layout.as_ref());
     let slots = layouts.flat_map(Layout::iter).map(|(name, count)| (name.clone(), count)).collect();
     let replay = study.replay(&machines, &mut Nothing, bar);
-    let wait = replay.wait(study, replay.last_start);
+    let wait = replay.wait(study, Some(replay.last_start));
     let wait = if wait.large.jobs > 0 { wait.large } else { wait.all };
     let (core_use, harm) = (replay.core_use(study), (replay.unstarted(), wait.mean_s));
-    Fixed { candidate, slots, replay, core_use, harm }
+    Fixed { candidate, slots, core_use, harm }
 }
 
 fn prune(layouts: &mut Vec<Fixed>) {

@@ -4,10 +4,11 @@ pub mod counter;
 pub mod defrag;
 pub mod fixed;
 mod packing;
+pub mod queue_drain;
 #[cfg(test)]
 mod tests;
 
-use super::engine::{Engine, Startd};
+use super::engine::{DrainTerms, Engine, Startd};
 use crate::pool::SlotKind;
 use crate::units::Size;
 
@@ -32,7 +33,16 @@ fn within(wanted: Size, whole: Size) -> Size {
 }
 
 /// Drains so many of the ranked nodes, the highest first.
-fn drain_best(engine: &mut Engine, mut ranked: Vec<(f64, usize)>, count: usize, reason: &str) {
+fn drain_best(
+    engine: &mut Engine,
+    mut ranked: Vec<(f64, usize)>,
+    count: usize,
+    reason: &str,
+    terms: DrainTerms,
+) {
+    if count == 0 {
+        return;
+    }
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-    ranked.into_iter().take(count).for_each(|(_, node)| engine.drain(node, reason));
+    ranked.into_iter().take(count).for_each(|(_, node)| engine.drain(node, reason, terms));
 }

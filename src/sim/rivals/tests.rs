@@ -5,11 +5,13 @@ use indicatif::ProgressBar;
 use super::counter::Counter;
 use super::defrag::{Defrag, Rank};
 use super::packing::Packer;
+use super::queue_drain::QueueDrain;
 use crate::pool::Mode;
 use crate::sim::replay::Replay;
 use crate::sim::steer::{Nothing, Steer};
 use crate::sim::trace::Trace;
-use crate::sim::{Job, Machine, Options, Strategy, Study, Timings, batch, compare};
+use crate::sim::{Contest, Job, Machine, Negotiation, Options, Polls, Strategy, Study, Timings};
+use crate::sim::{batch, compare};
 use crate::units::Size;
 
 const SMALL: Size = Size::new(1, 2048, 0);
@@ -23,16 +25,22 @@ fn study(mode: Mode, large: Size) -> Study {
         (0..1600).flat_map(|_| batch(1, "ann", SMALL, 0, random.u64(1800..5400))).collect();
     jobs.extend((1..=10).flat_map(|hour| batch(1, "bob", large, hour * 3600, 5000)));
     let machines = ["a", "b", "c", "d"].map(|name| Machine::new(name, Size::new(16, 32_768, 0)));
-    let timings = Timings::default();
-    let options =
-        Options { policy: None, mode: Some(mode), squeeze: 1.0, split_wide: false, timings };
+    let options = Options {
+        policy: None,
+        mode: Some(mode),
+        squeeze: 1.0,
+        split_wide: false,
+        timings: Timings::default(),
+        negotiation: Negotiation::default(),
+        polls: Polls::Needed,
+    };
     Study::new(Trace { jobs, ..Trace::default() }, machines.to_vec(), options).unwrap()
 }
 
 fn play(study: &Study, mut steer: impl Steer) -> (f64, f64, Replay) {
     let replay = study.replay(&study.machines, &mut steer, &ProgressBar::hidden());
     assert_eq!((replay.counts.evictions, replay.unstarted()), (0, 0));
-    (replay.wait(study, replay.last_start).large.mean_s, replay.core_use(study), replay)
+    (replay.wait(study, None).large.mean_s, replay.core_use(study), replay)
 }
 
 #[test]
@@ -67,6 +75,28 @@ fn the_grid_has_at_least_fifteen_settings_and_some_test_memory() {
 }
 
 #[test]
+fn tuned_defrag_idles_fewer_cores_at_the_same_rate() {
+    let study = study(Mode::Partitionable, WIDE);
+    let plain = Defrag::new(2.0, 2, 4, Some(WIDE), Rank::Nearest);
+    let (wait, core_use, _) = play(&study, plain.clone().tuned(&study, None));
+    assert!(core_use > play(&study, plain).1 && wait < play(&study, Nothing).0 / 3.0);
+}
+
+#[test]
+fn queue_drain_drains_only_while_a_large_job_waits_and_heeds_its_memory() {
+    for large in [WIDE, FAT] {
+        let study = study(Mode::Partitionable, large);
+        let script = QueueDrain::grid(&study).remove(0);
+        assert_eq!(script.most, 2);
+        let (wait, _, replay) = play(&study, script);
+        assert!(wait < play(&study, Nothing).0 / 5.0, "{large}: {wait}");
+        assert!(replay.samples.iter().all(|it| it.making_room <= 2));
+        assert_eq!(replay.samples[0].making_room, 0);
+        assert!(replay.counts.drains <= 20, "{:?}", replay.counts);
+    }
+}
+
+#[test]
 fn the_counter_script_closes_more_nodes_for_multi_core_jobs_and_ignores_memory() {
     let most_closed = |large| {
         let counter = Counter { idle_over: 0, running_over: 99, closes: [1, 2, 3] };
@@ -95,7 +125,8 @@ fn packing_places_what_fits_and_fills_the_rest_with_the_first_type() {
 #[test]
 fn the_best_fixed_layouts_form_a_frontier_and_start_what_home_never_does() {
     let strategies = BTreeSet::from([Strategy::None, Strategy::BestFixed]);
-    let runs = compare(&study(Mode::Static, FAT), &strategies, &[], &ProgressBar::hidden()).runs;
+    let contest = Contest { strategies, urgencies: Vec::new(), replicas: 1 };
+    let runs = compare(&study(Mode::Static, FAT), &contest, &ProgressBar::hidden()).runs;
     let (home, frontier) = runs.split_first().unwrap();
     assert_eq!(home.unstarted, 10);
     let frontier: Vec<_> = frontier.iter().filter(|run| run.unstarted == 0).collect();

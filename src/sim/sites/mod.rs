@@ -54,6 +54,11 @@ fn site(policy: Policy, machines: &[Machine], jobs: &[Vec<Job>]) -> Scenario {
     Scenario::new(policy, machines, jobs.concat(), Timings::default())
 }
 
+/// One whose negotiator fills a node before it begins on the next.
+fn packed_site(policy: Policy, machines: &[Machine], jobs: &[Vec<Job>]) -> Scenario {
+    site(policy, machines, jobs).with_negotiator("NEGOTIATOR_DEPTH_FIRST = true")
+}
+
 fn layouts(site: &Scenario) -> Vec<String> {
     let layout = |node: crate::pool::Node| node.layout(&node.gate().unwrap().types).to_string();
     site.nodes().into_iter().map(layout).collect()

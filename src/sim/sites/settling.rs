@@ -79,11 +79,11 @@ fn an_idle_node_is_preferred_and_then_the_cheapest_wait() {
     };
     for mode in MODES {
         let jobs = [with_limit(20), with_limit(1), batch(1, "ann", FAT, 3000, 600)];
-        let mut busy = site(slim_and_fat(mode, ""), &machines(2, NODE), &jobs);
+        let mut busy = packed_site(slim_and_fat(mode, ""), &machines(2, NODE), &jobs);
         assert!(busy.run_watching(HOUR, |plan| !plan.changes.is_empty()), "{mode}");
         assert_eq!(busy.plan().unwrap().changes[0].node.as_str(), "b002", "{mode}");
 
-        let mut spare = site(slim_and_fat(mode, ""), &machines(3, NODE), &jobs);
+        let mut spare = packed_site(slim_and_fat(mode, ""), &machines(3, NODE), &jobs);
         spare.run_until(3000 + 5 * MINUTE);
         assert_eq!(spare.starts("ann")[0].node.as_str(), "b003", "{mode}");
     }
@@ -101,7 +101,7 @@ fn a_drain_is_given_up_when_the_job_finds_room_elsewhere() {
             batch(1, "cy", FAT, 100, HOUR),
             batch(20, "ann", FAT, 200, 60),
         ];
-        let mut site = site(slim_and_fat(mode, ""), &nodes, &jobs);
+        let mut site = packed_site(slim_and_fat(mode, ""), &nodes, &jobs);
         let gone = |plan: &crate::plan::Plan| {
             plan.in_flight.iter().any(|it| it.reason == LeaseState::DemandGone)
         };

@@ -2,7 +2,6 @@
 //!
 //! Each reading is `None` for a value that is missing: blank, `NA` or the like, or negative.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use jiff::civil::DateTime;
@@ -24,19 +23,20 @@ pub struct Cell<'a> {
 
 type Reading<T> = Result<Option<T>, String>;
 
-/// Whether the text is digits in groups of three, as in `1,234,567`.
-fn is_grouped(text: &str, mark: char) -> bool {
+/// Whether the mark could be one between thousands, as in `1,234`.
+fn may_group(numeral: &str, mark: char) -> bool {
     let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-    text.split_once(mark).is_some_and(|(first, rest)| {
+    numeral.split_once(mark).is_some_and(|(first, rest)| {
         (1..=3).contains(&first.len())
             && !first.starts_with('0')
+            && rest.len() == 3
             && digits(first)
-            && rest.split(mark).all(|group| group.len() == 3 && digits(group))
+            && digits(rest)
     })
 }
 
 impl Cell<'_> {
-    fn is_missing(&self) -> bool {
+    pub fn is_missing(&self) -> bool {
         // A spreadsheet's errors all begin with `#`.
         self.text.starts_with('#') || MISSING.iter().any(|it| self.text.eq_ignore_ascii_case(it))
     }
@@ -57,39 +57,22 @@ impl Cell<'_> {
         }
         let numeral = self.text.trim_end_matches(char::is_alphabetic);
         let unit = Some(&self.text[numeral.len()..]).filter(|unit| !unit.is_empty());
-        let mut numeral = Cow::from(numeral.trim_end());
-        if let Some(mark) = [' ', '\u{a0}', '\u{202f}', '\'', '’', '_']
-            .into_iter()
-            .find(|mark| is_grouped(numeral.split(['.', ',']).next().unwrap_or(""), *mark))
-        {
-            numeral = numeral.replace(mark, "").into();
-        }
-        // Only a file with commas between its cells is sure not to use them as decimal marks.
-        let english = self.separator == b',';
-        let once = |mark| is_grouped(&numeral, mark) && numeral.matches(mark).count() == 1;
+        let numeral = numeral.trim_end();
         let dot_unsure = self.separator == b';' || (whole && unit.is_none());
-        if (once(',') && !english) || (once('.') && dot_unsure) {
+        if may_group(numeral, ',') || (dot_unsure && may_group(numeral, '.')) {
             return Err(self.refuse("could be thousands or a fraction; write it without the mark"));
         }
-        let before = |mark| numeral.split(mark).next().unwrap_or("");
-        let numeral = match (is_grouped(before('.'), ','), is_grouped(before(','), '.')) {
-            (true, _) => numeral.replace(',', ""),
-            (_, true) if !once('.') => numeral.replace('.', "").replace(',', "."),
-            _ => numeral.replace(',', "."),
-        };
-        match numeral.replace('−', "-").parse::<f64>() {
+        match numeral.replace(',', ".").parse::<f64>() {
             Ok(number) if number.is_finite() => {
                 Ok((number >= 0.0).then_some((number, unit.unwrap_or(self.unit))))
             }
-            _ => Err(self.refuse("is not a number")),
+            _ => Err(self.refuse("is not a plain number, such as 1234 or 0.5")),
         }
     }
 
     pub fn count(&self) -> Reading<u32> {
         let Some((number, unit)) = self.quantity(true)? else { return Ok(None) };
-        let known = ["", "x", "core", "cpu", "gpu", "node"];
-        let unit = unit.to_lowercase();
-        if !known.contains(&unit.trim_end_matches('s')) || number.fract() != 0.0 {
+        if !unit.is_empty() || number.fract() != 0.0 {
             return Err(self.refuse("is not a whole number"));
         }
         u32::try_from(number as u64).map(Some).map_err(|_| self.refuse("is too large"))

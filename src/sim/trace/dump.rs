@@ -1,7 +1,10 @@
 //! Jobs from `condor_history`, and nodes from `condor_status`.
 
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
+
+use rustc_hash::FxHashSet;
 
 use super::{Fault, Skip, Trace};
 use crate::classad::Ad;
@@ -41,8 +44,21 @@ pub fn jobs(ads: &[Ad]) -> Result<Trace, Fault> {
         ));
     }
     let mut trace = Trace::default();
-    ads.iter().for_each(|ad| trace.add(job(ad)));
+    let mut seen = FxHashSet::default();
+    for ad in ads {
+        let is_new = identity(ad).is_none_or(|it| seen.insert(it));
+        trace.add(if is_new { job(ad) } else { Err(Skip::Repeated) });
+    }
     Ok(trace)
+}
+
+/// What tells a job from every other, those of other schedds included. Ads without an id may be
+/// alike in all else, and still be of different jobs.
+fn identity(ad: &Ad) -> Option<impl Hash + Eq> {
+    let [cluster, process, date] = ["ClusterId", "ProcId", "QDate"].map(|name| ad.integer(name));
+    let (global, local) = (ad.text("GlobalJobId"), cluster.zip(process));
+    let owner = ad.text("User").or_else(|| ad.text("Owner"));
+    (global.is_some() || local.is_some()).then_some((global, local, date, owner))
 }
 
 fn job(ad: &Ad) -> Result<Job, Skip> {
@@ -64,6 +80,8 @@ fn job(ad: &Ad) -> Result<Job, Skip> {
     let mut job =
         Job::new(user.as_deref().unwrap_or("").into(), request, seconds(submit), seconds(runtime));
     job.ask.limit = ad.run_limit();
+    let started = amount(&["JobStartDate", "JobCurrentStartDate"]);
+    job.waited = started.and_then(|started| started.checked_sub(submit)).map(seconds);
     Ok(job)
 }
 

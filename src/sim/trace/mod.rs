@@ -22,6 +22,8 @@ use crate::units::{Size, roughly};
 const HEAD_BYTES: u64 = 256 << 10;
 /// Longer than any real log. It catches a mix of clocks, which would take hours to replay.
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+/// The year 5138. Any date since 1973 is later than this if it is written in milliseconds.
+const LATEST: Duration = Duration::from_secs(100_000_000_000);
 /// Several times the largest pool and the largest machine. Each node and core costs memory.
 const MAX_NODES: usize = 200_000;
 const MAX_CORES: u32 = 16_384;
@@ -64,6 +66,8 @@ pub enum Skip {
     /// Of the scheduler, local or grid universe.
     NeedsNoSlot,
     FitsNoNode,
+    /// An earlier ad was of the same job.
+    Repeated,
 }
 
 impl Skip {
@@ -75,6 +79,7 @@ impl Skip {
             Self::NoMemory => "with no memory request",
             Self::NeedsNoSlot => "that ran in no slot",
             Self::FitsNoNode => "too large for any node",
+            Self::Repeated => "listed again",
         }
     }
 }
@@ -104,8 +109,17 @@ impl Trace {
                 self.skipped.iter().map(|(why, count)| format!(": {count} {}", why.describe()));
             return Err(Fault::whole(format!("has no job to replay{}", why.collect::<String>())));
         };
+        if first > LATEST {
+            return Err(Fault::whole(format!(
+                "its first job was submitted at {}, which looks like milliseconds; dates must be \
+                 in seconds",
+                first.as_secs()
+            )));
+        }
         self.jobs.iter_mut().for_each(|job| job.submit -= first);
-        match self.jobs.iter().map(|job| job.submit.max(job.runtime)).max() {
+        let spans =
+            self.jobs.iter().map(|job| [job.submit, job.runtime, job.waited.unwrap_or_default()]);
+        match spans.flatten().max() {
             Some(longest) if longest > LONGEST => Err(Fault::whole(format!(
                 "its times span {}, and the limit is ten years; they must be in seconds",
                 roughly(longest)

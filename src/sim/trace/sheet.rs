@@ -34,10 +34,19 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     builder.from_reader(text.as_bytes())
 }
 
-/// A comment, or a fence that was pasted along. A row that begins with `#N/A` is neither.
-fn is_remark(first: &str, filled: usize) -> bool {
-    let comment = |rest: &str| filled == 1 || !rest.starts_with(char::is_uppercase);
-    first.starts_with("```") || first.strip_prefix('#').is_some_and(comment)
+/// A row that begins with `#N/A` is none.
+fn is_comment(first: &str, filled: usize) -> bool {
+    first.strip_prefix('#').is_some_and(|rest| filled == 1 || !rest.starts_with(char::is_uppercase))
+}
+
+/// Whether the line was cut inside a quoted string. An ad may have a list of attributes in one, as
+/// in `AutoClusterAttrs = "RequestCpus,RequestMemory"`, and that is no header.
+fn cuts_a_string(record: &StringRecord) -> bool {
+    record.iter().any(has_stray_quote)
+}
+
+fn has_stray_quote(text: &str) -> bool {
+    text.matches('"').count() % 2 == 1
 }
 
 impl Column {
@@ -59,6 +68,9 @@ impl<'a, const N: usize> Sheet<'a, N> {
         for (above, line) in text.split_inclusive('\n').take(TITLE_LINES).enumerate() {
             for separator in SEPARATORS {
                 let Some(Ok(record)) = reader(line, separator).records().next() else { continue };
+                if cuts_a_string(&record) {
+                    continue;
+                }
                 let place = |column: &Column| {
                     record.iter().enumerate().find_map(|(at, cell)| Some((at, column.heads(cell)?)))
                 };
@@ -103,7 +115,14 @@ impl<'a, const N: usize> Sheet<'a, N> {
         let mut row = StringRecord::new();
         while reader.read_record(&mut row).map_err(Fault::whole)? {
             let filled = row.len() - row.iter().rev().take_while(|cell| cell.is_empty()).count();
-            if filled == 0 || is_remark(&row[0], filled) || self.header.as_ref() == Some(&row) {
+            let is_blank = filled == 0 || is_comment(&row[0], filled);
+            let start = row.position().map_or(0, |position| position.byte() as usize);
+            let text = self.body.get(start..reader.position().byte() as usize).unwrap_or_default();
+            // A quote that opens a cell takes in every line up to the next quote.
+            if text.trim().contains('\n') || (!is_blank && has_stray_quote(text)) {
+                return Err(Fault::at(self.line_of(&row), "has a quote that it does not close"));
+            }
+            if is_blank || self.header.as_ref() == Some(&row) {
                 continue;
             }
             let cell = |index: usize| {

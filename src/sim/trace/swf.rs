@@ -11,6 +11,7 @@ const FIELDS: usize = 18;
 
 // Positions, from 0. Memory is in kilobytes for each core, and a missing value is negative.
 const SUBMIT: usize = 1;
+const WAIT: usize = 2;
 const RUNTIME: usize = 3;
 const CORES_GIVEN: usize = 4;
 const MEMORY_USED: usize = 6;
@@ -59,5 +60,6 @@ fn job(numbers: [f64; USER], user: &str) -> Result<Job, Skip> {
     let (submit, runtime) = (span(SUBMIT).ok_or(Skip::NoSubmit)?, span(RUNTIME));
     let mut job = Job::new(user.into(), request, submit, runtime.ok_or(Skip::NoRuntime)?);
     job.ask.limit = span(TIME_ASKED).filter(|limit| !limit.is_zero());
+    job.waited = span(WAIT);
     Ok(job)
 }

@@ -1,5 +1,7 @@
 //! Jobs and nodes from CSV.
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
 
 use super::cells::Cell;
@@ -28,7 +30,7 @@ const GPUS: Column = Column {
     required: false,
 };
 
-const JOB_COLUMNS: [Column; 7] = [
+const JOB_COLUMNS: [Column; 9] = [
     Column {
         names: &["submit", "submittime", "submitted", "qdate"],
         units: TIME_UNITS,
@@ -44,6 +46,8 @@ const JOB_COLUMNS: [Column; 7] = [
     GPUS,
     Column { names: &["user", "username", "userid", "owner"], units: &[], required: false },
     Column { names: &["limit", "timelimit", "maxruntime"], units: TIME_UNITS, required: false },
+    Column { names: &["group"], units: &[], required: false },
+    Column { names: &["wait"], units: TIME_UNITS, required: false },
 ];
 
 const NODE_COLUMNS: [Column; 4] = [
@@ -69,18 +73,24 @@ pub fn jobs(text: &str) -> Result<Trace, Fault> {
     })?;
     let mut trace = Trace::default();
     let mut users = FxHashMap::<String, UserName>::default();
-    sheet.for_each(|[submit, runtime, cpus, memory, gpus, user, limit]| {
+    sheet.for_each(|[submit, runtime, cpus, memory, gpus, user, limit, group, wait]| {
         let (submit, runtime, limit) = (submit.instant()?, runtime.span()?, limit.span()?);
         let (cpus, memory, gpus) = (cpus.count()?, memory.memory()?, gpus.count()?);
-        let user = users.get(user.text).cloned().unwrap_or_else(|| {
-            users.entry(user.text.to_owned()).or_insert(user.text.into()).clone()
+        let waited = wait.span()?;
+        // The negotiator knows a submitter of a group as GROUP.USER.
+        let name = match group.is_missing() {
+            true => Cow::from(user.text),
+            false => format!("{}.{}", group.text, user.text).into(),
+        };
+        let user = users.get(&*name).cloned().unwrap_or_else(|| {
+            users.entry(name.to_string()).or_insert(name.as_ref().into()).clone()
         });
         let job = || {
             let (submit, runtime) =
                 (submit.ok_or(Skip::NoSubmit)?, runtime.ok_or(Skip::NoRuntime)?);
             let (cpus, memory) = (cpus.ok_or(Skip::NoCpus)?, memory.ok_or(Skip::NoMemory)?);
             let request = Size::new(cpus, memory.0, gpus.unwrap_or(0));
-            let mut job = Job::new(user, request, submit, runtime);
+            let mut job = Job { waited, ..Job::new(user, request, submit, runtime) };
             job.ask.limit = limit.filter(|limit| !limit.is_zero());
             Ok(job)
         };

@@ -22,14 +22,14 @@ fn csv_as_people_type_it_gives_the_clean_files_jobs() {
     for text in [
         CLEAN,
         &CLEAN.replace(',', ";"),
-        &format!("```csv\n{CLEAN}#5,5,1,1,cy\n```\n"),
+        &format!("{CLEAN}#5,5,1,1,cy\n# a 5\" disk\n"),
         &CLEAN.replace(',', "\t"),
         &CLEAN.replace(',', " , ").replace('\n', "\r\n\r\n"),
         &CLEAN.replace('\n', "\r"),
         &format!("[Draft] Jobs, May = busy\n,,,\n{CLEAN},,,,\n# the end\n"),
         "User;Memory (GB);CPUs;Run time [min];SUBMIT\nann;2;1;90;1000\nbob;6,0;8;1;1090\n",
-        "submit,runtime,cpus,memory_mb,user\n0,1h 30m,1,2GB,ann\n90s,0+00:01:00,8.0,\"6,144\",bob",
-        "submit,runtime,cpus,memory,user\n2026-05-01 10:00:00,1.5h,1,2 048,ann\n\
+        "submit,runtime,cpus,memory_mb,user\n0,1h 30m,1,2GB,ann\n90s,0+00:01:00,8.0,6144,\"bob\"",
+        "submit,runtime,cpus,memory,user\n2026-05-01 10:00:00,1.5h,1,2048,ann\n\
          2026-05-01T12:01:30+02:00,60,8,6 gib,bob",
     ] {
         assert_eq!(jobs(text).unwrap().jobs, clean(), "{text}");
@@ -60,6 +60,11 @@ fn what_could_be_misread_is_refused_with_its_line() {
         ("0,1:30,1,1,x", "not a duration"),
         ("0,5,1.5,1,x", "not a whole number"),
         ("0,5,1,3.000,x", "could be thousands"),
+        ("0,5,1,\"3,000\",x", "could be thousands"),
+        ("0,5,1,3 000,x", "not a plain number"),
+        ("0,5,1,1,\"x\n0,5,1,1,y", "a quote that it does not close"),
+        ("0,5,1,1,\"x\n0,5,1,1,y\"", "a quote that it does not close"),
+        ("0,5,1,1,x\"", "a quote that it does not close"),
         ("0,5,1,3,500,x", "has 6 cells"),
         ("01/02/2026,5,1,1,x", "neither seconds nor a date"),
     ] {
@@ -85,8 +90,8 @@ fn a_file_that_is_no_trace_says_what_is_missing() {
 #[test]
 fn swf_has_kilobytes_for_each_core_and_falls_back_on_what_was_used() {
     let text = "; Version: 2.2\n\
-        1 100 7 5400 1 -1 -1 1 -1 2097152 1 ann 1 -1 1 -1 -1 -1\n\
-        2 190 0 60 8 -1 786432 -1 -1 -1 1 bob 1 -1 1 -1 -1 -1\n\
+        1 100 -1 5400 1 -1 -1 1 -1 2097152 1 ann 1 -1 1 -1 -1 -1\n\
+        2 190 -1 60 8 -1 786432 -1 -1 -1 1 bob 1 -1 1 -1 -1 -1\n\
         3 200 0 -1 8 -1 -1 8 60 -1 5 bob 1 -1 1 -1 -1 -1\n";
     assert_eq!(jobs(text), Ok(Trace { jobs: clean(), skipped: [(Skip::NoRuntime, 1)].into() }));
     let cut = jobs(&format!("{text}4 300 0")).unwrap_err();
@@ -102,10 +107,56 @@ fn history_is_read_in_any_form_by_its_last_attempt() {
         RequestMemory = 6144\n\nQDate = 1\nJobUniverse = 7\n\n\
         QDate = 2\nRemoteWallClockTime = 0.0\nRequestMemory = 1\n";
     let skipped = [(Skip::NoRuntime, 1), (Skip::NeedsNoSlot, 1)].into();
-    assert_eq!(jobs(long), Ok(Trace { jobs: clean(), skipped }));
+    let mut both = clean();
+    both[0].waited = Some(Duration::from_secs(4000));
+    assert_eq!(jobs(long), Ok(Trace { jobs: both, skipped }));
     let json =
         r#"[{"QDate": 7, "Owner": "ann", "RemoteWallClockTime": 5400, "RequestMemory": 2048}]"#;
     assert_eq!(jobs(json).unwrap().jobs, clean()[..1]);
+}
+
+const HISTORY: &str = "ClusterId = 1\nProcId = 0\nOwner = \"ann\"\nQDate = 1800000000\n\
+    RemoteWallClockTime = 5400\nRequestMemory = 2048\n\n";
+
+#[test]
+fn a_history_whose_ads_list_attributes_is_not_taken_for_csv() {
+    let list = "JobUniverse,QDate,RemoteWallClockTime,RequestCpus,RequestMemory,Rank";
+    let long = format!("AutoClusterAttrs = \"{list}\"\n{HISTORY}");
+    let json = format!(
+        "[\n{{\n  \"AutoClusterAttrs\": \"{list}\",\n  \"QDate\": 7, \"Owner\": \"ann\",\n  \
+         \"RemoteWallClockTime\": 5400, \"RequestMemory\": 2048\n}}\n]"
+    );
+    for text in [&long, &json, &json.replace("  ", ""), &json.replace('\n', "")] {
+        assert_eq!(jobs(text).unwrap().jobs, clean()[..1], "{text}");
+    }
+}
+
+#[test]
+fn dates_in_milliseconds_are_refused() {
+    for text in [&HISTORY.replace("1800000000", "1800000000000"), "1800000000000,5,1,1\n"] {
+        assert!(jobs(text).unwrap_err().contains("looks like milliseconds"), "{text}");
+    }
+    let later_ones = format!("JobStartDate = 1800000010000\n{HISTORY}");
+    assert!(jobs(&later_ones).unwrap_err().contains("must be in seconds"));
+}
+
+#[test]
+fn a_job_that_a_history_lists_twice_counts_once() {
+    let twice = jobs(&HISTORY.repeat(2)).unwrap();
+    assert_eq!((twice.jobs.len(), twice.skipped), (1, [(Skip::Repeated, 1)].into()));
+    let schedds = format!("GlobalJobId = \"a#1.0\"\n{HISTORY}GlobalJobId = \"b#1.0\"\n{HISTORY}");
+    for text in [schedds, HISTORY.replace("ProcId = 0\n", "").repeat(2)] {
+        assert_eq!(jobs(&text).unwrap().jobs.len(), 2, "{text}");
+    }
+}
+
+#[test]
+fn csv_may_name_a_jobs_group_and_how_long_it_waited() {
+    let text =
+        "submit,runtime,cpus,memory_mb,user,Group,Wait (min)\n0,5,1,1,ann,a.b,2\n0,5,1,1,bob,,";
+    let read = jobs(text).unwrap().jobs.into_iter().map(|job| (job.ask.user, job.waited));
+    let two_minutes = Some(Duration::from_secs(120));
+    assert_eq!(Vec::from_iter(read), [("a.b.ann".into(), two_minutes), ("bob".into(), None)]);
 }
 
 #[test]

@@ -10,6 +10,8 @@ use crate::pool::{
 };
 use crate::sim::{Job, attributes, batch};
 
+mod negotiator;
+
 const NODE: Size = Size::new(4, 8192, 0);
 const SLIM: Size = Size::new(1, 2048, 0);
 const FAT: Size = Size::new(1, 6144, 0);
@@ -92,14 +94,6 @@ fn a_claim_is_reused_by_its_user_until_its_worklife_is_over() {
     let mut pool = one_node(Mode::Partitionable, &jobs);
     assert_eq!(pool.starts_by(9000, "ann"), [0, 500, 1000, 1620, 2120]);
     assert_eq!(pool.starts_by(9000, "bob"), [1500]);
-}
-
-#[test]
-fn users_of_equal_priority_split_the_pool_and_an_unused_share_is_spun_again() {
-    let big = [Machine::new("a", Size::new(12, 99_000, 0))];
-    let jobs = [("ann", 20), ("bob", 20), ("cy", 2)].map(|(who, n)| batch(n, who, SLIM, 0, 9000));
-    let mut pool = pool_of(Mode::Partitionable, &big, &jobs);
-    assert_eq!(["ann", "bob", "cy"].map(|who| pool.starts_by(0, who).len()), [5, 5, 2]);
 }
 
 #[test]
