@@ -7,7 +7,7 @@ use crate::classad::fuzz::{dump, expression};
 use crate::classad::{Ad, Wrapping, read_ads, read_expected};
 use crate::condor::config::Config;
 use crate::condor::read::{self, Dump};
-use crate::condor::slot_types::SlotTypes;
+use crate::condor::slot_types::{Hardware, SlotTypes};
 use crate::condor::version::Version;
 use crate::condor::{gate, poll, saved};
 use crate::diagnose::{Matcher, Why, diagnose};
@@ -99,7 +99,8 @@ fn settings(data: &[u8]) {
 
 fn import(text: &str) {
     let mut types = SlotTypes::default();
-    let imported = types.add("input", text).and_then(|()| types.on(Size::new(16, 64_000, 2)));
+    let node = Hardware::of(Size::new(16, 64_000, 2), &Ad::default());
+    let imported = types.add("input", text).and_then(|()| types.on(node));
     black_box(imported.map_err(|error| error.to_string()).ok());
 }
 

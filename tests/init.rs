@@ -143,3 +143,26 @@ fn an_auto_type_with_no_memory_left_is_refused_before_anything_is_written() {
     );
     assert_eq!(folder.read("p.toml"), None);
 }
+
+/// `init --import` on a folder of `tests/data/cases`.
+fn import_case(name: &str) -> Output {
+    let [slots, jobs, config] = ["slots.long", "jobs.long", "site.conf"]
+        .map(|file| format!("{}/tests/data/cases/{name}/{file}", env!("CARGO_MANIFEST_DIR")));
+    Folder::with(&[]).run(&["init", "--slots", &slots, "--jobs", &jobs, "--import", &config])
+}
+
+#[test]
+fn a_whole_machine_slot_on_doubled_totals_is_imported_at_the_size_of_the_hardware() {
+    let policy: Value = toml::from_str(&stdout(import_case("import-wholemachine"))).unwrap();
+    assert_eq!(policy["group"][0]["home"], json!({ "1c-2000mb": 4, "4c-8000mb": 1 }), "{policy}");
+}
+
+#[test]
+fn settings_that_the_startd_runs_together_are_read_so_and_named() {
+    let output = import_case("import-mixed-separators");
+    let said = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(stdout(output).contains("partitionable"));
+    let said = Vec::from_iter(said.split_whitespace()).join(" ");
+    let warning = "site.conf:2: the startd takes `cpus=1/64 ram=1/4096` for one setting";
+    assert_eq!(said.matches(warning).count(), 1, "{said}");
+}

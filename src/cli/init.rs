@@ -12,12 +12,12 @@ use super::Error;
 use super::common::{Format, FormatArg, print, print_json};
 use super::source::SourceArgs;
 use crate::classad::read_ads;
-use crate::condor::slot_types::SlotTypes;
+use crate::condor::slot_types::{Hardware, SlotTypes};
 use crate::input;
 use crate::policy::demand::{self, Jobs};
 use crate::policy::draft::{self, Draft, Suitability};
 use crate::policy::{self, Control, Policy};
-use crate::pool::{Mode, Observe, Snapshot};
+use crate::pool::{Mode, Node, Observe, Snapshot};
 
 /// Write a policy fitted to a pool and its jobs
 ///
@@ -161,8 +161,9 @@ fn read_history(path: &Path, snapshot: &Snapshot) -> Result<Vec<Jobs>, Error> {
 
 /// Gives the config's types to the groups that run its layout, or else to all that it fits.
 fn import(config: &SlotTypes, draft: &mut Draft) -> Result<(), Error> {
-    let fixed = draft.groups.iter().map(|group| group.total);
-    let carved: BTreeSet<_> = draft.partitionable.iter().map(|node| node.total).collect();
+    let hardware = |node: &Node| Hardware::of(node.total, &node.ad);
+    let fixed = draft.groups.iter().map(|group| hardware(group.smallest()));
+    let carved: BTreeSet<_> = draft.partitionable.iter().map(|node| hardware(node)).collect();
     let results: Vec<_> = fixed.chain(carved).map(|node| config.on(node)).collect();
     if let Some(Err(error)) = results.first().filter(|_| results.iter().all(Result::is_err)) {
         return Err(error.clone().into());

@@ -4,13 +4,18 @@
 //! time, in the startd's order: stated amounts first, and then `auto` divides what is left.
 
 mod config;
+mod shares;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use config::{Config, Knob};
+use shares::{Dialect, Share};
 
-use crate::policy::{PolicyError, parse_memory, quoted};
+use crate::classad::Ad;
+use crate::condor::read::Fields;
+use crate::condor::version::Version;
+use crate::policy::PolicyError;
 use crate::units::Size;
 
 const SPELLINGS: &str =
@@ -25,8 +30,30 @@ const GPUS: usize = 2;
 #[derive(Default)]
 pub struct SlotTypes {
     config: Config,
-    /// The resources that a warning has named, since the types are read again for each node.
-    passed_over: RefCell<BTreeSet<String>>,
+    /// The warnings given so far, since the types are read again for each node.
+    warned: RefCell<BTreeSet<String>>,
+}
+
+/// A node, as its config sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hardware {
+    /// What the startd divides among its slots, which `NUM_CPUS` and `MEMORY` may have set.
+    total: Size,
+    /// What it found, and what the `DETECTED_` macros give.
+    detected: Size,
+    dialect: Dialect,
+}
+
+impl Hardware {
+    /// `ad` is one of the node's slots'. What it does not say was detected is taken to be `total`.
+    pub fn of(total: Size, ad: &Ad) -> Self {
+        let found = |name| u64::try_from(ad.value(name).as_i64()?).ok().filter(|it| *it > 0);
+        let cpus = found("DetectedCpus").and_then(|cpus| cpus.try_into().ok());
+        let memory = found("DetectedMemory").unwrap_or(total.memory.0);
+        let detected = Size::new(cpus.unwrap_or(total.cpus.0), memory, total.gpus.0);
+        let is_old = Version::of(ad).is_some_and(|it| it < Version::SLOT_TYPE_UNITS);
+        Self { total, detected, dialect: if is_old { Dialect::Old } else { Dialect::New } }
+    }
 }
 
 /// One type, on one node.
@@ -35,13 +62,6 @@ pub struct Imported {
     pub size: Size,
     pub count: u32,
     pub partitionable: bool,
-}
-
-#[derive(Clone, Copy)]
-enum Share {
-    Auto,
-    Fraction(f64),
-    Amount(u64),
 }
 
 struct Declared<'a> {
@@ -70,11 +90,12 @@ impl SlotTypes {
         .collect()
     }
 
-    /// The types on a node of this size, in their order. Fails where that node's startd would.
-    pub fn on(&self, node: Size) -> Result<Vec<Imported>, PolicyError> {
+    /// The types on this node, in their order. Fails where its startd would.
+    pub fn on(&self, hardware: Hardware) -> Result<Vec<Imported>, PolicyError> {
+        let node = hardware.total;
         let mut declared = Vec::new();
         for number in self.numbers() {
-            declared.extend(self.declared(number, node)?);
+            declared.extend(self.declared(number, hardware)?);
         }
         let mut left = node.amounts();
         let mut sharers = [0u64; 3];
@@ -113,7 +134,7 @@ impl SlotTypes {
     }
 
     /// `None` for a backfill type, which borrows the others' resources and takes none.
-    fn declared(&self, number: u32, node: Size) -> Result<Option<Declared<'_>>, PolicyError> {
+    fn declared(&self, number: u32, node: Hardware) -> Result<Option<Declared<'_>>, PolicyError> {
         let config = &self.config;
         let flag = |suffix: &str| match config.get(&format!("SLOT_TYPE_{number}_{suffix}")) {
             Some(knob) => config.value(knob, node).map(|value| value.is_some_and(|v| v.is_true())),
@@ -129,83 +150,26 @@ impl SlotTypes {
             })
         })?;
         let text = shares.map_or(Ok(String::new()), |knob| config.text(knob, node))?;
-        let shares = parse(&text, &mut self.passed_over.borrow_mut())
+        let warn = |warning: String| {
+            let warning = format!("{}: {warning}", config.place(knob));
+            if self.warned.borrow_mut().insert(warning.clone()) {
+                tracing::warn!("{warning}");
+            }
+        };
+        let shares = shares::parse(&text, node.dialect, warn)
             .map_err(|message| config.error(knob, message, SPELLINGS))?;
         let amounts = [CPUS, MEMORY, GPUS].map(|resource| {
             let least = u64::from(resource != GPUS);
             match shares[resource] {
                 Share::Auto => None,
                 Share::Fraction(part) => {
-                    Some(least.max((part * node.amounts()[resource] as f64) as u64))
+                    Some(least.max((part * node.total.amounts()[resource] as f64) as u64))
                 }
                 Share::Amount(amount) => Some(least.max(amount)),
             }
         });
         Ok(Some(Declared { knob, amounts, count, partitionable: flag("PARTITIONABLE")? }))
     }
-}
-
-/// The shares of cores, memory and GPUs in a `SLOT_TYPE_n` value.
-fn parse(text: &str, passed_over: &mut BTreeSet<String>) -> Result<[Share; 3], String> {
-    let text = text.split('=').map(str::trim).collect::<Vec<_>>().join("=").to_lowercase();
-    // Only the strongest separator that is present separates.
-    let items: Vec<_> = match ['\n', ','].into_iter().find(|separator| text.contains(*separator)) {
-        Some(separator) => text.split(separator).map(str::trim).collect(),
-        None => text.split_whitespace().collect(),
-    };
-    let (mut stated, mut rest) = ([None; 3], Share::Auto);
-    for item in items.into_iter().filter(|item| !item.is_empty() && !item.starts_with('#')) {
-        let unreadable = || format!("cannot read {} in this slot type", quoted(item));
-        let Some((name, value)) = item.split_once('=') else {
-            rest = relative(item).ok_or_else(unreadable)?;
-            continue;
-        };
-        // A constraint may follow a count of devices.
-        let value = value.split(':').next().unwrap_or(value).trim_end_matches([' ', ',']);
-        if name.is_empty() || name.contains(' ') || value.contains('=') {
-            return Err(unreadable());
-        }
-        // Any start of a resource's name stands for it.
-        let resource = match name {
-            _ if "cpus".starts_with(name) => CPUS,
-            _ if "memory".starts_with(name) || "ram".starts_with(name) => MEMORY,
-            "gpus" => GPUS,
-            _ if ["disk", "swap", "virtualmemory"].iter().any(|all| all.starts_with(name)) => {
-                continue;
-            }
-            _ => {
-                if passed_over.insert(name.to_owned()) {
-                    tracing::warn!(
-                        "{} is not imported: a slot type has only cores, memory and GPUs",
-                        quoted(name)
-                    );
-                }
-                continue;
-            }
-        };
-        let amount = || match resource {
-            MEMORY => parse_memory(value).ok().map(|memory| memory.0),
-            _ => number(value).map(|amount| amount as u64),
-        };
-        stated[resource] =
-            Some(relative(value).or(amount().map(Share::Amount)).ok_or_else(unreadable)?);
-    }
-    Ok(stated.map(|share| share.unwrap_or(rest)))
-}
-
-/// `auto`, `25%` or `1/4`.
-fn relative(text: &str) -> Option<Share> {
-    let part = match (text, text.split_once('/')) {
-        ("auto" | "automatic", _) => return Some(Share::Auto),
-        ("min" | "minimal", _) => 1.0 / 128.0,
-        (_, Some((above, below))) => number(above)? / number(below)?,
-        _ => number(text.strip_suffix('%')?)? / 100.0,
-    };
-    (part <= 1.0).then_some(Share::Fraction(part))
-}
-
-fn number(text: &str) -> Option<f64> {
-    text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
 }
 
 #[cfg(test)]

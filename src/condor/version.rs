@@ -11,6 +11,8 @@ pub struct Version(pub [u32; 3]);
 impl Version {
     /// From here a schedd heeds `MaxJobsRunning` in a user's record.
     pub const USER_CAPS: Self = Self([25, 4, 0]);
+    /// From here a slot type's memory may have a unit, and spaces do not separate beside commas.
+    pub const SLOT_TYPE_UNITS: Self = Self([25, 4, 0]);
     /// From here a job that checkpoints itself is evicted if its claim may not be used again.
     pub const CHECKPOINT_EVICTS: Self = Self([25, 10, 0]);
     /// From here a schedd offers only `MAX_CONCURRENT_UPLOADS_PER_USER` of a submitter's jobs.

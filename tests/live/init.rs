@@ -33,6 +33,13 @@ fn an_import_comes_to_the_slots_that_the_startd_makes() {
         site(&["cpus=1, ram=256", "cpus=1 mem=10%", "mem=6.25%", "auto"]),
         site(&["1/4", "C=1/4, M=10% # small"]),
         site(&["cpus=1, disk=auto, 50%"]),
+        site(&["cpus=1/8  ram=1/4096, swap=1/4096", "cpus=2 mem=256, disk=1%"]),
+        site(&["cpus=2*2, mem=1.5g", "cpus=1, mem=2 gpus=0"]),
+        // The whole-machine recipe.
+        "NUM_CPUS = $(DETECTED_CORES)*2\nMEMORY = $(DETECTED_MEMORY)*2\n\
+         SLOT_TYPE_1 = cpus=1\nNUM_SLOTS_TYPE_1 = $(DETECTED_CORES)\n\
+         SLOT_TYPE_2 = cpus=$(DETECTED_CORES), mem=$(DETECTED_MEMORY)\nNUM_SLOTS_TYPE_2 = 1\n"
+            .to_owned(),
     ];
     let pool = pool_of(&sites);
     let as_found = slotwright(&pool, &["init"]);

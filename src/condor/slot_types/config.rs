@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::Hardware;
 use crate::classad::{Ad, Expr, Scope, Value};
 use crate::policy::{Mistake, PolicyError, quoted};
-use crate::units::Size;
 
 /// Bounds on one value's expansion. Only macros that loop or multiply come near them.
 const MAX_MACROS: usize = 1000;
@@ -92,8 +92,13 @@ impl Config {
         if let Some(at) = knob.value.to_ascii_uppercase().find(&own) {
             let earlier = self.knobs.remove(&name);
             knob.conditional |= earlier.as_ref().is_some_and(|earlier| earlier.conditional);
-            knob.value
-                .replace_range(at..at + own.len(), &earlier.map(|k| k.value).unwrap_or_default());
+            let default = match name.as_str() {
+                "NUM_CPUS" => "$(DETECTED_CPUS_LIMIT)",
+                "MEMORY" => "$(DETECTED_MEMORY)",
+                _ => "",
+            };
+            let earlier = earlier.map_or(default.to_owned(), |knob| knob.value);
+            knob.value.replace_range(at..at + own.len(), &earlier);
         }
         self.knobs.insert(name, knob);
     }
@@ -109,22 +114,28 @@ impl Config {
         knob.filter(|knob| !knob.value.is_empty())
     }
 
+    /// As `site.conf:12`.
+    pub fn place(&self, knob: &Knob) -> String {
+        let (name, text) = &self.files[knob.file];
+        format!("{name}:{}", text[..knob.span.start].matches('\n').count() + 1)
+    }
+
     pub fn error(&self, knob: &Knob, message: String, help: &str) -> PolicyError {
         let (name, text) = &self.files[knob.file];
         Mistake::new(knob.span.clone(), message, help).shown_in(text, name)
     }
 
-    /// The knob's value on a node of this size.
-    pub fn text(&self, knob: &Knob, node: Size) -> Result<String, PolicyError> {
+    /// The knob's value on this node.
+    pub fn text(&self, knob: &Knob, node: Hardware) -> Result<String, PolicyError> {
         self.expand(knob, node).map_err(|message| self.error(knob, message, ASK_CONDOR))
     }
 
-    pub fn value(&self, knob: &Knob, node: Size) -> Result<Option<Value>, PolicyError> {
+    pub fn value(&self, knob: &Knob, node: Hardware) -> Result<Option<Value>, PolicyError> {
         Ok(evaluate(&self.text(knob, node)?))
     }
 
     /// Works from the last macro to the first, so that an inner one comes before its outer.
-    fn expand(&self, knob: &Knob, node: Size) -> Result<String, String> {
+    fn expand(&self, knob: &Knob, node: Hardware) -> Result<String, String> {
         let certain = |knob: &Knob| match knob.conditional {
             true => Err("this value depends on an `if`".to_owned()),
             false => Ok(knob.value.clone()),
@@ -139,7 +150,7 @@ impl Config {
                 inner.split_once(':').map_or((inner, None), |(n, d)| (n, Some(d)));
             let name = modern(&name.trim().to_uppercase());
             let defined = self.get(&name).map(certain).transpose()?;
-            let value = match (function.to_uppercase().as_str(), hardware(&name, node).or(defined))
+            let value = match (function.to_uppercase().as_str(), defined.or(hardware(&name, node)))
             {
                 ("", Some(value)) => value,
                 ("", None) => default
@@ -168,15 +179,16 @@ fn modern(name: &str) -> String {
     name.replace("VIRTUAL_MACHINE", "SLOT")
 }
 
-/// The node's real totals stand for the macros that give them.
-fn hardware(name: &str, node: Size) -> Option<String> {
-    match name {
-        "NUM_CPUS" | "DETECTED_CPUS" | "DETECTED_CORES" | "DETECTED_CPUS_LIMIT" => {
-            Some(node.cpus.0.to_string())
-        }
-        "MEMORY" | "DETECTED_MEMORY" => Some(node.memory.0.to_string()),
-        _ => None,
-    }
+/// What the node itself says of the macros that the imported files leave unset.
+fn hardware(name: &str, node: Hardware) -> Option<String> {
+    let amount = match name {
+        "NUM_CPUS" => node.total.cpus.0.into(),
+        "MEMORY" => node.total.memory.0,
+        "DETECTED_CPUS" | "DETECTED_CORES" | "DETECTED_CPUS_LIMIT" => node.detected.cpus.0.into(),
+        "DETECTED_MEMORY" => node.detected.memory.0,
+        _ => return None,
+    };
+    Some(amount.to_string())
 }
 
 /// The text before the `)` that closes a `(` already passed.

@@ -159,6 +159,10 @@ impl<'a> GroupDraft<'a> {
         }
     }
 
+    pub fn smallest(&self) -> &'a Node {
+        self.nodes[0]
+    }
+
     /// Whether these counts are the layout that the group has today.
     pub fn runs(&self, layout: &[(Size, u32)]) -> bool {
         let slots = slots_of(layout);
