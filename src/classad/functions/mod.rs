@@ -19,6 +19,7 @@ use super::expr::Op;
 use super::{Expr, Name, Unknown, Value};
 use Function::{Elsewhere, Lazy, Pure, Strict};
 pub use compile::forget_unused_patterns;
+pub(super) use strings::version_order;
 
 /// A function gives an error for the wrong number of arguments, as for the wrong types.
 #[derive(Clone, Copy)]

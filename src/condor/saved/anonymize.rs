@@ -1,8 +1,10 @@
 //! Replaces the names in a dump, so that it can be shared and still gives the same plan.
 //!
 //! A name can be in any string, so every word is replaced but those known to be HTCondor's own.
-//! A word always gets the same replacement, and hosts and users keep their order, so comparisons,
-//! lists and ties come out as before.
+//! A word always gets the same replacement, and hosts and users keep their order, so equalities,
+//! lists and ties come out as before. Patterns and comparisons by order are rewritten.
+
+mod order;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
@@ -38,7 +40,7 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"\d{1,3}(?:\.\d{1,3}){3}|
 /// In a printed expression: a `regexp` on an attribute, a string, or a quoted attribute name.
 static PIECE: LazyLock<Regex> = LazyLock::new(|| {
     let string = r#""(?:[^"\\]|\\.)*""#;
-    let subject = r"(?<subject>(?:(?:MY|TARGET)\.)?(?<attribute>\w+))";
+    let subject = r"(?<subject>(?:(?:MY|TARGET)\.)?\w+)";
     let call = format!(r"regexp\((?<pattern>{string}), ?{subject}(?<options>, ?{string})?\)");
     regex(&format!(r"(?i){call}|(?<eval>eval\()?(?<string>{string})|'(?:[^'\\]|\\.)*'"))
 });
@@ -47,17 +49,26 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     WORD.find_iter(text).flatten().map(|word| word.as_str())
 }
 
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split([',', ' ']).filter(|item| !item.is_empty())
+}
+
 fn is_number(word: &str) -> bool {
     word.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 struct Renamer<'a> {
-    dump: &'a Dump,
+    now: i64,
     /// By the word in lower case: its first spelling, and its replacement.
     replacements: FxHashMap<String, (String, String)>,
     kept: FxHashSet<String>,
     /// What comes before the node's name in a slot's.
     prefixes: FxHashSet<String>,
+    /// The GPUs' ids. They stay, since attributes are named for them and reservations list them.
+    devices: FxHashSet<String>,
+    /// Each slot's and job's ad, and those nested in them, such as a GPU's properties.
+    ads: Vec<&'a Ad>,
+    values: FxHashMap<Expr, order::Values>,
     done: FxHashMap<Expr, Expr>,
 }
 
@@ -120,7 +131,15 @@ impl<'a> Renamer<'a> {
         let vocabulary = strings(dump, &VOCABULARY);
         let vocabulary = vocabulary.iter().flat_map(|text| words(text)).chain(words(PLATFORMS));
         kept.extend(vocabulary.map(str::to_lowercase).filter(|w| !replacements.contains_key(w)));
-        Self { dump, replacements, kept, prefixes, done: FxHashMap::default() }
+        let devices = strings(dump, &["AssignedGPUs"]);
+        let devices = devices.iter().flat_map(|list| items(list));
+        let devices = devices.filter(|id| !replacements.contains_key(&id.to_lowercase()));
+        let devices = devices.map(str::to_lowercase).collect();
+
+        let outer = || dump.slots.iter().chain(&dump.jobs);
+        let nested = outer().flat_map(|ad| ad.iter().filter_map(|(_, expr)| expr.nested_ad()));
+        let (ads, (values, done)) = (outer().chain(nested).collect(), Default::default());
+        Self { now: dump.now().0, replacements, kept, prefixes, devices, ads, values, done }
     }
 
     fn schedd(&mut self, schedd: &Schedd) -> Schedd {
@@ -142,7 +161,8 @@ impl<'a> Renamer<'a> {
                 "myaddress" | "slotwrightadmit" => return None,
                 "drainreason" if is_fence => FENCE_REASON.into(),
                 "slotwrightsetaside" => "the cause is left out".into(),
-                "jobids" | "assignedgpus" => expr.clone(),
+                // The resources are the names of attributes, which stay.
+                "jobids" | "assignedgpus" | "machineresources" => expr.clone(),
                 ours if ours.starts_with("slotwright") && ours != "slotwrightoptout" => {
                     expr.clone()
                 }
@@ -162,7 +182,7 @@ impl<'a> Renamer<'a> {
         let renamed = match expr.as_literal() {
             Some(Value::Str(text)) => self.text(&text).as_str().into(),
             Some(Value::List(_)) | None => {
-                let text = expr.to_string();
+                let text = self.with_ranks(expr).to_string();
                 let text = PIECE.replace_all(&text, |piece: &Captures<str>| self.piece(piece));
                 // Text that does not parse may hold names anywhere. This too cannot be evaluated.
                 let unreadable = || Expr::parse("unreadable()").expect("a call parses");
@@ -174,11 +194,37 @@ impl<'a> Renamer<'a> {
         renamed
     }
 
+    fn with_ranks(&mut self, expr: &Expr) -> Expr {
+        expr.with_ordered_operands(&mut |collation, operands| {
+            // Most compare numbers, which a literal shows at once.
+            if operands.iter().filter_map(Expr::as_literal).any(|it| it.as_str().is_none()) {
+                return;
+            }
+            let values =
+                operands.iter().map(|it| Some(self.values(it)).filter(|it| !it.is_empty()));
+            if let Some(values) = values.collect::<Option<Vec<_>>>() {
+                order::keep(collation, operands, &values, |text| self.text(text));
+            }
+        })
+    }
+
+    /// Every string that `expr` comes to in some ad, whichever side of a match that is on.
+    fn values(&mut self, expr: &Expr) -> order::Values {
+        let now = self.now;
+        let ads = if expr.is_literal() { &self.ads[..self.ads.len().min(1)] } else { &self.ads };
+        let string = |ad: &&Ad| match (Scope { my: ad, target: Some(ad), now }).eval(expr) {
+            Ok(Value::Str(text)) => Some(text),
+            _ => None,
+        };
+        let values = || Arc::new(ads.iter().filter_map(string).collect());
+        self.values.entry(expr.clone()).or_insert_with(values).clone()
+    }
+
     fn piece(&mut self, piece: &Captures<str>) -> String {
         let part = |name| piece.name(name).map_or("", |part| part.as_str());
         if !part("pattern").is_empty() {
             let (subject, options) = (part("subject"), part("options"));
-            let pattern = self.pattern(part("pattern"), part("attribute"), options);
+            let pattern = self.pattern(part("pattern"), subject, options);
             return format!("regexp({}, {subject}{options})", quote(&pattern));
         }
         let string = Expr::parse(part("string")).ok().and_then(|string| string.as_literal());
@@ -193,19 +239,21 @@ impl<'a> Renamer<'a> {
     }
 
     /// A pattern cannot be translated, so it becomes the list of the values that it matched.
-    fn pattern(&mut self, pattern: &str, attribute: &str, options: &str) -> String {
+    fn pattern(&mut self, pattern: &str, subject: &str, options: &str) -> String {
         let matches = |text: &str| {
             let test = Expr::parse(&format!("regexp({pattern}, {}{options})", quote(text))).ok()?;
             Scope { my: &Ad::default(), target: None, now: 0 }.eval(&test).ok()
         };
-        let mut values = strings(self.dump, &[attribute]);
-        values.retain(|value| matches(value).is_some_and(|value| value.is_true()));
-        let escaped =
-            values.iter().map(|value| fancy_regex::escape(&self.text(value)).into_owned());
+        let values = Expr::parse(subject).map(|it| self.values(&it)).unwrap_or_default();
+        let values = values.iter().filter(|value| matches(value).is_some_and(|it| it.is_true()));
+        let escaped = values.map(|value| fancy_regex::escape(&self.text(value)).into_owned());
         format!("^({})$", escaped.collect::<Vec<_>>().join("|"))
     }
 
     fn text(&mut self, text: &str) -> String {
+        if items(text).all(|item| self.devices.contains(&item.to_lowercase())) {
+            return text.to_owned();
+        }
         let rename = |found: &Captures<str>| {
             let (word, end) = found.get(0).map_or(("", 0), |word| (word.as_str(), word.end()));
             let (lower, before_at) = (word.to_lowercase(), text[end..].starts_with('@'));

@@ -94,6 +94,62 @@ fn an_expression_that_takes_a_name_apart_is_reported() {
 }
 
 #[test]
+fn strings_that_are_compared_by_order_compare_as_before_and_leave_no_name() {
+    let slots = [("oak9", "v2", "Zeta"), ("oak10", "v10", "alpha"), ("Pine", "v3", "linux")].map(
+        |(host, level, zone)| {
+            let more = format!(r#"Level = "x86_64-{level}"; Zone = "{zone}"; Os = "el {level}""#);
+            slot(&format!("slot1@{host}"), &more)
+        },
+    );
+    let slots = [&slots[..], &[slot("slot1@yew", "Level = 3")]].concat();
+    let tests = [
+        r#"Level >= "x86_64-v3""#,
+        r#""X86_64-V2" < TARGET.Level"#,
+        r#"TARGET.Level <= MY.Least; Least = "x86_64-v2""#,
+        r#"(Level > "x86_64-v2") =?= error"#,
+        r#"(Zone > "beta") =?= undefined"#,
+        r#"Zone < "kappa" || Zone > "mu""#,
+        r#"Machine < "oak5""#,
+        r#"Machine > Owner"#,
+        r#"strcmp(Machine, "elm") < 0"#,
+        r#"stricmp(Zone, "LINUX") >= 0"#,
+        r#"versionGE(Machine, "oak10")"#,
+        r#"versioncmp(split(Os)[1], "v3") > 0"#,
+        r#"version_in_range(Level, "x86_64-v3", "x86_64-v11")"#,
+        r#"eval("Zone > \"beta\"")"#,
+    ];
+    let answers = |saved: &Saved| -> Vec<_> {
+        let Dump { slots, jobs, .. } = load(&text(saved), &[]).unwrap();
+        let answer = |it| Scope { my: &jobs[0], target: Some(it), now: 0 }.attr("Requirements");
+        slots.iter().map(|slot| answer(slot).unwrap()).collect()
+    };
+    for test in tests {
+        let job = job(1, &format!(r#"Owner = "olga"; Requirements = {test}"#));
+        let mut saved = Saved::of(dump(slots.clone(), [job]), &[]).unwrap();
+        let before = answers(&saved);
+        assert!(
+            before.iter().any(|it| it.is_true()) && before.iter().any(|it| !it.is_true()),
+            "{test}"
+        );
+        assert_eq!(saved.anonymize(&[]).difference, None, "{test}");
+        assert_eq!(answers(&saved), before, "{test}");
+        let text = text(&saved).to_lowercase();
+        let names = ["oak", "pine", "yew", "elm", "olga", "zeta", "alpha", "beta", "kappa"];
+        assert_eq!(names.iter().find(|it| text.contains(**it)), None, "{text}");
+    }
+}
+
+#[test]
+fn a_comparison_of_plain_versions_is_left_as_it_is() {
+    let test = r#"versionGE(split(TARGET.CondorVersion)[1],"25.12.0")"#;
+    let slot = slot("a", r#"CondorVersion = "$CondorVersion: 25.9.1 $""#);
+    let mut saved =
+        Saved::of(dump([slot], [job(1, &format!("Requirements = {test}"))]), &[]).unwrap();
+    saved.anonymize(&[]);
+    assert_eq!(saved.dump.jobs[0].get("Requirements"), Some(&Expr::parse(test).unwrap()));
+}
+
+#[test]
 fn a_policy_that_reads_what_was_not_saved_is_refused() {
     let rack = [Expr::parse("Rack == 4").unwrap()];
     let saved = |extra| text(&Saved::of(dump([slot("a", "Rack = 4")], []), extra).unwrap());
