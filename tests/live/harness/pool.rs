@@ -11,6 +11,9 @@ use tempfile::TempDir;
 use super::{Format, OUR_FILE, wait_for, wait_until};
 
 /// Stock HTCondor, but on loopback, for one user, and with its timers shortened.
+///
+/// The procd stays on. Without it a startd tracks its jobs' processes itself, and crashes when one
+/// that it has seen is still alive but is missing from its next reading of the family.
 const COMMON: &str = "
 RELEASE_DIR = /usr
 LIB = /usr/lib/condor
@@ -23,7 +26,6 @@ NETWORK_INTERFACE = 127.0.0.1
 BIND_ALL_INTERFACES = false
 ENABLE_IPV6 = false
 USE_SHARED_PORT = false
-USE_PROCD = false
 ENABLE_KERNEL_TUNING = false
 BASE_CGROUP =
 RUNBENCHMARKS = false
@@ -102,6 +104,7 @@ impl Pool {
         if pool.tool("condor_config_val", &["DAEMON_LIST"]).contains("NEGOTIATOR") {
             let names = || pool.try_tool("condor_status", &["-negotiator", "-af", "Name"]).stdout;
             wait_until("the negotiator", || !names().is_empty());
+            pool.introduce("central");
         }
         pool
     }
@@ -123,6 +126,14 @@ impl Pool {
         self.configure(name, "SCHEDD", "");
         self.launch(name);
         self.wait_for_schedd(name);
+        self.introduce(name);
+    }
+
+    /// A schedd blocks while it first authenticates to the negotiator. If the negotiator is calling
+    /// it just then, both stall for 20 s, and a `condor_submit` meanwhile fails. With no job in the
+    /// queue yet, the negotiator has no cause to call.
+    fn introduce(&self, schedd: &str) {
+        self.command_on(schedd, "condor_reschedule").output().unwrap();
     }
 
     fn wait_for_schedd(&self, name: &str) {
@@ -265,6 +276,10 @@ impl Pool {
     }
 
     fn print_logs(&self) {
+        for host in self.nodes.keys().map(String::as_str).chain(["central"]) {
+            let log = self.log(host, "MasterLog");
+            log.lines().filter(|it| it.contains(" died ")).for_each(|it| println!("{host}: {it}"));
+        }
         let nodes = self.nodes.keys().map(|node| format!("{node}/log/StartLog"));
         for name in nodes.chain(["controller.log", "ledger"].map(str::to_owned)) {
             let text = fs::read_to_string(self.path(&name)).unwrap_or_default();
