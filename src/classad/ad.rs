@@ -1,14 +1,15 @@
-//! An ad: attributes by name, stored as differences from a shared base.
+//! An ad: attributes by name, stored as differences from a shared base or from a dump's row.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::table::{Row, Rows};
 use super::{Expr, Key, Name};
 
 /// An attribute that an ad sets, or (`None`) hides from its base.
-pub(super) type Entry = (Name, Option<Expr>);
+type Entry = (Name, Option<Expr>);
 
 #[derive(Clone, Default)]
 pub struct Ad {
@@ -16,7 +17,15 @@ pub struct Ad {
     own: Vec<Entry>,
     /// One bit for each entry's key, so that most look-ups skip straight to the base.
     filter: u64,
-    base: Option<Arc<Ad>>,
+    base: Base,
+}
+
+#[derive(Clone, Default)]
+enum Base {
+    #[default]
+    None,
+    Ad(Arc<Ad>),
+    Row(Row),
 }
 
 fn filter_bit(key: Key) -> u64 {
@@ -26,14 +35,7 @@ fn filter_bit(key: Key) -> u64 {
 impl Ad {
     /// An empty ad that inherits every attribute of `base`.
     pub fn over(base: Arc<Ad>) -> Ad {
-        Ad { base: Some(base), ..Ad::default() }
-    }
-
-    /// `own` must not repeat a name.
-    pub(super) fn layered(mut own: Vec<Entry>, base: Option<Arc<Ad>>) -> Ad {
-        own.sort_unstable_by_key(|(name, _)| name.key());
-        let filter = own.iter().fold(0, |filter, (name, _)| filter | filter_bit(name.key()));
-        Ad { own, filter, base }
+        Ad { base: Base::Ad(base), ..Ad::default() }
     }
 
     pub fn get(&self, name: impl Into<Key>) -> Option<&Expr> {
@@ -45,7 +47,11 @@ impl Ad {
             {
                 return ad.own[at].1.as_ref();
             }
-            ad = ad.base.as_deref()?;
+            match &ad.base {
+                Base::None => return None,
+                Base::Ad(base) => ad = base,
+                Base::Row(row) => return row.get(name),
+            }
         }
     }
 
@@ -66,30 +72,43 @@ impl Ad {
     }
 
     /// Every attribute that any of `ads` has, perhaps with repeats, and perhaps with values that
-    /// they all override. What they share is gone through once, so this is far quicker than `iter`.
+    /// they all override. A number or a string may be given as `undefined`. What they share is gone
+    /// through once, and nothing is parsed, so this is far quicker than `iter`.
     pub fn survey<'a>(ads: &'a [Ad], mut visit: impl FnMut(&'a Name, &'a Expr)) {
         let mut seen = FxHashSet::default();
+        let (mut tables, mut places) = (Vec::new(), FxHashMap::default());
         for ad in ads {
-            let unseen = |ad: &&'a Ad| {
-                ad.base.as_deref().filter(|base| seen.insert(std::ptr::from_ref::<Ad>(base)))
-            };
+            let unseen =
+                |ad: &&'a Ad| ad.below().filter(|base| seen.insert(std::ptr::from_ref::<Ad>(base)));
             for layer in std::iter::successors(Some(ad), unseen) {
                 for (name, expr) in &layer.own {
                     expr.iter().for_each(|expr| visit(name, expr));
                 }
+                if let Base::Row(Row { table, number, .. }) = &layer.base {
+                    let place = *places.entry(Arc::as_ptr(table)).or_insert_with(|| {
+                        tables.push((table, Rows::MIN));
+                        tables.len() - 1
+                    });
+                    tables[place].1 |= 1 << number;
+                }
             }
         }
+        tables.into_iter().for_each(|(table, rows)| table.survey(rows, &mut visit));
     }
 
     /// The attributes whose values are not written out.
     pub fn expressions(&self) -> impl Iterator<Item = (&Name, &Expr)> {
-        self.attributes().filter(|(_, expr)| !expr.is_literal())
+        self.merged(Row::expressions).filter(|(_, expr)| !expr.is_literal())
     }
 
-    /// The ad that this one inherits all its expressions from, which many others may share.
+    /// An ad that has all this one's expressions, and which many others may share.
     pub fn beneath_literals(&self) -> &Ad {
         let is_plain = self.own.iter().all(|(_, expr)| expr.as_ref().is_none_or(Expr::is_literal));
-        self.base.as_deref().filter(|_| is_plain).map_or(self, Ad::beneath_literals)
+        match &self.base {
+            Base::Ad(base) if is_plain => base.beneath_literals(),
+            Base::Row(Row { like: Some(like), .. }) if is_plain => like,
+            _ => self,
+        }
     }
 
     /// The entries that a clone copies.
@@ -97,14 +116,35 @@ impl Ad {
         self.own.len()
     }
 
+    fn below(&self) -> Option<&Ad> {
+        if let Base::Ad(base) = &self.base { Some(base) } else { None }
+    }
+
     pub(super) fn attributes(&self) -> impl Iterator<Item = (&Name, &Expr)> {
-        let layers = std::iter::successors(Some(self), |ad| ad.base.as_deref());
-        let mut layers: Vec<&[Entry]> = layers.map(|ad| &ad.own[..]).collect();
+        self.merged(Row::attributes)
+    }
+
+    /// In the order of their keys: the attributes of all layers, over those that `of_row` gives.
+    fn merged<'a, I: Iterator<Item = (&'a Name, &'a Expr)>>(
+        &'a self,
+        of_row: impl FnOnce(&'a Row) -> I,
+    ) -> impl Iterator<Item = (&'a Name, &'a Expr)> {
+        let layers = || std::iter::successors(Some(self), |ad| ad.below());
+        let row =
+            layers().find_map(|ad| if let Base::Row(it) = &ad.base { Some(it) } else { None });
+        let mut row = row.map(of_row).into_iter().flatten().peekable();
+        let mut layers: Vec<&[Entry]> =
+            layers().map(|ad| &ad.own[..]).filter(|own| !own.is_empty()).collect();
         std::iter::from_fn(move || {
             loop {
                 // Of equal keys this finds the first, which is the uppermost layer's.
-                let (name, expr) =
-                    layers.iter().filter_map(|&layer| layer.first()).min_by_key(|e| e.0.key())?;
+                let upper =
+                    layers.iter().filter_map(|&layer| layer.first()).min_by_key(|e| e.0.key());
+                let Some((name, expr)) = upper else { return row.next() };
+                if let Some(earlier) = row.next_if(|it| it.0.key() < name.key()) {
+                    return Some(earlier);
+                }
+                row.next_if(|it| it.0 == name);
                 for layer in &mut layers {
                     if layer.first().is_some_and(|entry| entry.0 == *name) {
                         *layer = &layer[1..];
@@ -136,6 +176,12 @@ impl Ad {
     }
 }
 
+impl From<Row> for Ad {
+    fn from(row: Row) -> Ad {
+        Ad { base: Base::Row(row), ..Ad::default() }
+    }
+}
+
 impl PartialEq for Ad {
     fn eq(&self, other: &Ad) -> bool {
         self.attributes().eq(other.attributes())
@@ -158,6 +204,7 @@ impl FromIterator<(Name, Expr)> for Ad {
         own.reverse();
         own.sort_by_key(|(name, _)| name.key());
         own.dedup_by_key(|(name, _)| name.key());
-        Ad::layered(own, None)
+        let filter = own.iter().fold(0, |filter, (name, _)| filter | filter_bit(name.key()));
+        Ad { own, filter, base: Base::None }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::expr::Kind;
 use super::{Ad, Expr, Name, Value};
 
-const OPEN: &str = "/Expr(";
+pub(super) const OPEN: &str = "/Expr(";
 const CLOSE: &str = ")/";
 
 /// The member in which the REST service puts each ad.

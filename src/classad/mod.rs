@@ -1,6 +1,7 @@
 //! Reads, prints and evaluates ClassAds. Knows nothing of pools.
 
 mod ad;
+mod cells;
 mod eval;
 mod expr;
 mod functions;
@@ -17,6 +18,7 @@ mod parser;
 mod print;
 mod read;
 mod references;
+mod table;
 #[cfg(test)]
 mod tests;
 mod value;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use crate::classad::expr::Kind;
 use crate::classad::{Expr, Value, limits};
 
-/// Terms in each generation: about 10 MB. Without a bound, values that never recur, such as slot
-/// names, would each be held twice.
+/// Terms in each generation: about 10 MB. Without a bound, values that never recur, such as a
+/// job's own long arguments, would each be held twice.
 const MAX_CACHED_TERMS: usize = 100_000;
 
 type Parsed = HashMap<Box<[u8]>, Expr>;

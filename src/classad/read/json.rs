@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 use super::Wrapping;
 use super::builder::{Builder, Form};
 use super::source::{Fault, Source, after_quoted, value_end, value_skipper};
+use crate::classad::cells::Cell;
 use crate::classad::json::{self, WRAPPER};
 use crate::classad::lexer::excerpt;
 use crate::classad::{Expr, Name};
@@ -132,8 +133,8 @@ const LIKE_A_WRAPPER: &str =
     "an attribute named classad holds an ad, as the REST service's wrapper does";
 
 /// No such value is read, so that a job is judged alike from a reply and from a file.
-fn like_a_wrapper() -> Expr {
-    Expr::unread(LIKE_A_WRAPPER)
+fn like_a_wrapper() -> Cell<'static> {
+    Cell::Parsed(Expr::unread(LIKE_A_WRAPPER))
 }
 
 /// Where the member's name ends and its value starts. `None` if the name is too long to hold.

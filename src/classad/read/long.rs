@@ -2,6 +2,7 @@
 
 use super::builder::{Builder, Form};
 use super::source::{Fault, Source};
+use crate::classad::cells::Cell;
 use crate::classad::expr::Kind;
 use crate::classad::lexer::{excerpt, is_name_byte};
 use crate::classad::{Ad, Expr, Name, ParseError};
@@ -64,13 +65,13 @@ pub fn ad(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
         })?;
         // Old versions print some attributes twice, but never with two identities.
         if IDENTITIES.iter().any(|identity| name.is(identity))
-            && builder.get(&name).is_some_and(|old| *old != value)
+            && builder.get(&name).is_some_and(|old| old != value.expr())
         {
             return Err(Fault(format!(
                 "one ad has two values for {name}: put a blank line between ads"
             )));
         }
-        let sound = !matches!(value.kind(), Kind::Unreadable(_));
+        let sound = !matches!(&value, Cell::Parsed(it) if matches!(it.kind(), Kind::Unreadable(_)));
         if !sound {
             if !whole {
                 return Err(Fault::cut_off());
@@ -82,7 +83,7 @@ pub fn ad(source: &mut Source, builder: &mut Builder) -> Result<(), Fault> {
     }
     // A job's user may add any number of lines, but a file of settings has no identity.
     let has_identity =
-        || IDENTITIES.iter().any(|name| builder.get(*name).is_some_and(Expr::is_literal));
+        || IDENTITIES.iter().any(|name| builder.get(*name).is_some_and(|it| it.is_literal()));
     if 2 * unreadable > builder.attributes() && !has_identity() {
         return Err(Fault(format!(
             "expected an ad, but most lines before this cannot be parsed, such as `{example}`"

@@ -2,9 +2,11 @@
 
 mod builder;
 mod cache;
+mod column;
 mod json;
 mod long;
 mod new;
+mod plain;
 mod source;
 mod xml;
 

@@ -3,6 +3,7 @@ mod expressions;
 mod generate;
 mod oracle;
 mod reading;
+mod tables;
 mod upstream;
 
 use super::{Ad, Expr, Scope};
