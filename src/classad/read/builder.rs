@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rustc_hash::FxHashMap;
 
 use super::cache::{Cache, terms};
-use super::column::Column;
+use super::column::{Column, Hints};
 use super::source::{Fault, Source};
 use super::{Expected, SET_ASIDE, Wrapping, plain};
 use crate::classad::cells::Cell;
@@ -44,6 +44,7 @@ pub struct Builder {
     form: Form,
     columns: Vec<Column>,
     by_name: FxHashMap<Key, usize>,
+    hints: Hints,
     /// The columns of the ad being read.
     current: Vec<usize>,
     /// As [`Column::next`], for the start of an ad.
@@ -100,20 +101,32 @@ impl Builder {
         self.latest.map_or(self.first, |latest| self.columns[latest].next)
     }
 
-    /// The fast path: consumes attributes for as long as each is one that came next lately, and
-    /// repeats it byte for byte but for a plain value.
+    fn note_next(&mut self, index: usize) {
+        let next = self.latest.map_or(&mut self.first, |latest| &mut self.columns[latest].next);
+        *next = [index, next[0]];
+    }
+
+    /// The fast path: consumes attributes for as long as each is as it was last time, byte for
+    /// byte, but for a plain value.
     pub fn take_repeats(&mut self, source: &mut Source) {
-        let (number, mut next, mut rest) = (self.number(), self.predicted(), source.rest());
-        let Builder { columns, form, plain_bytes, .. } = self;
-        let mut take = |index: usize, rest| {
-            let column = columns.get_mut(index).filter(|column| column.seen_in != number)?;
-            let length = column.take(*form, rest, plain_bytes)?;
-            column.seen_in = number;
-            Some((index, length, column.next))
-        };
-        while let Some((index, length, after)) = next.into_iter().find_map(|it| take(it, rest)) {
+        let (number, mut rest) = (self.number(), source.rest());
+        loop {
+            let predicted = self.predicted();
+            let mut take = |index: usize| {
+                let column = self.columns.get_mut(index).filter(|it| it.seen_in != number)?;
+                let length = column.take(self.form, rest, &mut self.plain_bytes)?;
+                column.seen_in = number;
+                Some((index, length))
+            };
+            let found = predicted.into_iter().find_map(&mut take);
+            let Some((index, length)) = found.or_else(|| take(self.hints.get(rest)?)) else {
+                break;
+            };
+            if found.is_none() {
+                self.note_next(index);
+            }
             self.current.push(index);
-            (self.latest, next, rest) = (Some(index), after, &rest[length..]);
+            (self.latest, rest) = (Some(index), &rest[length..]);
         }
         source.consume(source.rest().len() - rest.len());
     }
@@ -190,17 +203,16 @@ impl Builder {
     /// Adds an attribute. `text` may be empty. Otherwise whatever starts with it must mean the
     /// same, and it must be what a plain `value` is a part of.
     pub fn push(&mut self, name: Name, value: Cell, text: &[u8]) {
-        let (number, [likeliest, _]) = (self.number(), self.predicted());
-        let mut index = likeliest;
+        let (number, [mut index, _]) = (self.number(), self.predicted());
         if self.columns.get(index).is_none_or(|column| column.name != name) {
             index = *self.by_name.entry(name.key()).or_insert(self.columns.len());
             if index == self.columns.len() {
                 self.terms += COLUMN_TERMS;
                 self.columns.push(Column::new(name));
             }
-            *self.latest.map_or(&mut self.first, |latest| &mut self.columns[latest].next) =
-                [index, likeliest];
+            self.note_next(index);
         }
+        self.hints.set(text, index);
         let column = &mut self.columns[index];
         if std::mem::replace(&mut column.seen_in, number) != number {
             self.current.push(index);

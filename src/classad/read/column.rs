@@ -1,11 +1,45 @@
 //! What the reader remembers of one attribute name, so as to know it again by its bytes.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
+
+use rustc_hash::FxBuildHasher;
 
 use super::builder::Form;
 use super::plain;
 use crate::classad::cells::{Cell, Plain, Sort};
 use crate::classad::{Expr, Name, Value};
+
+/// Guesses the column of an attribute that comes out of turn, from the start of its text. Names
+/// that share a place only take the slow path.
+#[derive(Default)]
+pub struct Hints(Vec<u32>);
+
+impl Hints {
+    /// Many times the names in a pool's ads.
+    const PLACES: usize = 8192;
+
+    fn place(text: &[u8]) -> Option<usize> {
+        /// Room for any of HTCondor's own names.
+        const MAX_BYTES: usize = 80;
+        // What follows a name: in the long and new forms, in JSON and in XML, which starts `<a n=`.
+        let from = if text.starts_with(b"<") { "<a n=".len() } else { 0 };
+        let text = text.get(from..text.len().min(MAX_BYTES))?;
+        let name = &text[..memchr::memchr3(b'=', b':', b'>', text)?];
+        Some(FxBuildHasher.hash_one(name) as usize % Hints::PLACES)
+    }
+
+    pub fn get(&self, text: &[u8]) -> Option<usize> {
+        self.0.get(Hints::place(text)?).map(|index| *index as usize)
+    }
+
+    pub fn set(&mut self, text: &[u8], column: usize) {
+        if let Some(place) = Hints::place(text) {
+            self.0.resize(Hints::PLACES, 0);
+            self.0[place] = column as u32;
+        }
+    }
+}
 
 enum Held {
     /// At this place in the column's text.
