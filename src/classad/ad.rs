@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::table::{Row, Rows};
+use super::table::{self, Row, Rows};
 use super::{Expr, Key, Name};
 
 /// An attribute that an ad sets, or (`None`) hides from its base.
@@ -111,6 +111,14 @@ impl Ad {
         }
     }
 
+    /// An ad from a dump holds on to the storage of its neighbours. This gives `ads` their own, for
+    /// when they are a few that will outlive the rest.
+    pub fn repack<'a>(ads: impl Iterator<Item = &'a mut Ad>) {
+        let mut ads: Vec<_> = ads.filter(|ad| ad.row().is_some()).collect();
+        let repacked = table::repack(ads.iter().filter_map(|ad| ad.row()));
+        ads.iter_mut().zip(repacked).for_each(|(ad, new)| ad.base = new.base);
+    }
+
     /// The entries that a clone copies.
     pub(super) fn own_entries(&self) -> usize {
         self.own.len()
@@ -118,6 +126,10 @@ impl Ad {
 
     fn below(&self) -> Option<&Ad> {
         if let Base::Ad(base) = &self.base { Some(base) } else { None }
+    }
+
+    fn row(&self) -> Option<&Row> {
+        if let Base::Row(row) = &self.base { Some(row) } else { None }
     }
 
     pub(super) fn attributes(&self) -> impl Iterator<Item = (&Name, &Expr)> {
@@ -130,9 +142,7 @@ impl Ad {
         of_row: impl FnOnce(&'a Row) -> I,
     ) -> impl Iterator<Item = (&'a Name, &'a Expr)> {
         let layers = || std::iter::successors(Some(self), |ad| ad.below());
-        let row =
-            layers().find_map(|ad| if let Base::Row(it) = &ad.base { Some(it) } else { None });
-        let mut row = row.map(of_row).into_iter().flatten().peekable();
+        let mut row = layers().find_map(Ad::row).map(of_row).into_iter().flatten().peekable();
         let mut layers: Vec<&[Entry]> =
             layers().map(|ad| &ad.own[..]).filter(|own| !own.is_empty()).collect();
         std::iter::from_fn(move || {

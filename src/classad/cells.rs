@@ -60,6 +60,8 @@ pub struct Cells {
     pub text: Vec<u8>,
     pub parsed: Vec<Expr>,
     last_string: Vec<u8>,
+    /// Where the last value starts in `text`.
+    last: usize,
 }
 
 fn shared<'a>(pairs: impl Iterator<Item = (&'a u8, &'a u8)>) -> usize {
@@ -67,7 +69,20 @@ fn shared<'a>(pairs: impl Iterator<Item = (&'a u8, &'a u8)>) -> usize {
 }
 
 impl Cells {
+    pub fn ends_with(&self, cell: &Cell) -> bool {
+        match (cell, &self.text[self.last..]) {
+            (Cell::Parsed(expr), [PARSED]) => self.parsed.last() == Some(expr),
+            (Cell::Plain(Plain { sort, bytes }), [mark, _, digits @ ..])
+                if *mark == *sort as u8 =>
+            {
+                *bytes == if *sort == Sort::String { &self.last_string[..] } else { digits }
+            }
+            _ => false,
+        }
+    }
+
     pub fn push(&mut self, cell: Cell) {
+        self.last = self.text.len();
         match cell {
             Cell::Parsed(expr) => {
                 self.text.push(PARSED);
@@ -90,37 +105,53 @@ impl Cells {
     }
 }
 
+/// Takes the next value from the text of a [`Cells`], unless that is a parsed one. `string` is the
+/// last string taken.
+fn take<'a, 't: 'a>(text: &mut &'t [u8], string: &'a mut Vec<u8>) -> Option<Plain<'a>> {
+    const STRING: u8 = Sort::String as u8;
+    let own;
+    match **text {
+        [STRING, length, head, tail, ref rest @ ..] => {
+            (own, *text) = rest.split_at(length.into());
+            let replaced = usize::from(head)..string.len() - usize::from(tail);
+            string.splice(replaced, own.iter().copied());
+            Some(Plain { sort: Sort::String, bytes: string })
+        }
+        [sort @ ..STRING, length, ref rest @ ..] => {
+            (own, *text) = rest.split_at(length.into());
+            let sort = if sort == Sort::Real as u8 { Sort::Real } else { Sort::Integer };
+            Some(Plain { sort, bytes: own })
+        }
+        _ => {
+            text.split_off_first();
+            None
+        }
+    }
+}
+
+/// The value at `place` in the text of a [`Cells`], if it is plain. `buffer` may be used for it.
+pub fn nth<'a>(mut text: &'a [u8], place: usize, buffer: &'a mut Vec<u8>) -> Option<Plain<'a>> {
+    buffer.clear();
+    for _ in 0..place {
+        take(&mut text, buffer);
+    }
+    take(&mut text, buffer)
+}
+
 /// The `count` values of a [`Cells`]. Equal ones share their storage.
 pub fn unpack(mut text: &[u8], parsed: Vec<Expr>, count: usize) -> Box<[Expr]> {
-    const STRING: u8 = Sort::String as u8;
     let mut known = FxHashSet::<Expr>::with_capacity_and_hasher(count, Default::default());
     let (mut values, mut parsed) = (Vec::with_capacity(count), parsed.into_iter());
     let mut string = Vec::new();
-    loop {
-        let own;
-        let plain = match *text {
-            [PARSED, ref rest @ ..] => {
-                values.extend(parsed.next());
-                text = rest;
-                continue;
-            }
-            [STRING, length, head, tail, ref rest @ ..] => {
-                (own, text) = rest.split_at(length.into());
-                let replaced = usize::from(head)..string.len() - usize::from(tail);
-                string.splice(replaced, own.iter().copied());
-                Plain { sort: Sort::String, bytes: &string }
-            }
-            [sort, length, ref rest @ ..] => {
-                (own, text) = rest.split_at(length.into());
-                let sort = if sort == Sort::Real as u8 { Sort::Real } else { Sort::Integer };
-                Plain { sort, bytes: own }
-            }
-            _ => return values.into(),
+    while !text.is_empty() {
+        let Some(new) = take(&mut text, &mut string).map(Plain::expr) else {
+            values.extend(parsed.next());
+            continue;
         };
-        let new = plain.expr();
         values.push(known.get(&new).cloned().unwrap_or_else(|| {
             known.insert(new.clone());
             new
         }));
     }
+    values.into()
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::cells::{Cell, Cells, unpack};
+use super::cells::{Cell, Cells, nth, unpack};
 use super::{Ad, Expr, Key, Name, Value};
 
 /// A set of a table's rows, with one bit for each.
@@ -42,16 +42,32 @@ fn bucket(key: Key) -> usize {
     (key.0 >> (u64::BITS - INDEX_BITS)) as usize
 }
 
+impl Column {
+    /// Which of its values `row` has.
+    fn place(&self, row: u32) -> Option<usize> {
+        let starts = || (self.starts << (Rows::BITS - 1 - row)).count_ones() as usize;
+        (self.present >> row & 1 == 1).then(|| starts() - 1)
+    }
+}
+
 impl Table {
+    fn text(&self, column: &Column) -> &[u8] {
+        &self.text[column.text.start as usize..column.text.end as usize]
+    }
+
     fn value<'a>(&'a self, column: &'a Column, row: u32) -> Option<&'a Expr> {
-        if column.present >> row & 1 == 0 {
-            return None;
+        let place = column.place(row)?;
+        let all = || unpack(self.text(column), Vec::new(), column.starts.count_ones() as usize);
+        column.values.get_or_init(all).get(place)
+    }
+
+    /// As `value`, but it parses nothing. `buffer` may be used for it.
+    fn cell<'a>(&'a self, column: &Column, row: u32, buffer: &'a mut Vec<u8>) -> Option<Cell<'a>> {
+        let place = column.place(row)?;
+        if column.text.is_empty() {
+            return column.values.get()?.get(place).cloned().map(Cell::Parsed);
         }
-        let values = column.values.get_or_init(|| {
-            let text = &self.text[column.text.start as usize..column.text.end as usize];
-            unpack(text, Vec::new(), column.starts.count_ones() as usize)
-        });
-        values.get((column.starts << (Rows::BITS - 1 - row)).count_ones() as usize - 1)
+        nth(self.text(column), place, buffer).map(Cell::Plain)
     }
 
     fn expressions(&self, row: u32) -> impl Iterator<Item = (&Name, &Expr)> {
@@ -109,6 +125,32 @@ impl Row {
     pub fn expressions(&self) -> impl Iterator<Item = (&Name, &Expr)> {
         self.table.expressions(self.number)
     }
+}
+
+/// The same ads, in tables that have no others.
+pub fn repack<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<Ad> {
+    let (mut ads, mut draft) = (Vec::new(), Draft::default());
+    let (mut places, mut buffer) = (FxHashMap::default(), Vec::new());
+    for Row { table, number, .. } in rows {
+        let mut attributes = 0;
+        for column in &table.columns {
+            let Some(cell) = table.cell(column, *number, &mut buffer) else { continue };
+            let place =
+                *places.entry(column.key).or_insert_with(|| draft.add_column(column.name.clone()));
+            if draft.columns[place].cells.ends_with(&cell) {
+                draft.repeat(place);
+            } else {
+                draft.set(place, cell);
+            }
+            attributes += 1;
+        }
+        if draft.end_row(attributes) {
+            ads.extend(std::mem::take(&mut draft).into_ads());
+            places.clear();
+        }
+    }
+    ads.extend(draft.into_ads());
+    ads
 }
 
 struct DraftColumn {

@@ -121,6 +121,31 @@ fn a_survey_finds_the_names_and_expressions_of_the_ads_given_and_of_no_neighbour
     }
 }
 
+#[test]
+fn repacked_ads_are_the_same_and_hold_nothing_of_their_neighbours() {
+    let mut ads = drifting(4);
+    // Too long a name for a thread to remember.
+    let name = "N".repeat(100);
+    ads[1].push((name.clone(), 0));
+    // With few expressions, most columns stay text.
+    let is_plain = |at: usize| !VALUES[at][0].contains(['+', 'B', 't', '{', '\\', '=', '8']);
+    ads.iter_mut().for_each(|ad| ad.retain(|(name, at)| name == "A0" || is_plain(*at)));
+    let three = read(&ads[..3], "long");
+    let is_held = three[1].iter().find(|it| it.0.is(&name)).unwrap().0.watch();
+    let mut first = three.into_iter().next().unwrap();
+    assert!(is_held());
+    Ad::repack([&mut first].into_iter());
+    assert!(!is_held());
+
+    let mut kept: Vec<_> = read(&ads, "long").into_iter().step_by(3).collect();
+    let mut expected: Vec<_> = ads.iter().step_by(3).map(|ad| parsed(ad)).collect();
+    for ads in [&mut kept, &mut expected] {
+        ads[5].set("A1", "changed");
+        Ad::repack(ads.iter_mut().skip(1));
+    }
+    assert_eq!(kept, expected);
+}
+
 fn set_aside(text: &str) -> usize {
     let expected =
         Expected { essential: Some(&["Owner"]), owner: &["Owner"], ..Default::default() };

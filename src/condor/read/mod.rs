@@ -315,7 +315,8 @@ fn is_in_slots(name: &Name, slots: &screen::Slots) -> bool {
     slots.has(name) || profiles::ADDED.iter().any(|added| name.is(added))
 }
 
-fn with_profiles(startds: Vec<Startd>, kinds: &Kinds, now: Time) -> Vec<Arc<Node>> {
+fn with_profiles(mut startds: Vec<Startd>, kinds: &Kinds, now: Time) -> Vec<Arc<Node>> {
+    Ad::repack(startds.iter_mut().filter_map(|startd| Arc::get_mut(&mut startd.node.ad)));
     let mut profiles = kinds.of_slot.iter().copied();
     let finish = |Startd { mut node, ads, .. }| {
         let mut profile = 0;
