@@ -18,6 +18,7 @@ mod policy;
 mod pool;
 mod reconcile;
 mod report;
+mod resources;
 mod sim;
 mod solve;
 mod store;

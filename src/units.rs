@@ -58,6 +58,12 @@ amount!(
     Kilobytes(u64)
 );
 
+impl Kilobytes {
+    pub fn is_zero(&self) -> bool {
+        self.0 == 0
+    }
+}
+
 impl fmt::Display for Cores {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} core{}", self.0, if self.0 == 1 { "" } else { "s" })
@@ -90,7 +96,7 @@ impl fmt::Display for Kilobytes {
     }
 }
 
-/// The size of a node, a slot or a request. Disk is apart, since HTCondor shares it out by itself.
+/// The resources that a slot type names. [`crate::resources::Resources`] has them all.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]

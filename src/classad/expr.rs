@@ -158,7 +158,7 @@ impl Expr {
     }
 
     /// A list, evaluated here and now if its items are all literals.
-    pub(super) fn list(items: Vec<Expr>) -> Expr {
+    pub fn list(items: Vec<Expr>) -> Expr {
         let literal = |item: &Expr| {
             if let Kind::Literal(value) = item.kind() { Some(value.clone()) } else { None }
         };

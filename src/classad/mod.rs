@@ -15,8 +15,10 @@ mod name;
 mod operators;
 mod ordering;
 mod parser;
+mod parts;
 mod print;
 mod read;
+mod reduce;
 mod references;
 mod table;
 #[cfg(test)]
@@ -33,5 +35,6 @@ pub use name::{Key, Name};
 pub use ordering::Collation;
 pub use print::quote;
 pub use read::{Expected, SET_ASIDE, Wrapping, read_ads, read_expected};
+pub use reduce::{Premises, Reducer, Residue};
 pub use references::Side;
 pub use value::Value;

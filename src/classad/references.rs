@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::expr::{Kind, Op};
+use super::expr::Kind;
 use super::functions::takes_pattern;
 use super::lexer::Escapes;
 use super::{Expr, Name, Value, limits, parser};
@@ -37,17 +37,6 @@ impl Expr {
         });
     }
 
-    /// The attribute and the text, if the whole expression is `name == "text"` or `name =?= "text"`.
-    pub fn pins(&self) -> Option<(Side, Name, String)> {
-        let Kind::Chain(left, rest) = self.without_parens().kind() else { return None };
-        let [(Op::Eq | Op::Is, right)] = &rest[..] else { return None };
-        let (side, name) = match left.without_parens().kind() {
-            kind @ (Kind::Attr(_) | Kind::Target(_)) => reference(kind)?,
-            _ => return None,
-        };
-        Some((side, name, right.as_literal()?.as_str()?.to_owned()))
-    }
-
     /// How many calls in the expression itself take a pattern.
     pub fn pattern_calls(&self) -> usize {
         let mut calls = 0;
@@ -60,22 +49,24 @@ impl Expr {
     /// Whether the expression itself reads the clock. The attributes that it refers to may too.
     pub fn depends_on_time(&self) -> bool {
         let mut found = false;
-        walk(self, 0, &mut |kind| {
-            found |= match kind {
-                Kind::Call(name, args) => {
-                    args.is_empty()
-                        && ["time", "currentTime", "dayTime", "absTime", "formatTime", "splitTime"]
-                            .iter()
-                            .any(|f| name.is(f))
-                }
-                _ => reference(kind).is_some_and(|(_, name)| name.is("CurrentTime")),
-            }
-        });
+        walk(self, 0, &mut |kind| found |= reads_clock(kind));
         found
     }
 }
 
-fn scope_named(name: &Name) -> Option<Side> {
+pub(super) fn reads_clock(kind: &Kind) -> bool {
+    const CLOCKS: [&str; 7] =
+        ["time", "currentTime", "dayTime", "absTime", "formatTime", "splitTime", "timeZoneOffset"];
+    match kind {
+        Kind::Call(name, args) => args.is_empty() && CLOCKS.iter().any(|it| name.is(it)),
+        Kind::Attr(name) | Kind::My(name) | Kind::Target(name) | Kind::Absolute(name) => {
+            name.is("CurrentTime")
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn scope_named(name: &Name) -> Option<Side> {
     if name.is("target") || name.is("other") {
         Some(Side::Target)
     } else {

@@ -1,5 +1,7 @@
 //! `explain`: why a job waits, or why a node is or is not changing.
 
+use std::sync::Arc;
+
 use super::Error;
 use super::common::{Format, FormatArg, print, print_json};
 use super::plan::{Input, decide};
@@ -8,13 +10,16 @@ use crate::condor::act::command_line;
 use crate::condor::job::{JobRef, Standing, standing};
 use crate::condor::read;
 use crate::control::Decision;
+use crate::diagnose::{Matcher, diagnose};
 use crate::policy::Policy;
-use crate::pool::{Command, JobClass, Node};
+use crate::pool::{Command, JobClass, Node, Snapshot};
 use crate::report::explain::{JobAnswer, NodeAnswer};
+use crate::report::pair::PairAnswer;
 
 const EXAMPLES: &str = "\
 Examples:
   slotwright explain 1234.0
+  slotwright explain 1234.0 --node node7
   slotwright explain node7.example.org --policy policy.toml";
 
 /// Say why a job waits, or why a node is or is not changing
@@ -26,6 +31,9 @@ pub struct Args {
     /// A job's id, as 1234.0, or the name of a node or of one of its slots
     #[arg(value_name = "JOB_OR_NODE")]
     subject: String,
+    /// Judge the job on this node alone
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -60,15 +68,37 @@ impl Args {
             None => classes.find(|(class, _)| class.example == self.subject),
         };
         let answer = match (demand, standing) {
-            (Some((_, demand)), _) => JobAnswer::idle(&self.subject, demand, &decision.plan),
+            (Some((class, demand)), _) => match &self.node {
+                Some(node) => {
+                    return self.explain_pair(class, find(&decision, node)?, &decision, &policy);
+                }
+                None => JobAnswer::idle(&self.subject, demand, &decision.plan),
+            },
             (None, Some(Standing::Other(state))) => JobAnswer::not_idle(&self.subject, state),
+            _ if self.node.is_some() => {
+                return Err(Error::input(format!("no job {} is in the queue", self.subject)));
+            }
             _ => return self.explain_node(&decision, &policy).await,
         };
         self.show(&answer, || answer.text())
     }
 
+    fn explain_pair(
+        &self,
+        class: &Arc<JobClass>,
+        node: &Arc<Node>,
+        decision: &Decision,
+        policy: &Policy,
+    ) -> Result<(), Error> {
+        let (nodes, classes) = (vec![node.clone()], vec![class.clone()]);
+        let alone = Snapshot { nodes, classes, ..decision.snapshot.clone() };
+        let finding = diagnose(&alone, policy, &mut Matcher::default()).findings.remove(0);
+        let answer = PairAnswer::new((&self.subject, class), node, finding, &decision.plan);
+        self.show(&answer, || answer.text())
+    }
+
     async fn explain_node(&self, decision: &Decision, policy: &Policy) -> Result<(), Error> {
-        let node = self.find(decision)?;
+        let node = find(decision, &self.subject)?;
         let group = policy.group_of(node).map(|index| &policy.groups[index]);
         let mut answer = NodeAnswer::new(node, group, &decision.plan);
         let goal = decision.plan.orders().find(|(name, _)| **name == node.name);
@@ -88,32 +118,31 @@ impl Args {
         self.show(&answer, || answer.text())
     }
 
-    /// By its name, a slot's name, or its name without the domain.
-    fn find<'d>(&self, decision: &'d Decision) -> Result<&'d Node, Error> {
-        let (nodes, wanted) = (&decision.snapshot.nodes, self.subject.to_lowercase());
-        let name = |node: &Node| node.name.as_str().to_lowercase();
-        let tests: [&dyn Fn(&str) -> bool; 3] = [
-            &|name| name == wanted,
-            &|name| wanted.split_once('@').is_some_and(|(_, host)| host == name),
-            &|name| name.split('.').next() == Some(&wanted),
-        ];
-        for test in tests {
-            if let [node] = nodes.iter().filter(|node| test(&name(node))).collect::<Vec<_>>()[..] {
-                return Ok(node);
-            }
-        }
-        let subject = &self.subject;
-        let nearest = nodes.iter().min_by_key(|node| strsim::levenshtein(&name(node), &wanted));
-        Err(Error::input(match nearest.filter(|_| JobRef::parse(subject).is_none()) {
-            Some(node) => format!("no node is named {subject}; the nearest is {}", node.name),
-            None => format!("no job {subject} is in the queue"),
-        }))
-    }
-
     fn show(&self, answer: &impl serde::Serialize, text: impl Fn() -> String) -> Result<(), Error> {
         match self.format.format {
             Format::Table => print(&text()),
             Format::Json => print_json(answer),
         }
     }
+}
+
+/// By its name, a slot's name, or its name without the domain.
+fn find<'d>(decision: &'d Decision, subject: &str) -> Result<&'d Arc<Node>, Error> {
+    let (nodes, wanted) = (&decision.snapshot.nodes, subject.to_lowercase());
+    let name = |node: &Node| node.name.as_str().to_lowercase();
+    let tests: [&dyn Fn(&str) -> bool; 3] = [
+        &|name| name == wanted,
+        &|name| wanted.split_once('@').is_some_and(|(_, host)| host == name),
+        &|name| name.split('.').next() == Some(&wanted),
+    ];
+    for test in tests {
+        if let [node] = nodes.iter().filter(|node| test(&name(node))).collect::<Vec<_>>()[..] {
+            return Ok(node);
+        }
+    }
+    let nearest = nodes.iter().min_by_key(|node| strsim::levenshtein(&name(node), &wanted));
+    Err(Error::input(match nearest.filter(|_| JobRef::parse(subject).is_none()) {
+        Some(node) => format!("no node is named {subject}; the nearest is {}", node.name),
+        None => format!("no job {subject} is in the queue"),
+    }))
 }

@@ -1,7 +1,6 @@
 //! The loop of `run`. Polling, planning and orders go on beside one another, so that one slow
 //! node or schedd delays no other and no lease lapses.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,14 +9,15 @@ use futures_util::future::{FutureExt, LocalBoxFuture};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 
+use super::Reporter;
 use super::executor::{Executor, when};
-use super::{Decision, Planner, Reporter};
+use super::planning::{Planned, Planning};
 use crate::apply::{Outcome, Progress};
-use crate::plan::{Coverage, Plan};
-use crate::policy::{self, Policy};
+use crate::plan::Plan;
+use crate::policy::Policy;
 use crate::pool::{Act, ControllerId, Observe, PoolError, Snapshot};
-use crate::reconcile::{Order, PoolView, Reconciler, Role};
-use crate::store::{Event, Memory, Store};
+use crate::reconcile::{Order, Reconciler, Role};
+use crate::store::{Event, Store};
 
 /// How long a stop waits for renewals and releases, which leave no node half way.
 const GRACE: Duration = Duration::from_secs(5);
@@ -36,22 +36,14 @@ pub enum Request<P> {
 /// The end of a step of the cycle.
 enum Step {
     Polled(Result<Snapshot, PoolError>),
-    Planned(Box<(Planner, Result<Planned, String>)>),
-}
-
-struct Planned {
-    decision: Decision,
-    /// The policy, with any groups that were derived.
-    followed: Policy,
-    memory: Memory,
-    warnings: Option<Vec<String>>,
+    Planned(Box<Result<Planned, String>>),
 }
 
 pub struct Daemon<P> {
     pool: Rc<P>,
     policy: Arc<Policy>,
-    /// `None` while it is planning, on another thread.
-    planner: Option<Planner>,
+    planning: Planning,
+    is_planning: bool,
     executor: Executor<'static>,
     reporter: Reporter,
     /// The poll or the planning that comes next, if any does.
@@ -79,11 +71,12 @@ impl<P: Observe + Act + 'static> Daemon<P> {
         let role = id.map_or(Role::DryRun, if once { Role::Once } else { Role::Controller });
         let faults = reporter.store().map(Store::faults).unwrap_or_default();
         let reconciler = Reconciler::new(role, policy.control.clone(), faults);
-        let resumed = reporter.store().map(|store| Planner::resume(id, store.memory()));
+        let memory = reporter.store().map(|store| store.memory().clone());
         Self {
             pool: Rc::new(pool),
             policy: Arc::new(policy),
-            planner: Some(resumed.unwrap_or_else(|| Planner::new(id))),
+            planning: Planning::start(id, memory),
+            is_planning: false,
             executor: Executor::new(reconciler),
             reporter,
             step: None,
@@ -124,8 +117,8 @@ impl<P: Observe + Act + 'static> Daemon<P> {
                     Step::Polled(Ok(snapshot)) => self.plan(snapshot),
                     Step::Polled(Err(error)) => self.end_cycle(Err(error.to_string()), &mut show),
                     Step::Planned(done) => {
-                        self.planner = Some(done.0);
-                        self.end_cycle(done.1, &mut show);
+                        self.is_planning = false;
+                        self.end_cycle(*done, &mut show);
                     }
                 },
             }
@@ -143,21 +136,12 @@ impl<P: Observe + Act + 'static> Daemon<P> {
     }
 
     fn plan(&mut self, snapshot: Snapshot) {
-        let Some(mut planner) = self.planner.take() else { return };
+        self.is_planning = true;
         self.executor.clock.set(snapshot.now);
         self.reporter.polled(self.executor.clock, self.step_began.elapsed());
         let view = self.executor.reconciler.observe(snapshot);
-        let dry_run = self.executor.reconciler.id().is_none();
-        let (policy, warn) = (self.policy.clone(), !self.warned);
-        let planning = tokio::task::spawn_blocking(move || {
-            // One odd snapshot must not end a controller that has nodes half way.
-            let decide = AssertUnwindSafe(|| decide(&mut planner, view, &policy, dry_run, warn));
-            let planned = catch_unwind(decide).map_err(|_| {
-                "the planner panicked; please report it, with `slotwright snapshot`".to_owned()
-            });
-            Step::Planned(Box::new((planner, planned)))
-        });
-        let planned = planning.map(|done| done.expect("its panics are caught"));
+        let planned = self.planning.plan(view, self.policy.clone(), !self.warned);
+        let planned = planned.map(|done| Step::Planned(Box::new(done)));
         (self.step, self.step_began) = (Some(planned.boxed_local()), Instant::now());
     }
 
@@ -198,7 +182,7 @@ impl<P: Observe + Act + 'static> Daemon<P> {
     }
 
     fn beat(&mut self) {
-        if self.planner.is_some() || self.step_began.elapsed() < LONGEST_PLANNING {
+        if !self.is_planning || self.step_began.elapsed() < LONGEST_PLANNING {
             self.reporter.publish(|status| status.beat = Instant::now());
         }
     }
@@ -214,7 +198,7 @@ impl<P: Observe + Act + 'static> Daemon<P> {
                 self.executor.reconciler.control = policy.control.clone();
                 (self.policy, self.warned) = (Arc::new(policy), false);
                 self.reporter.report(Event::PolicyReloaded);
-                self.outdated = self.planner.is_none();
+                self.outdated = self.is_planning;
                 if !self.outdated {
                     // A poll that is under way may lack what the new groups test.
                     self.poll_at(Instant::now());
@@ -230,7 +214,7 @@ impl<P: Observe + Act + 'static> Daemon<P> {
         if !self.executor.reconciler.is_idle() {
             self.reporter.report(Event::Stopping);
         }
-        if self.planner.is_some() {
+        if !self.is_planning {
             self.step = None;
         }
     }
@@ -255,22 +239,4 @@ impl<P: Observe + Act + 'static> Daemon<P> {
             [first, rest @ ..] => Err(format!("{first} (and {} more)", rest.len())),
         }
     }
-}
-
-fn decide(
-    planner: &mut Planner,
-    view: PoolView,
-    policy: &Policy,
-    dry_run: bool,
-    warn: bool,
-) -> Planned {
-    let (snapshot, started) = (&view.snapshot, Instant::now());
-    // Until some node is enrolled, a dry run shows what enrolling them would bring.
-    let enrolled = snapshot.nodes.iter().any(|node| node.gate().is_some());
-    let coverage = if dry_run && !enrolled { Coverage::All } else { Coverage::Enrolled };
-    let warnings = (warn && !snapshot.nodes.is_empty()).then(|| policy::warnings(policy, snapshot));
-    let followed = policy.complete(snapshot);
-    let decision = planner.decide(view, &followed, coverage);
-    tracing::debug!(seconds = started.elapsed().as_secs_f64(), "diagnosed, planned and checked");
-    Planned { memory: planner.memory(decision.plan.now), decision, followed, warnings }
 }

@@ -202,7 +202,7 @@ impl EventFilter {
             jobs: demand.jobs,
             waited_s: demand.waited_s,
             verdict: demand.verdict.to_string(),
-            resource: demand.resource.map(|it| it.to_string()),
+            resource: demand.resource.as_ref().map(|it| it.to_string()),
             finding: demand.reason.to_string(),
             reason: demand.held_back.as_ref().map(Reason::from),
         });
@@ -237,7 +237,7 @@ impl EventFilter {
 
 /// What a reader would call a change in a class's lot.
 fn standing(demand: &Demand) -> impl Hash + use<> {
-    (demand.verdict, demand.resource, demand.held_back.as_ref().map(discriminant))
+    (demand.verdict, demand.resource.clone(), demand.held_back.as_ref().map(discriminant))
 }
 
 fn capped(events: impl ExactSizeIterator<Item = Event>, more: fn(u64) -> Event) -> Vec<Event> {
@@ -254,7 +254,7 @@ fn result_of(order: &Order, progress: &Progress) -> (OrderResult, Option<Ending>
             (OrderResult::Reshaped { layout: to.clone() }, Some(Ending::Reached))
         }
         (Outcome::Reached, Goal::Reserve(it)) if changed => (
-            OrderResult::Reserved { jobs: it.room.count, each: it.room.each },
+            OrderResult::Reserved { jobs: it.room.count, each: it.room.each.clone() },
             Some(Ending::Reached),
         ),
         (Outcome::Draining, _) if order.begins => (OrderResult::Closed, None),

@@ -5,6 +5,7 @@ mod executor;
 mod filter;
 mod leases;
 mod planner;
+mod planning;
 pub mod release;
 mod reporter;
 pub mod status;

@@ -6,8 +6,15 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use super::Need;
+use super::pair::Refused;
+use crate::classad::Expr;
 use crate::pool::NotOffered;
-use crate::units::{Cores, Gpus, Kilobytes, Megabytes, NodeName};
+use crate::resources::{Resource, Resources};
+use crate::text::brief;
+use crate::units::NodeName;
+
+/// Of a clause that a reason quotes.
+const MAX_CLAUSE_CHARS: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,13 +39,11 @@ pub enum Verdict {
     Runnable,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Resource {
-    Memory,
-    Cpus,
-    Gpus,
-    Disk,
+impl Verdict {
+    /// Whether a slot is all that the job lacks.
+    pub fn wants_slot(self) -> bool {
+        matches!(self, Self::Blocked | Self::Waiting | Self::KeptOut | Self::Runnable)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,84 +62,106 @@ pub enum Why {
     Waiting(u32, Option<Shortfall>),
     /// By the room on this node. The planner adds the job that it is for, if it is for one.
     KeptOut(NodeName, Option<String>),
+    /// A node has the room, and would take it if it were empty.
+    RefusedForNow(Obstacle),
+    OnlyBackfill(NodeName),
     Blocked(Shortfall),
-    NoSlotType(Shortfall),
-    TooLarge(Shortfall),
-    /// The clause that fails, and whose it is.
-    Unmatched(Arc<str>),
+    /// With a node that is large enough.
+    NoSlotType(Shortfall, NodeName),
+    /// With a node that is large enough, if there is one.
+    TooLarge(Shortfall, Option<Obstacle>),
+    /// A parallel job needs `slots` of `each` of the resource, and the empty pool holds `most`.
+    TooWide {
+        slots: u32,
+        most: u32,
+        resource: Resource,
+        each: u64,
+    },
+    /// What keeps it from the node where it gets furthest.
+    Unmatched(Option<Obstacle>),
     Unknown(Arc<str>),
     NotOffered(NotOffered),
 }
 
 /// How the nearest thing on offer falls short.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Shortfall {
     pub resource: Resource,
     pub needed: u64,
     pub offered: u64,
+    pub node: Option<NodeName>,
+    /// Some GPUs there are of no use to the job, and are not counted.
+    pub of_kind: bool,
 }
 
-impl Resource {
-    const ALL: [Self; 4] = [Self::Memory, Self::Cpus, Self::Gpus, Self::Disk];
-
-    fn of(self, need: Need) -> u64 {
-        match self {
-            Self::Memory => need.size.memory.0,
-            Self::Cpus => need.size.cpus.0.into(),
-            Self::Gpus => need.size.gpus.0.into(),
-            Self::Disk => need.disk.0,
-        }
-    }
-
-    fn say(self, amount: u64) -> String {
-        let count = u32::try_from(amount).unwrap_or(u32::MAX);
-        match self {
-            Self::Memory => Megabytes(amount).to_string(),
-            Self::Cpus => Cores(count).to_string(),
-            Self::Gpus => Gpus(count).to_string(),
-            Self::Disk => format!("{} of disk", Kilobytes(amount)),
-        }
-    }
+/// What keeps a job from one node.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    Refuses(NodeName, Refusal),
+    /// The collector only remembers the node, by this word.
+    Away(NodeName, &'static str),
+    NotDedicated(NodeName),
 }
 
-/// Follows the offer that comes nearest to a need.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Nearest(Option<(f64, Need, Need)>);
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    /// The clause that fails, and whether that is only in the dynamic slot that the job is given.
+    Requirements(Expr, bool),
+    Start(Expr, bool),
+    Uncarved,
+}
 
-impl Nearest {
-    pub fn consider(&mut self, need: Need, offer: Need) {
-        let distance = Resource::ALL.into_iter().map(|each| missing(each, need, offer)).sum();
-        if self.0.is_none_or(|(least, ..)| distance < least) {
-            self.0 = Some((distance, need, offer));
+impl Refusal {
+    pub(super) fn new(refused: Refused, own: &[Expr], theirs: &[Expr]) -> Self {
+        match refused {
+            Refused::Job { clause, in_dynamic } => {
+                Self::Requirements(own[clause].clone(), in_dynamic)
+            }
+            Refused::Slot { clause, in_dynamic } => Self::Start(theirs[clause].clone(), in_dynamic),
+            Refused::Uncarved => Self::Uncarved,
         }
-    }
-
-    /// The resource of which the nearest offer lacks the largest part.
-    pub fn shortfall(self) -> Option<Shortfall> {
-        let (_, need, offer) = self.0?;
-        let part = |resource| missing(resource, need, offer);
-        let resource =
-            Resource::ALL.into_iter().rev().max_by(|a, b| part(*a).total_cmp(&part(*b)))?;
-        Some(Shortfall { resource, needed: resource.of(need), offered: resource.of(offer) })
     }
 }
 
-fn missing(resource: Resource, need: Need, offer: Need) -> f64 {
-    match resource.of(need).saturating_sub(resource.of(offer)) {
-        0 => 0.0,
-        lack => lack as f64 / resource.of(need) as f64,
+/// Follows the offer that comes nearest to a need, and its node.
+#[derive(Default)]
+pub(super) struct Nearest<'a>(Option<(f64, &'a Need, Resources, usize)>);
+
+impl<'a> Nearest<'a> {
+    pub fn consider(&mut self, need: &'a Need, offer: Resources, node: usize) {
+        let distance = missing(need, &offer).map(|(_, part)| part).sum();
+        if self.0.as_ref().is_none_or(|(least, ..)| distance < *least) {
+            self.0 = Some((distance, need, offer, node));
+        }
     }
+
+    /// The resource of which the nearest offer lacks the largest part, if it lacks any.
+    pub fn shortfall(self, name: impl FnOnce(usize) -> NodeName) -> Option<Shortfall> {
+        let (_, need, offer, node) = self.0?;
+        let (resource, _) = missing(need, &offer).min_by(|a, b| b.1.total_cmp(&a.1))?;
+        let (needed, offered) = (need.room.get(&resource), offer.get(&resource));
+        let of_kind = resource == Resource::Gpus && !need.unfit.is_empty();
+        Some(Shortfall { resource, needed, offered, node: Some(name(node)), of_kind })
+    }
+}
+
+/// Each resource that the offer is short of, with the part of the need that it lacks.
+fn missing(need: &Need, offer: &Resources) -> impl Iterator<Item = (Resource, f64)> {
+    need.room.iter().filter_map(|(resource, needed)| {
+        let lack = needed.saturating_sub(offer.get(&resource));
+        (lack > 0).then(|| (resource, lack as f64 / needed as f64))
+    })
 }
 
 impl Why {
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Runnable => Verdict::Runnable,
-            Self::Waiting(..) => Verdict::Waiting,
+            Self::Waiting(..) | Self::RefusedForNow(_) | Self::OnlyBackfill(_) => Verdict::Waiting,
             Self::KeptOut(..) => Verdict::KeptOut,
             Self::Blocked(_) => Verdict::Blocked,
-            Self::NoSlotType(_) => Verdict::NoSlotType,
-            Self::TooLarge(_) => Verdict::TooLarge,
+            Self::NoSlotType(..) => Verdict::NoSlotType,
+            Self::TooLarge(..) | Self::TooWide { .. } => Verdict::TooLarge,
             Self::Unmatched(_) => Verdict::Unmatched,
             Self::Unknown(_) => Verdict::Unknown,
             Self::NotOffered(_) => Verdict::NotOffered,
@@ -143,29 +170,74 @@ impl Why {
 
     pub fn resource(&self) -> Option<Resource> {
         match self {
-            Self::Waiting(_, short) => short.map(|short| short.resource),
-            Self::Blocked(short) | Self::NoSlotType(short) | Self::TooLarge(short) => {
-                Some(short.resource)
+            Self::Waiting(_, Some(short))
+            | Self::Blocked(short)
+            | Self::NoSlotType(short, _)
+            | Self::TooLarge(short, _) => Some(short.resource.clone()),
+            Self::TooWide { resource, .. } => Some(resource.clone()),
+            _ => None,
+        }
+    }
+}
+
+impl Shortfall {
+    /// What is needed, and what `offer` has.
+    fn against(&self, offer: &str) -> String {
+        let [needed, offered] = [self.needed, self.offered].map(|it| self.resource.say(it));
+        let kind = if self.of_kind { " of the kind that its RequireGPUs accepts" } else { "" };
+        format!("needs {needed}{kind}; {offer} has {offered}")
+    }
+
+    fn place(&self, before: &str) -> String {
+        self.node.as_ref().map(|node| format!("{before}{node}")).unwrap_or_default()
+    }
+}
+
+impl Obstacle {
+    pub fn node(&self) -> &NodeName {
+        let (Self::Refuses(node, _) | Self::Away(node, _) | Self::NotDedicated(node)) = self;
+        node
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quoted = |clause: &Expr| brief(&clause.to_string(), MAX_CLAUSE_CHARS);
+        match self {
+            Self::Refuses(node, Refusal::Requirements(clause, false)) => {
+                write!(f, "its Requirements fail at {}, on {node}", quoted(clause))
             }
-            Self::Runnable
-            | Self::KeptOut(..)
-            | Self::Unmatched(_)
-            | Self::Unknown(_)
-            | Self::NotOffered(_) => None,
+            Self::Refuses(node, Refusal::Requirements(clause, true)) => write!(
+                f,
+                "{node} would give it a dynamic slot of the size that it requests, and there its \
+                 Requirements fail at {}",
+                quoted(clause)
+            ),
+            Self::Refuses(node, Refusal::Start(clause, in_dynamic)) => {
+                let place =
+                    if *in_dynamic { " in the dynamic slot that it would be given," } else { "" };
+                write!(f, "the START of {node} refuses it{place} at {}", quoted(clause))
+            }
+            Self::Refuses(node, Refusal::Uncarved) => {
+                write!(f, "{node} cannot make a dynamic slot for what it requests there")
+            }
+            Self::Away(node, word) => write!(f, "{node} is {}", word.to_lowercase()),
+            Self::NotDedicated(node) => write!(f, "{node} lacks the job's DedicatedScheduler"),
         }
     }
 }
 
 impl fmt::Display for Why {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let both = |short: &Shortfall| {
-            (short.resource.say(short.needed), short.resource.say(short.offered))
-        };
         match self {
             Self::Runnable => f.write_str("a free slot matches it now"),
-            Self::Waiting(1, _) => f.write_str("the one slot that is large enough is busy"),
-            Self::Waiting(slots, _) => {
-                write!(f, "all {slots} slots that are large enough are busy")
+            Self::Waiting(slots, short) => {
+                match slots {
+                    1 => f.write_str("the one slot that is large enough is busy")?,
+                    _ => write!(f, "all {slots} slots that are large enough are busy")?,
+                }
+                let Some(short) = short else { return Ok(()) };
+                write!(f, ": it {}{}", short.against("the best free slot"), short.place(", on "))
             }
             Self::KeptOut(node, Some(job)) => {
                 write!(f, "it would fit on {node}, but that room is reserved for job {job}")
@@ -173,19 +245,38 @@ impl fmt::Display for Why {
             Self::KeptOut(node, None) => {
                 write!(f, "it would fit on {node}, but Slotwright is keeping jobs from that room")
             }
+            Self::RefusedForNow(obstacle) => {
+                write!(f, "it would fit, but until running jobs end {obstacle}")
+            }
+            Self::OnlyBackfill(node) => write!(
+                f,
+                "only the backfill slot of {node} takes it, and that has too little free; no room \
+                 is reserved in a backfill slot"
+            ),
             Self::Blocked(short) => {
-                let (needed, offered) = both(short);
-                write!(f, "needs {needed}; the largest on offer has {offered}")
+                write!(f, "{}{}", short.against("the largest on offer"), short.place(", on "))
             }
-            Self::NoSlotType(short) => {
-                let (needed, offered) = both(short);
-                write!(f, "needs {needed}; the largest slot type for it has {offered}")
+            Self::NoSlotType(short, node) => {
+                write!(
+                    f,
+                    "{}, though {node} is large enough",
+                    short.against("the largest slot type for it")
+                )
             }
-            Self::TooLarge(short) => {
-                let (needed, offered) = both(short);
-                write!(f, "needs {needed}; the largest node that it matches has {offered}")
+            Self::TooLarge(short, closed) => {
+                let node = format!("the largest node that it matches{},", short.place(", "));
+                f.write_str(&short.against(&node))?;
+                closed
+                    .iter()
+                    .try_for_each(|it| write!(f, "; {} is large enough, but {it}", it.node()))
             }
-            Self::Unmatched(clause) => f.write_str(clause),
+            Self::TooWide { slots, most, resource, each } => write!(
+                f,
+                "needs {slots} slots of {} at once; the nodes that it matches hold {most} when empty",
+                resource.say(*each)
+            ),
+            Self::Unmatched(Some(obstacle)) => obstacle.fmt(f),
+            Self::Unmatched(None) => f.write_str("the pool has no slot that takes it"),
             Self::Unknown(cause) => write!(f, "cannot be judged: {cause}"),
             Self::NotOffered(why) => why.fmt(f),
         }
@@ -199,12 +290,6 @@ impl Serialize for Why {
 }
 
 impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

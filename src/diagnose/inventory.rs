@@ -1,68 +1,71 @@
-//! What the pool has and what it could have, by family, and the verdicts that follow.
+//! What the pool has and what it could have, by family, with like slots counted together.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::finding::{Finding, Nearest, Resource, Shortfall, Why};
-use super::matching::TOO_COSTLY;
 use super::{Family, Fits, Need};
-use crate::policy::{NodeGroup, Policy};
-use crate::pool::{Admission, Applicant, Mode, Node, Pass, ProfileId, Slot, SlotKind, Snapshot};
-use crate::units::{Kilobytes, NodeName, Size, Time};
+use crate::pool::{Admission, Mode, Node, Pass, ProfileId, Restrictions, Slot, SlotKind, Snapshot};
+use crate::resources::{GpuSet, Offer, Resources};
+use crate::units::{Kilobytes, Size};
 
-pub(super) struct Inventory<'a> {
-    snapshot: &'a Snapshot,
-    policy: &'a Policy,
-    fits: &'a Fits<'a>,
-    families: Vec<FamilyInventory>,
+pub(super) struct Inventory {
+    /// A slot is in its family's, and in that of the family's pool.
+    pub families: Vec<Stock>,
+    /// Each kind of machine once, with its own family.
+    pub hardware: Vec<Hardware>,
 }
 
-/// One family's.
-#[derive(Clone, Default)]
-struct FamilyInventory {
-    slots: Vec<SlotCount>,
-    leftovers: Vec<Leftover>,
-    hardware: Vec<Hardware>,
+#[derive(Default)]
+pub(super) struct Stock {
+    pub fixed: Vec<Like>,
+    /// Each has its parent's free disk too, since its own is cut to its job.
+    pub dynamic: Vec<Like>,
+    pub leftovers: Vec<Like>,
+    /// Places in [`Inventory::hardware`].
+    pub hardware: Vec<usize>,
+    best: OnceCell<[Vec<usize>; 2]>,
 }
 
-/// Slots of one kind and size.
-#[derive(Clone)]
-struct SlotCount {
-    offer: Need,
-    /// The disk of one of them before rounding, to report.
-    disk: Kilobytes,
-    dynamic: bool,
-    gate: SlotGate,
-    free: u32,
-    busy: u32,
+/// Slots that differ in nothing but their disk.
+pub(super) struct Like {
+    pub kind: Kind,
+    /// The one with the most disk: its node, and its own profile.
+    pub node: usize,
+    pub profile: ProfileId,
+    /// The disk of each, in order.
+    free: Vec<Kilobytes>,
+    busy: Vec<Kilobytes>,
 }
 
-#[derive(Clone)]
-struct Leftover {
-    now: Need,
-    /// In each resource, the most that the leftover or any one of its dynamic slots has.
-    largest_part: Size,
-    usable: bool,
-    gate: SlotGate,
-}
-
-/// Whom a slot admits, with the first node that has such a slot and the time there.
-#[derive(Clone)]
-struct SlotGate {
-    admission: Admission,
-    node: NodeName,
-    clock: Time,
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Kind {
+    pub offer: Offer,
+    pub hardware: usize,
+    pub admission: Admission,
     /// The slot's profile, where the jobs that it ranks pass.
-    ranks_by: Option<ProfileId>,
+    pub ranks_by: Option<ProfileId>,
+    /// For a partitionable slot: in each resource, the most that it or any of its dynamic slots has,
+    /// and the GPUs of each of those.
+    pub largest_part: Resources,
+    pub part_gpus: Vec<GpuSet>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Hardware {
-    group: Option<usize>,
-    total: Size,
-    /// Of its largest partitionable slot.
-    whole: Option<Size>,
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Hardware {
+    pub family: Family,
+    pub group: Option<usize>,
     /// The most that one slot could have.
-    disk: Kilobytes,
+    pub total: Offer,
+    /// A partitionable slot, when it is empty.
+    pub empty: Option<Offer>,
+    pub is_backfill: bool,
+    pub away: Option<&'static str>,
+    /// The first of those that have the most disk.
+    pub node: usize,
+    pub profile: ProfileId,
+    pub count: u32,
 }
 
 /// The partitionable slot that room is reserved in, with its whole size: the node's largest.
@@ -74,263 +77,227 @@ pub fn partitionable_slot(node: &Node) -> Option<(&Slot, Size)> {
     parents.max_by_key(|(_, whole)| whole.memory)
 }
 
-impl<'a> Inventory<'a> {
-    pub fn new(
-        snapshot: &'a Snapshot,
-        policy: &'a Policy,
-        groups: &[Option<usize>],
-        fits: &'a Fits<'a>,
-    ) -> Self {
-        let mut families = vec![FamilyInventory::default(); fits.family_count()];
-        let mut counts = FxHashMap::default();
-        let mut known = FxHashMap::default();
-        for (node, group) in snapshot.nodes.iter().zip(groups) {
-            let whole = partitionable_slot(node).map(|(_, whole)| whole);
-            let mut last: Option<(&Slot, Family, usize, &Admission)> = None;
-            let restrictions = node.restrictions(snapshot.now);
-            for slot in &node.slots {
-                let free = slot.is_free() && slot.kind != SlotKind::Dynamic;
-                let admission = match free {
-                    true => restrictions.admission(slot.id, slot.kind, slot.size),
-                    false => &Admission::Open,
-                };
-                let ranks_by = admission.passes().contains(&Pass::Ranked).then_some(slot.profile);
-                let gate = || SlotGate {
-                    admission: admission.clone(),
-                    node: node.name.clone(),
-                    clock: node.time_at(snapshot.now),
-                    ranks_by,
-                };
-                let alike = last.filter(|(it, .., its)| {
-                    (it.size, it.disk, it.kind, it.profile, *its)
-                        == (slot.size, slot.disk, slot.kind, slot.profile, admission)
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Shelf {
+    Fixed,
+    Dynamic,
+    Leftovers,
+}
+
+struct Builder<'a> {
+    fits: &'a Fits<'a>,
+    inventory: Inventory,
+    likes: FxHashMap<(Family, Shelf, Kind), usize>,
+    machines: FxHashMap<Hardware, usize>,
+}
+
+/// One node, with its place in the snapshot.
+#[derive(Clone, Copy)]
+struct At<'a> {
+    place: usize,
+    node: &'a Node,
+    group: Option<usize>,
+    restrictions: &'a Restrictions,
+    is_backfill: bool,
+}
+
+impl Inventory {
+    pub fn new(snapshot: &Snapshot, groups: &[Option<usize>], fits: &Fits<'_>) -> Self {
+        let families = (0..fits.family_count()).map(|_| Stock::default()).collect();
+        let (inventory, (likes, machines)) =
+            (Self { families, hardware: Vec::new() }, Default::default());
+        let mut builder = Builder { fits, inventory, likes, machines };
+        for (place, (node, &group)) in snapshot.nodes.iter().zip(groups).enumerate() {
+            let restrictions = &node.restrictions(snapshot.now);
+            for (slots, is_backfill) in [(&node.slots, false), (&node.backfill, true)] {
+                builder.add_all(At { place, node, group, restrictions, is_backfill }, slots);
+            }
+        }
+        for stock in &mut builder.inventory.families {
+            for like in stock.fixed.iter_mut().chain(&mut stock.dynamic).chain(&mut stock.leftovers)
+            {
+                like.free.sort_unstable();
+                like.busy.sort_unstable();
+            }
+        }
+        builder.inventory
+    }
+}
+
+impl Builder<'_> {
+    fn add_all(&mut self, at: At<'_>, slots: &[Slot]) {
+        let mut last: Option<(&Slot, usize)> = None;
+        for family in slots.chunk_by(|a, b| a.id == b.id && b.kind == SlotKind::Dynamic) {
+            let (slot, children) = (&family[0], &family[1..]);
+            if let SlotKind::Partitionable { .. } = slot.kind {
+                self.add_partitionable(at, slot, children);
+                continue;
+            }
+            // An overlay's slots keep their shares of the disk, and any other node's are made anew.
+            let overlay = at.node.gate().is_some_and(|gate| gate.mode == Mode::Overlay);
+            let is_alike =
+                |it: &Slot| it.profile == slot.profile && (!overlay || it.size == slot.size);
+            let hardware = last.filter(|it| is_alike(it.0)).map(|it| it.1).unwrap_or_else(|| {
+                let all = if overlay { slot.resources() } else { at.node.resources() };
+                let total = all.max_each(&slot.resources()).with_size(at.node.total);
+                self.hardware(at, slot, total.into(), None)
+            });
+            last = Some((slot, hardware));
+            if at.node.is_open(slot) {
+                let shelf =
+                    if slot.kind == SlotKind::Static { Shelf::Fixed } else { Shelf::Dynamic };
+                self.add(at, shelf, Kind::of(at, slot, slot.offer(), hardware), slot, 1);
+            }
+        }
+    }
+
+    fn add_partitionable(&mut self, at: At<'_>, parent: &Slot, children: &[Slot]) {
+        let (now, empty) = parent.now_and_empty(children.iter());
+        let total = Offer { has: empty.has.with_size(at.node.total), ..empty };
+        let hardware = self.hardware(at, parent, total, Some(empty));
+        let is_alike = |a: &Slot, b: &Slot| {
+            (a.size, a.disk, &a.custom, a.gpus) == (b.size, b.disk, &b.custom, b.gpus)
+        };
+        let mut left = Kind::of(at, parent, now, hardware);
+        (left.largest_part, left.part_gpus) = (parent.resources(), vec![parent.gpus]);
+        for alike in children.chunk_by(is_alike) {
+            let (child, mut offer) = (&alike[0], alike[0].offer());
+            left.largest_part = left.largest_part.max_each(&offer.has);
+            left.part_gpus.extend((!child.gpus.is_empty()).then_some(child.gpus));
+            offer.has.disk = offer.has.disk + parent.disk;
+            self.add(at, Shelf::Dynamic, Kind::of(at, child, offer, hardware), child, alike.len());
+        }
+        self.add(at, Shelf::Leftovers, left, parent, 1);
+    }
+
+    fn hardware(&mut self, at: At<'_>, slot: &Slot, total: Offer, empty: Option<Offer>) -> usize {
+        let (family, At { group, is_backfill, .. }) = (self.fits.family(at.node, slot.profile), at);
+        let (away, node, profile) = (at.node.away, at.place, slot.profile);
+        let own =
+            Hardware { family, group, total, empty, is_backfill, away, node, profile, count: 0 };
+        let mut key = Hardware { node: 0, profile: 0, ..own.clone() };
+        key.empty.iter_mut().chain([&mut key.total]).for_each(|it| it.has.disk = Kilobytes(0));
+        let Inventory { families, hardware } = &mut self.inventory;
+        let place = *self.machines.entry(key).or_insert_with(|| {
+            let stocks = stocks(self.fits, family).filter(|_| away.is_none());
+            stocks.for_each(|it| families[it.0].hardware.push(hardware.len()));
+            hardware.push(own.clone());
+            hardware.len() - 1
+        });
+        let (count, known) = (hardware[place].count + 1, &mut hardware[place]);
+        if own.total.has.disk > known.total.has.disk {
+            *known = own;
+        }
+        known.count = count;
+        place
+    }
+
+    fn add(&mut self, at: At<'_>, shelf: Shelf, mut kind: Kind, slot: &Slot, count: usize) {
+        let disk = std::mem::take(&mut kind.offer.has.disk);
+        let part_disk = std::mem::take(&mut kind.largest_part.disk);
+        let family = self.inventory.hardware[kind.hardware].family;
+        for family in stocks(self.fits, family).filter(|_| at.node.away.is_none()) {
+            let stock = &mut self.inventory.families[family.0];
+            let likes = match shelf {
+                Shelf::Fixed => &mut stock.fixed,
+                Shelf::Dynamic => &mut stock.dynamic,
+                Shelf::Leftovers => &mut stock.leftovers,
+            };
+            let place = *self.likes.entry((family, shelf, kind.clone())).or_insert_with(|| {
+                let (free, busy) = Default::default();
+                likes.push(Like {
+                    kind: kind.clone(),
+                    node: at.place,
+                    profile: slot.profile,
+                    free,
+                    busy,
                 });
-                let family = alike.map_or_else(|| fits.family(node, slot.profile), |it| it.1);
-                let inventory = &mut families[family.0];
-                if alike.is_none() && slot.kind != SlotKind::Dynamic {
-                    let overlay = node.gate().is_some_and(|gate| gate.mode == Mode::Overlay);
-                    let disk = if overlay { slot.disk } else { node.disk.max(slot.disk) };
-                    let hardware = Hardware { group: *group, total: node.total, whole, disk };
-                    let key = Hardware { disk: fits.disk(node, disk), ..hardware };
-                    known.entry((family, key)).or_insert_with(|| {
-                        inventory.hardware.push(Hardware { disk: disk.max(key.disk), ..hardware });
-                    });
-                }
-                if let SlotKind::Partitionable { .. } = slot.kind {
-                    inventory.leftovers.push(Leftover::new(node, slot, gate(), fits));
-                    continue;
-                }
-                if !node.is_open(slot) {
-                    continue;
-                }
-                let at = alike.map(|it| it.2).unwrap_or_else(|| {
-                    let dynamic = slot.kind == SlotKind::Dynamic;
-                    // A dynamic slot's disk is cut to its job, and says nothing of the next one's.
-                    let disk = fits.disk(node, if dynamic { node.disk } else { slot.disk });
-                    let offer = Need { size: slot.size, disk };
-                    *counts
-                        .entry((family, offer, dynamic, admission.clone(), ranks_by))
-                        .or_insert_with(|| {
-                            let disk = disk.max(slot.disk);
-                            inventory.slots.push(SlotCount {
-                                offer,
-                                disk,
-                                dynamic,
-                                gate: gate(),
-                                free: 0,
-                                busy: 0,
-                            });
-                            inventory.slots.len() - 1
-                        })
-                });
-                inventory.slots[at].free += u32::from(free);
-                inventory.slots[at].busy += u32::from(!free);
-                last = Some((slot, family, at, admission));
+                likes.len() - 1
+            });
+            let like = &mut likes[place];
+            if disk > like.kind.offer.has.disk {
+                (like.kind.offer.has.disk, like.node, like.profile) =
+                    (disk, at.place, slot.profile);
             }
+            like.kind.largest_part.disk = like.kind.largest_part.disk.max(part_disk);
+            let is_free = slot.is_free() && shelf != Shelf::Dynamic;
+            let disks = if is_free { &mut like.free } else { &mut like.busy };
+            disks.extend(std::iter::repeat_n(disk, count));
         }
-        Self { snapshot, policy, fits, families }
     }
+}
 
-    fn families(&self, class: usize) -> impl Iterator<Item = (Family, Need, &FamilyInventory)> {
-        let families = self.fits.families(class);
-        let families = families.map(|(family, need)| (family, need, &self.families[family.0]));
-        families.filter(|(.., inventory)| !inventory.hardware.is_empty())
-    }
+fn stocks(fits: &Fits<'_>, family: Family) -> impl Iterator<Item = Family> + use<> {
+    [family].into_iter().chain(Some(fits.pool(family)).filter(|pool| *pool != family))
+}
 
-    pub fn finding(&self, class: usize) -> Finding {
-        let job = &self.snapshot.classes[class];
-        let Some(need) = self.families(class).map(|(_, need, _)| need).min_by_key(|it| it.size)
-        else {
-            return Finding { why: self.unmatched(class), need: None, free: 0 };
+impl Kind {
+    fn of(at: At<'_>, slot: &Slot, offer: Offer, hardware: usize) -> Self {
+        let admission = match slot.is_free() && slot.kind != SlotKind::Dynamic {
+            true => at.restrictions.admission(slot.id, slot.kind, slot.size).clone(),
+            false => Admission::Open,
         };
-        // A parallel job cannot start on fewer slots than it asks for.
-        let enough = if job.parallel.is_some() { job.count() } else { 1 };
-        let (mut free, mut busy, mut carvable) = (0_u32, 0_u32, 0_u32);
-        let (mut kept, mut kept_on) = (0_u32, None);
-        let mut admits = |gate: &SlotGate, left: Size, slots: u32| {
-            let ranked = gate.ranks_by.and_then(|it| self.fits.rank(class, it)) > Some(0.0);
-            let admitted = gate.admission.admits(Applicant::of(job, ranked), left, gate.clock);
-            if !admitted {
-                kept = kept.saturating_add(slots);
-                kept_on.get_or_insert_with(|| gate.node.clone());
-            }
-            admitted
-        };
-        for (family, need, inventory) in self.families(class) {
-            for like in inventory.slots.iter().filter(|like| need.disk <= like.offer.disk) {
-                let size = like.offer.size;
-                let usable = match like.dynamic {
-                    true => need.size.fits_in(size),
-                    false => self.fits.matches(class, family, size),
-                };
-                if usable && admits(&like.gate, size, like.free) {
-                    free += like.free;
-                    busy += like.busy;
-                }
-            }
-            for left in inventory.leftovers.iter().filter(|it| it.usable && need.fits_in(it.now)) {
-                let slots = need.size.times_in(left.now.size);
-                if admits(&left.gate, left.now.size, slots) {
-                    carvable = carvable.saturating_add(slots);
-                }
-                if carvable >= enough {
-                    break;
-                }
-            }
-        }
-        let ready = free.saturating_add(carvable);
-        let why = if ready >= enough {
-            Why::Runnable
-        } else if let Some(node) = kept_on.filter(|_| ready.saturating_add(kept) >= enough) {
-            Why::KeptOut(node, None)
-        } else if ready.saturating_add(kept).saturating_add(busy) >= enough {
-            Why::Waiting(ready.saturating_add(kept).saturating_add(busy), self.nearest_free(class))
-        } else {
-            self.short_of_gpus_alone(class).unwrap_or_else(|| self.too_small(class))
-        };
-        // A job that no layout could serve has a larger trouble than not being offered.
-        let servable =
-            matches!(why, Why::Runnable | Why::KeptOut(..) | Why::Waiting(..) | Why::Blocked(_));
-        let why = match job.wholly_unoffered().filter(|_| servable) {
-            Some(unoffered) => Why::NotOffered(unoffered.why.clone()),
-            None => why,
-        };
-        if self.fits.reach(class).gave_up() {
-            return Finding { why: Why::Unknown(TOO_COSTLY.into()), need: None, free: 0 };
-        }
-        Finding { why, need: Some(need), free }
+        let ranks_by = admission.passes().contains(&Pass::Ranked).then_some(slot.profile);
+        let (largest_part, part_gpus) = Default::default();
+        Self { offer, hardware, admission, ranks_by, largest_part, part_gpus }
     }
 
-    fn unmatched(&self, class: usize) -> Why {
-        let reach = self.fits.reach(class);
-        match (&reach.unknown, &reach.refusal) {
-            (Some(cause), _) => Why::Unknown(cause.clone()),
-            _ if !reach.accepted.is_empty() && self.snapshot.classes[class].parallel.is_some() => {
-                Why::Unmatched("no node that it matches has its DedicatedScheduler".into())
-            }
-            (None, Some(clause)) => Why::Unmatched(clause.clone()),
-            (None, None) => Why::Unmatched("the pool has no slots".into()),
+    /// [`Kind::largest_part`], of which only the GPUs count that a job with this need can use.
+    pub fn largest_part_for(&self, need: &Need) -> Resources {
+        let mut part = self.largest_part.clone();
+        if !need.unfit.is_empty() {
+            part.size.gpus.0 =
+                self.part_gpus.iter().map(|it| (*it - need.unfit).len()).max().unwrap_or(0);
         }
+        part
+    }
+}
+
+impl Like {
+    /// How many are free and have so much disk, and how many are not free and have.
+    pub fn counts(&self, disk: Kilobytes) -> (u32, u32) {
+        let count = |all: &[Kilobytes]| (all.len() - all.partition_point(|it| *it < disk)) as u32;
+        (count(&self.free), count(&self.busy))
     }
 
-    fn nearest_free(&self, class: usize) -> Option<Shortfall> {
-        let mut nearest = Nearest::default();
-        for (_, need, inventory) in self.families(class) {
-            let counts = inventory.slots.iter().filter(|like| like.free > 0).map(SlotCount::exact);
-            let leftovers = inventory.leftovers.iter().filter(|it| it.usable).map(|it| it.now);
-            counts.chain(leftovers).for_each(|offer| nearest.consider(need, offer));
-        }
-        nearest.shortfall().filter(|short| short.offered < short.needed)
+    /// The free one that has the most disk, if any is free.
+    pub fn best_free(&self) -> Option<Offer> {
+        let offer = &self.kind.offer;
+        Some(Offer { has: offer.has.with_disk(*self.free.last()?), ..*offer })
+    }
+}
+
+impl Stock {
+    /// The free leftovers than which no other has as much of everything. If none of these is large
+    /// enough for a job, no other is.
+    pub fn best_leftovers(&self) -> impl Iterator<Item = &Like> {
+        self.best()[0].iter().map(|at| &self.leftovers[*at])
     }
 
-    /// Where all else is free and one job has the GPUs, its end is all that is needed.
-    fn short_of_gpus_alone(&self, class: usize) -> Option<Why> {
-        let gpus = self.snapshot.classes[class].request.gpus;
-        let lacks_only_gpus = |need: Need, left: &Leftover| {
-            let size = Size { gpus: left.largest_part.gpus, ..left.now.size };
-            left.now.size.gpus < gpus && need.fits_in(Need { size, ..left.now })
-        };
-        let in_family = |(_, need, inventory): (Family, Need, &FamilyInventory)| {
-            inventory.leftovers.iter().filter(|left| lacks_only_gpus(need, left)).count()
-        };
-        let slots: usize = if gpus.0 > 0 { self.families(class).map(in_family).sum() } else { 0 };
-        let short = Shortfall { resource: Resource::Gpus, needed: gpus.0.into(), offered: 0 };
-        (slots > 0).then_some(Why::Waiting(slots as u32, Some(short)))
+    /// The same, by their largest parts, whether they are free or not.
+    pub fn best_parts(&self) -> impl Iterator<Item = &Like> {
+        self.best()[1].iter().map(|at| &self.leftovers[*at])
     }
 
-    /// No slot is large enough: could a layout make one, or only another policy, or nothing?
-    fn too_small(&self, class: usize) -> Why {
-        let (mut nodes, mut types) = (Nearest::default(), Nearest::default());
-        let mut could_hold = false;
-        for (family, need, inventory) in self.families(class) {
-            for hardware in &inventory.hardware {
-                let node = Need { size: hardware.total, disk: hardware.disk };
-                nodes.consider(need, node);
-                if !need.fits_in(node) {
-                    continue;
-                }
-                could_hold = true;
-                let group = hardware.group.map(|group| &self.policy.groups[group]);
-                for offer in group.iter().flat_map(|group| hardware.offers(group)) {
-                    let carved = group.is_some_and(|group| group.mode == Mode::Partitionable);
-                    if need.fits_in(offer)
-                        && (carved || self.fits.matches(class, family, offer.size))
-                    {
-                        return Why::Blocked(self.nearest_slot(class));
-                    }
-                    types.consider(need, offer);
-                }
-            }
-        }
-        match (could_hold, nodes.shortfall(), types.shortfall()) {
-            (false, Some(short), _) => Why::TooLarge(short),
-            (.., short) => Why::NoSlotType(short.unwrap_or_else(|| self.nearest_slot(class))),
-        }
-    }
-
-    fn nearest_slot(&self, class: usize) -> Shortfall {
-        let mut nearest = Nearest::default();
-        for (_, need, inventory) in self.families(class) {
-            let counts = inventory.slots.iter().filter(|like| !like.dynamic).map(SlotCount::exact);
+    fn best(&self) -> &[Vec<usize>; 2] {
+        self.best.get_or_init(|| {
+            let all = || self.leftovers.iter().enumerate();
+            let free = all().filter_map(|(at, it)| it.best_free().map(|it| (at, it.has, it.gpus)));
             let parts =
-                inventory.leftovers.iter().map(|it| Need { size: it.largest_part, ..it.now });
-            let offers = counts.chain(parts).filter(|offer| !need.fits_in(*offer));
-            offers.for_each(|offer| nearest.consider(need, offer));
-        }
-        let needed = self.snapshot.classes[class].request.memory.0;
-        let nothing = Shortfall { resource: Resource::Memory, needed, offered: 0 };
-        nearest.shortfall().or_else(|| self.nearest_free(class)).unwrap_or(nothing)
+                all().map(|(at, it)| (at, it.kind.largest_part.clone(), &it.kind.part_gpus));
+            [undominated(free.collect()), undominated(parts.collect())]
+        })
     }
 }
 
-impl SlotCount {
-    fn exact(&self) -> Need {
-        Need { disk: self.disk, ..self.offer }
-    }
-}
-
-impl Leftover {
-    fn new(node: &Node, parent: &Slot, gate: SlotGate, fits: &Fits<'_>) -> Self {
-        let parts = node.slots.iter().filter(|slot| slot.id == parent.id);
-        Self {
-            now: Need { size: parent.size, disk: parent.disk.max(fits.disk(node, parent.disk)) },
-            largest_part: parts.map(|slot| slot.size).fold(Size::ZERO, Size::max_each),
-            usable: parent.is_free(),
-            gate,
+/// Each is a place, what it has, and its GPUs, which must be the same for two to be compared.
+fn undominated<G: PartialEq>(mut all: Vec<(usize, Resources, G)>) -> Vec<usize> {
+    all.sort_by_key(|(_, has, _)| Reverse((has.size, has.disk)));
+    let mut best: Vec<(usize, Resources, G)> = Vec::new();
+    for it in all {
+        if !best.iter().any(|other| it.1.fits_in(&other.1) && it.2 == other.2) {
+            best.push(it);
         }
     }
-}
-
-impl Hardware {
-    /// The slots that the group could make on it.
-    fn offers(&self, group: &NodeGroup) -> impl Iterator<Item = Need> {
-        let room = match group.mode {
-            Mode::Partitionable => self.whole.unwrap_or_default(),
-            Mode::Static | Mode::Overlay => self.total,
-        };
-        let allowed = group.types.iter().filter(|kind| group.max_of(&kind.name) > 0);
-        let sizes = allowed.map(|kind| kind.size).filter(move |size| size.fits_in(room));
-        let any_size = group.types.is_empty().then_some(room);
-        sizes.chain(any_size).map(|size| Need { size, disk: self.disk })
-    }
+    best.into_iter().map(|(at, ..)| at).collect()
 }

@@ -1,194 +1,344 @@
-//! Finds what each class matches, and remembers it from poll to poll.
+//! Finds what each class matches, and remembers from poll to poll all that may hold for the next.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::index::Index;
-use super::pair::{Need, Pair, REQUIREMENTS, own_refusal, sizeless};
-use super::work::{self, Work};
-use crate::classad::{Ad, Expr, Meter, forget_unused_patterns};
+use super::families::{Evidence, Families, Setting, SettingKey};
+use super::jobs::{JobSide, Tests};
+use super::need::Need;
+use super::pair::Pair;
+use super::slots::SlotSides;
+use super::table::{Answers, Question, Table};
+use super::work::{self, Account, Allowance, Metered, Work};
+use crate::classad::{Ad, Meter, Name, Premises, Reducer, Scope, Unknown, forget_unused_patterns};
 use crate::policy::Policy;
-use crate::pool::{ClassKey, JobClass, ProfileId, Snapshot};
-use crate::units::Size;
+use crate::pool::profile::{self, Attributes};
+use crate::pool::{ClassKey, JobClass, Snapshot};
+use crate::resources::{GpuSet, Offer};
+use crate::units::{Size, Time};
 
-pub(super) const TOO_COSTLY: &str = "matching it takes more steps than one job is allowed";
-const OWNER_TOO_COSTLY: &str = "matching its owner's older jobs has taken all the steps that one \
-                                owner is allowed";
-
-/// Remembers what each class matches for as long as the pool's profiles stay the same.
-#[derive(Default)]
-pub struct Matcher {
-    fingerprint: u64,
-    type_sizes: Vec<Size>,
-    /// Each profile with its sizes made impossible to evaluate. A clause that is false even so
-    /// is false at any size.
-    sizeless: Vec<Ad>,
-    reaches: FxHashMap<ClassKey, Reach>,
-    index: Index,
-    slot_meter: Meter,
-}
-
-/// What one class matches.
-#[derive(Default)]
-pub struct Reach {
-    /// Sorted. Each stands for all the profiles that the class cannot tell from it.
-    pub accepted: Vec<(ProfileId, Need)>,
-    pub refusal: Option<Arc<str>>,
-    pub unknown: Option<Arc<str>>,
-    at_size: RefCell<FxHashMap<(ProfileId, Size), bool>>,
-    work: Work,
-    /// The steps that it was allowed for finding `accepted`, and those that it took.
-    limit: usize,
-    steps: usize,
-    /// How many profiles it was tried on.
-    tried: usize,
-}
-
-/// What is remembered of classes that have left the queue, in case they come back: a few megabytes.
-/// An entry is a profile or a size that a class was tried on, and a class counts as twenty.
-const MAX_SPARE_ENTRIES: usize = 50_000;
-const ENTRIES_PER_CLASS: usize = 20;
+/// So many classes that have left the queue are remembered, in case they come back: a few megabytes.
+const MAX_SPARE_CLASSES: usize = 2500;
 
 /// Slots have a few patterns, unless they take them from jobs.
 const MAX_SLOT_PATTERNS: usize = 10_000;
 
-impl Matcher {
-    /// One for each of the snapshot's classes, and the meter for the slots' side of a match.
-    pub(super) fn reaches(
-        &mut self,
-        snapshot: &Snapshot,
-        policy: &Policy,
-    ) -> (Vec<&Reach>, &Meter) {
-        let profiles = &snapshot.profiles;
-        let sizes = || policy.groups.iter().flat_map(|group| &group.types).map(|kind| kind.size);
-        if self.fingerprint != profiles.fingerprint
-            || self.sizeless.len() != profiles.ads.len()
-            || !sizes().eq(self.type_sizes.iter().copied())
-            || self.slot_meter.patterns_paid_for() > MAX_SLOT_PATTERNS
-        {
-            *self = Self {
-                fingerprint: profiles.fingerprint,
-                type_sizes: sizes().collect(),
-                sizeless: profiles.ads.iter().map(sizeless).collect(),
-                ..Self::default()
-            };
-        }
-        forget_unused_patterns();
-        self.forget_departed(snapshot);
-        let mut spent = FxHashMap::<&str, usize>::default();
-        let mut firsts = FxHashMap::default();
-        for class in &snapshot.classes {
-            let owner = if class.owner.is_empty() { class.user.as_str() } else { &class.owner };
-            let spent = spent.entry(owner).or_default();
-            let limit = work::class_limit(profiles.ads.len(), *spent);
-            if !self.reaches.get(&class.key).is_some_and(|reach| reach.holds(class, limit)) {
-                let firsts: &Vec<_> = firsts.entry(class.view).or_insert_with(|| {
-                    let view = &profiles.views[class.view];
-                    (0..view.len()).filter(|profile| view[*profile] == *profile).collect()
-                });
-                let reach = self.reach(class, snapshot, firsts, limit);
-                self.reaches.insert(class.key, reach);
-            }
-            let reach = &self.reaches[&class.key];
-            *spent += work::charge(reach.steps, reach.tried);
-        }
-        let reaches = snapshot.classes.iter().map(|class| &self.reaches[&class.key]);
-        (reaches.collect(), &self.slot_meter)
-    }
+#[derive(Default)]
+pub struct Matcher {
+    profiles: Option<Profiled>,
+    type_sizes: Vec<Size>,
+    classes: FxHashMap<ClassKey, Remembered>,
+    slot_meter: Rc<Meter>,
+}
 
-    /// The steps that matching has taken for the classes that it remembers.
-    #[cfg(any(test, fuzzing))]
-    pub fn steps(&self) -> usize {
-        self.reaches.values().map(|reach| reach.work.spent()).sum()
-    }
+/// What holds for as long as the profiles stay the same.
+struct Profiled {
+    slots: Rc<SlotSides>,
+    table: Table,
+    answers: FxHashMap<Question, Metered<Option<Answers>>>,
+}
 
-    fn forget_departed(&mut self, snapshot: &Snapshot) {
-        let present: FxHashSet<_> = snapshot.classes.iter().map(|class| class.key).collect();
-        let departed = self.reaches.iter().filter(|(key, _)| !present.contains(key));
-        let entries = departed.map(|(_, it)| it.accepted.len() + it.at_size.borrow().len());
-        if entries.map(|entries| entries + ENTRIES_PER_CLASS).sum::<usize>() > MAX_SPARE_ENTRIES {
-            self.reaches.retain(|key, _| present.contains(key));
-            self.reaches.shrink_to_fit();
-        }
-    }
+struct Remembered {
+    side: Rc<Metered<JobSide>>,
+    /// When that was made, if it depends on the time.
+    at: Option<Time>,
+    fits: Vec<Rc<Metered<Fit>>>,
+}
 
-    /// `firsts` is the profiles that stand for the others in the class's view.
-    fn reach(
-        &mut self,
-        class: &JobClass,
-        snapshot: &Snapshot,
-        firsts: &[ProfileId],
-        limit: usize,
-    ) -> Reach {
-        if let Some(cause) = &class.unreadable {
-            return Reach { unknown: Some(cause.as_str().into()), ..Reach::default() };
+/// One class in one setting.
+pub struct Fit {
+    key: Rc<SettingKey>,
+    profile: Arc<Ad>,
+    custom: Vec<Attributes>,
+    pub need: Result<Option<Need>, Unknown>,
+    /// Whether it starts in each offer that it was last asked about.
+    pub tried: RefCell<Vec<(Offer, bool)>>,
+}
+
+/// What one snapshot's classes match.
+pub struct Matches {
+    pub slots: Rc<SlotSides>,
+    pub families: Families,
+    /// For each class: what it matches, or why that is not known.
+    pub reaches: Vec<Result<Reach, Arc<str>>>,
+    pub slot_meter: Rc<Meter>,
+}
+
+pub struct Reach {
+    pub side: Rc<Metered<JobSide>>,
+    /// Its place in [`Families::placings`].
+    pub placing: usize,
+    /// One for each of its audience's settings.
+    pub fits: Vec<Rc<Metered<Fit>>>,
+    /// What its side and its questions take, whoever paid for them.
+    pub steps: usize,
+}
+
+impl Fit {
+    pub fn pair<'a>(
+        &'a self,
+        (class, side): (&'a JobClass, &'a JobSide),
+        (work, slot_meter): (&'a Work, &'a Meter),
+        now: Time,
+    ) -> Pair<'a> {
+        let need = self.need.as_ref().ok().and_then(Option::as_ref);
+        Pair {
+            class,
+            elastic: &side.elastic,
+            profile: &self.profile,
+            custom: &self.custom,
+            own: &side.sized,
+            theirs: &self.key.sizing.clauses,
+            unfit: need.map_or(GpuSet::default(), |need| need.unfit),
+            now,
+            work,
+            slot_meter,
         }
-        let (work, mut reach) = (Work::new(&class.ad, limit), Reach::default());
-        let mut clauses = class.ad.get(&*REQUIREMENTS).map(Expr::conjuncts).unwrap_or_default();
-        let view = &snapshot.profiles.views[class.view];
-        let narrowed =
-            self.index.narrow(&class.ad, &clauses, &snapshot.profiles.ads).map(|mut it| {
-                reach.refusal = it.profiles.is_empty().then(|| own_refusal(it.clause));
-                it.profiles.retain(|profile| view[*profile] == *profile);
-                it.profiles
-            });
-        let mut tried = 0;
-        let candidates = narrowed.as_deref().unwrap_or(firsts);
-        for &profile in candidates.iter().take_while(|_| !work.gave_up()) {
-            tried += 1;
-            let pair = Pair::new(class, snapshot, profile, &work, &self.slot_meter);
-            if let Some(at) = pair.own_refusing(&self.sizeless[profile], &clauses) {
-                reach.refusal.get_or_insert_with(|| own_refusal(&clauses[at]));
-                // The same clause will most likely refuse the next profile too.
-                clauses.swap(0, at);
-                continue;
-            }
-            match pair.least(&self.type_sizes) {
-                Ok(Some(need)) => reach.accepted.push((profile, need)),
-                // This got further than a refusal by the job's own clause, so it says more.
-                Ok(None) => reach.refusal = Some(pair.refusal(&self.sizeless[profile])),
-                Err(unknown) => reach.unknown = Some(unknown.to_string().into()),
-            }
-        }
-        let steps = work.spent();
-        if work.gave_up() {
-            let is_own = steps < limit || limit == work::class_limit(view.len(), 0);
-            let cause = if is_own { TOO_COSTLY } else { OWNER_TOO_COSTLY };
-            reach = Reach { unknown: Some(cause.into()), ..Reach::default() };
-        }
-        Reach { work, limit, steps, tried, ..reach }
     }
 }
 
-impl Reach {
-    /// Whether finding it afresh, within `limit`, would give the same.
-    fn holds(&self, class: &JobClass, limit: usize) -> bool {
-        match &class.unreadable {
-            Some(cause) => self.unknown.as_deref() == Some(cause) && self.accepted.is_empty(),
-            None => self.limit == limit || self.steps < limit.min(self.limit),
+fn owner(class: &JobClass) -> &str {
+    if class.owner.is_empty() { class.user.as_str() } else { &class.owner }
+}
+
+impl Matcher {
+    pub(super) fn matches(&mut self, snapshot: &Snapshot, policy: &Policy) -> Matches {
+        forget_unused_patterns();
+        let mut profiled = self.profiled(snapshot, policy);
+        let slots = profiled.slots.clone();
+        let mut reaches = self.take_apart(snapshot, &mut profiled);
+
+        let (mut tests, mut places, mut owners) = (Vec::new(), FxHashMap::default(), Vec::new());
+        for (class, reach) in snapshot.classes.iter().zip(&mut reaches) {
+            let Ok(reach) = reach else { continue };
+            reach.placing =
+                *places.entry(reach.side.value.tests.clone()).or_insert_with_key(|it| {
+                    tests.push(it.clone());
+                    owners.push(owner(class));
+                    tests.len() - 1
+                });
+        }
+        let tests: Vec<&Tests> = tests.iter().map(|it| &**it).collect();
+        let (rows, of_jobs) = self.ask_jobs(&slots, &tests, &owners);
+        let of_profiles = &|question: &Question| {
+            let answers = profiled.answers[question].value.as_ref();
+            answers.expect("a class is judged only if all its questions have been answered")
+        };
+        let evidence = Evidence { slots: &slots, of_profiles, of_jobs: &of_jobs, rows: &rows };
+        let families = Families::new(&evidence, &tests);
+
+        let mut accounts = FxHashMap::<&str, Account>::default();
+        for (class, found) in snapshot.classes.iter().zip(&mut reaches) {
+            let Ok(reach) = found else { continue };
+            let mut allowance =
+                accounts.entry(owner(class)).or_default().allowance(slots.profiles.len());
+            let settings = &families.audiences[families.placings[reach.placing].audience].settings;
+            match self.fit(class, &reach.side.value, settings, snapshot, &mut allowance) {
+                Ok(fits) => reach.fits = fits,
+                Err(cause) => *found = Err(cause),
+            }
+        }
+        profiled.forget_unasked(&tests);
+        self.forget_departed(snapshot);
+        self.profiles = Some(profiled);
+        Matches { slots, families, reaches, slot_meter: self.slot_meter.clone() }
+    }
+
+    /// The steps that matching has taken for all that it remembers.
+    #[cfg(any(test, fuzzing))]
+    pub fn steps(&self) -> usize {
+        let answers = self.profiles.iter().flat_map(|it| it.answers.values());
+        let fits = self.classes.values().flat_map(|it| &it.fits).map(|it| &it.work);
+        let sides = self.classes.values().map(|it| &it.side.work);
+        answers.map(|it| &it.work).chain(fits).chain(sides).map(Work::spent).sum()
+    }
+
+    /// Forgets what no longer holds.
+    fn profiled(&mut self, snapshot: &Snapshot, policy: &Policy) -> Profiled {
+        let sizes = || policy.groups.iter().flat_map(|group| &group.types).map(|kind| kind.size);
+        if !sizes().eq(self.type_sizes.iter().copied())
+            || self.slot_meter.patterns_paid_for() > MAX_SLOT_PATTERNS
+        {
+            *self = Self { type_sizes: sizes().collect(), ..Self::default() };
+        }
+        match self.profiles.take() {
+            Some(old) if old.slots.hold_for(&snapshot.profiles, snapshot.now) => old,
+            old => {
+                let slots = Rc::new(SlotSides::new(&snapshot.profiles, snapshot.now));
+                if old.is_some_and(|old| old.slots.vocabulary != slots.vocabulary) {
+                    self.classes.clear();
+                }
+                let table = Table::new(snapshot.profiles.clone());
+                Profiled { slots, table, answers: FxHashMap::default() }
+            }
         }
     }
 
-    pub(super) fn gave_up(&self) -> bool {
-        self.work.gave_up()
+    /// Each class's side, once the profiles have answered its questions.
+    fn take_apart(
+        &mut self,
+        snapshot: &Snapshot,
+        profiled: &mut Profiled,
+    ) -> Vec<Result<Reach, Arc<str>>> {
+        let (slots, now) = (profiled.slots.clone(), snapshot.now);
+        let other_has = &|name: &Name| slots.vocabulary.has(name);
+        let mut reducer =
+            Reducer::new(Premises { is_open: &|_| false, other_has, now: Some(now.0) });
+        let mut accounts =
+            FxHashMap::<&str, (Account, FxHashSet<Question>, FxHashSet<Vec<Name>>)>::default();
+        let reaches = snapshot.classes.iter().map(|class| {
+            if let Some(cause) = &class.unreadable {
+                return Err(cause.as_str().into());
+            }
+            let (account, asked, columns) = accounts.entry(owner(class)).or_default();
+            let mut allowance = account.allowance(slots.profiles.len());
+            let holds =
+                |it: &Remembered| it.at.is_none_or(|at| at == now) && it.side.holds(&allowance);
+            if !self.classes.get(&class.key).is_some_and(holds) {
+                let side = Metered::new(work::terms(&class.ad), &allowance, |work| {
+                    work.job_side(|meter| {
+                        JobSide::new(&class.ad, &slots.vocabulary, &mut reducer, meter)
+                    })
+                });
+                let is_timely = side.value.reads_clock || side.value.reads_computed;
+                let (side, at) = (Rc::new(side), is_timely.then_some(now));
+                self.classes.insert(class.key, Remembered { side, at, fits: Vec::new() });
+            }
+            let side = self.classes[&class.key].side.clone();
+            allowance.charge(&side)?;
+            let (tests, mut steps) = (&side.value.tests, side.steps);
+            for question in tests.fixed.iter().chain(&tests.view) {
+                if !asked.contains(question) {
+                    if columns.insert(question.names()) {
+                        allowance.charge_column(slots.profiles.len())?;
+                    }
+                    let answers = profiled.answers(question, &allowance);
+                    allowance.charge(answers)?;
+                    asked.insert(question.clone());
+                }
+                steps += profiled.answers[question].steps;
+            }
+            Ok(Reach { side, placing: 0, fits: Vec::new(), steps })
+        });
+        reaches.collect()
     }
 
-    /// Whether both sides accept a slot of exactly this size, given disk enough.
-    pub(super) fn matches(
+    /// Puts the slots' fixed clauses to what the jobs show. Each of `tests` has an owner, on whom an
+    /// evaluation draws if it is costly.
+    fn ask_jobs<'a>(
         &self,
+        slots: &SlotSides,
+        tests: &[&'a Tests],
+        owners: &[&str],
+    ) -> (FxHashMap<&'a Ad, usize>, Vec<Vec<Rc<Answers>>>) {
+        let (mut rows, mut ads, mut payers) = (FxHashMap::default(), Vec::new(), Vec::new());
+        let mut works = FxHashMap::<&str, Rc<Work>>::default();
+        for (shown, owner) in
+            tests.iter().zip(owners).filter_map(|(it, by)| Some((it.shown.as_ref()?, by)))
+        {
+            rows.entry(&**shown).or_insert_with(|| {
+                ads.push(shown.clone());
+                payers.push(
+                    works.entry(owner).or_insert_with(|| Work::new(0, usize::MAX).into()).clone(),
+                );
+                ads.len() - 1
+            });
+        }
+        let (mut table, mut known, none) =
+            (Table::new(Arc::new(ads)), FxHashMap::default(), Ad::default());
+        let mut ask = |clause: &crate::classad::Expr| {
+            let answers = known.entry(clause.clone()).or_insert_with(|| {
+                let answers = table.ask(&Question::Holds(clause.clone()), |expr, row, job| {
+                    let scope = Scope { my: &none, target: Some(job), now: 0 };
+                    let evaluate = |meter: &Meter| scope.eval_within(expr, meter);
+                    Some(payers[row].slot_side(&self.slot_meter, expr.weight(), evaluate))
+                });
+                answers.map(Rc::new)
+            });
+            answers.clone()
+        };
+        let of_jobs =
+            slots.sides.iter().map(|side| side.fixed.iter().filter_map(&mut ask).collect());
+        (rows, of_jobs.collect())
+    }
+
+    fn fit(
+        &mut self,
         class: &JobClass,
+        side: &JobSide,
+        settings: &[Rc<Setting>],
         snapshot: &Snapshot,
-        profile: ProfileId,
-        size: Size,
-        slot_meter: &Meter,
-    ) -> bool {
-        *self.at_size.borrow_mut().entry((profile, size)).or_insert_with(|| {
-            self.work.allow_another();
-            let slot = Need { size, disk: Need::AMPLE_DISK };
-            let pair = Pair::new(class, snapshot, profile, &self.work, slot_meter);
-            pair.matches(slot).unwrap_or(false)
-        })
+        allowance: &mut Allowance<'_>,
+    ) -> Result<Vec<Rc<Metered<Fit>>>, Arc<str>> {
+        let Some(Remembered { fits, .. }) = self.classes.get_mut(&class.key) else {
+            return Ok(Vec::new());
+        };
+        let old = std::mem::take(fits);
+        let mut by_key = None;
+        for (place, setting) in settings.iter().enumerate() {
+            // They mostly come in the same order as last time.
+            let found = old.get(place).filter(|it| it.value.key == setting.key).or_else(|| {
+                let keyed =
+                    || old.iter().map(|it| (&it.value.key, it)).collect::<FxHashMap<_, _>>();
+                by_key.get_or_insert_with(keyed).get(&setting.key).copied()
+            });
+            let fit = found.filter(|it| it.holds(allowance)).cloned().unwrap_or_else(|| {
+                Rc::new(Metered::new(work::terms(&class.ad), allowance, |work| {
+                    let profile = snapshot.profiles[setting.sample].clone();
+                    let (key, custom) = (setting.key.clone(), profile::custom(&profile));
+                    let fit =
+                        Fit { key, profile, custom, need: Ok(None), tried: RefCell::default() };
+                    let pair = fit.pair((class, side), (work, &self.slot_meter), snapshot.now);
+                    let need = pair
+                        .unfit_gpus()
+                        .and_then(|unfit| Pair { unfit, ..pair }.need(&self.type_sizes));
+                    Fit { need, ..fit }
+                }))
+            });
+            fits.push(fit.clone());
+            allowance.charge(&fit)?;
+        }
+        Ok(fits.clone())
+    }
+
+    fn forget_departed(&mut self, snapshot: &Snapshot) {
+        if self.classes.len() > snapshot.classes.len() + MAX_SPARE_CLASSES {
+            let present: FxHashSet<_> = snapshot.classes.iter().map(|class| class.key).collect();
+            self.classes.retain(|key, _| present.contains(key));
+            self.classes.shrink_to_fit();
+        }
+    }
+}
+
+impl Profiled {
+    fn answers(
+        &mut self,
+        question: &Question,
+        allowance: &Allowance<'_>,
+    ) -> &Metered<Option<Answers>> {
+        if !self.answers.get(question).is_some_and(|it| it.holds(allowance)) {
+            let none = Ad::default();
+            let answers = Metered::new(question.terms(), allowance, |work| {
+                self.table.ask(question, |expr, _, slot| {
+                    let scope = Scope { my: &none, target: Some(slot), now: 0 };
+                    Some(work.job_side(|meter| scope.eval_within(expr, meter)))
+                        .filter(|_| !work.gave_up())
+                })
+            });
+            self.answers.insert(question.clone(), answers);
+        }
+        &self.answers[question]
+    }
+
+    fn forget_unasked(&mut self, tests: &[&Tests]) {
+        let asked = || tests.iter().flat_map(|it| it.fixed.iter().chain(&it.view));
+        if self.answers.len() > asked().count() + MAX_SPARE_CLASSES {
+            let asked: FxHashSet<_> = asked().collect();
+            self.answers.retain(|question, _| asked.contains(question));
+            self.table.forget_unused();
+        }
     }
 }

@@ -1,179 +1,245 @@
-//! Evaluates both sides' `Requirements` against slots that may not exist yet.
+//! Judges one job on one slot, as the negotiator and then the startd do, at any size of the slot.
 
-use std::cell::OnceCell;
 use std::sync::{Arc, LazyLock};
 
-use super::work::{self, Work};
-use crate::classad::{Ad, Expr, Meter, Name, Scope, Unknown};
-use crate::pool::{JobClass, ProfileId, Snapshot};
-use crate::text::brief;
-use crate::units::{Kilobytes, Size};
+use super::work::Work;
+use crate::classad::{Ad, Expr, Meter, Scope, Unknown, Value};
+use crate::pool::profile::{
+    self, AVAILABLE_GPUS, Attributes, CHILDREN, CONSUMPTION_POLICY, DYNAMIC, MUST_MODIFY,
+    PARTITIONABLE, REQUIRE_GPUS, SLOT_TYPE, STANDARD,
+};
+use crate::pool::{DISK_STEP_KB, JobClass, carved};
+use crate::resources::{GpuSet, Offer, Resource, Resources};
+use crate::units::{Kilobytes, Size, Time};
 
-/// A size with its disk: what a job needs at the least, or what a slot offers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Need {
-    pub size: Size,
-    pub disk: Kilobytes,
+pub struct Pair<'a> {
+    pub class: &'a JobClass,
+    pub elastic: &'a [Resource],
+    pub profile: &'a Arc<Ad>,
+    /// The profile's custom resources.
+    pub custom: &'a [Attributes],
+    /// The job's clauses that are to hold, and the slot's.
+    pub own: &'a [Expr],
+    pub theirs: &'a [Expr],
+    /// As [`Pair::unfit_gpus`] gives.
+    pub unfit: GpuSet,
+    pub now: Time,
+    pub work: &'a Work,
+    pub slot_meter: &'a Meter,
 }
 
-/// Beyond any machine, and still far from overflowing a job's arithmetic.
-const VAST: Need = Need { size: Size::new(1 << 20, 1 << 36, 1 << 16), disk: Kilobytes(1 << 46) };
-
-impl Need {
-    pub const AMPLE_DISK: Kilobytes = VAST.disk;
-
-    pub fn fits_in(self, offer: Self) -> bool {
-        self.size.fits_in(offer.size) && self.disk <= offer.disk
-    }
-
-    fn amounts(self) -> [u64; 4] {
-        let [cpus, memory, gpus] = self.size.amounts();
-        [cpus, memory, gpus, self.disk.0]
-    }
-
-    fn from_amounts([cpus, memory, gpus, disk]: [u64; 4]) -> Self {
-        let count = |amount| u32::try_from(amount).unwrap_or(u32::MAX);
-        Self { size: Size::new(count(cpus), memory, count(gpus)), disk: Kilobytes(disk) }
-    }
+pub struct Match {
+    pub asked: Resources,
+    /// What a partitionable slot with room to spare gives it.
+    pub rounded: Resources,
 }
 
-/// In the order of [`Need::amounts`].
-static SIZE_NAMES: LazyLock<[[Name; 2]; 4]> = LazyLock::new(|| {
-    ["Cpus", "Memory", "GPUs", "Disk"]
-        .map(|name| [Name::new(name), Name::new(&format!("TotalSlot{name}"))])
-});
-pub(super) static REQUIREMENTS: LazyLock<Name> = LazyLock::new(|| Name::new("Requirements"));
+#[derive(Clone, Copy)]
+pub enum Refused {
+    /// By this one of the job's clauses, or of the slot's, and in the dynamic slot or before it is made.
+    Job {
+        clause: usize,
+        in_dynamic: bool,
+    },
+    Slot {
+        clause: usize,
+        in_dynamic: bool,
+    },
+    /// The startd cannot make a dynamic slot for it.
+    Uncarved,
+}
 
-/// Of a clause that a reason quotes.
-const MAX_CLAUSE_CHARS: usize = 500;
+type Judged<T> = Result<Result<T, Refused>, Unknown>;
 
-pub(super) fn sizeless(profile: &Arc<Ad>) -> Ad {
-    static POISON: LazyLock<Option<Expr>> = LazyLock::new(|| Expr::parse("anySize()").ok());
-    let mut ad = Ad::over(profile.clone());
-    if let Some(poison) = &*POISON {
-        SIZE_NAMES.as_flattened().iter().for_each(|name| ad.set(name, poison.clone()));
+fn number(amount: u64) -> Expr {
+    i64::try_from(amount).unwrap_or(i64::MAX).into()
+}
+
+/// The first clause that is not true.
+fn refusing(scope: Scope<'_>, clauses: &[Expr], meter: &Meter) -> Result<Option<usize>, Unknown> {
+    let mut unknown = None;
+    for (at, clause) in clauses.iter().enumerate() {
+        match scope.eval_within(clause, meter) {
+            Ok(value) if value.is_true() => {}
+            Ok(_) => return Ok(Some(at)),
+            Err(cause) => unknown = unknown.or(Some(cause)),
+        }
     }
-    ad
+    unknown.map_or(Ok(None), Err)
 }
 
-/// The first clause that is surely not true.
-fn refusing(scope: Scope<'_>, clauses: &[Expr], meter: &Meter) -> Option<usize> {
-    let refuses = |clause| scope.eval_within(clause, meter).is_ok_and(|value| !value.is_true());
-    clauses.iter().take_while(|_| meter.left() > 0).position(refuses)
-}
-
-pub(super) fn own_refusal(clause: &Expr) -> Arc<str> {
-    format!("its Requirements fail at {}", brief(&clause.to_string(), MAX_CLAUSE_CHARS)).into()
-}
-
-/// A class and a kind of slot.
-pub(super) struct Pair<'a> {
-    class: &'a JobClass,
-    profile: &'a Arc<Ad>,
-    now: i64,
-    work: &'a Work,
-    slot_meter: &'a Meter,
-    slot_terms: OnceCell<usize>,
-}
-
-impl<'a> Pair<'a> {
-    pub fn new(
-        class: &'a JobClass,
-        snapshot: &'a Snapshot,
-        profile: ProfileId,
-        work: &'a Work,
-        slot_meter: &'a Meter,
-    ) -> Self {
-        let (profile, now) = (&snapshot.profiles.ads[profile], snapshot.now.0);
-        Self { class, profile, now, work, slot_meter, slot_terms: OnceCell::new() }
+impl Pair<'_> {
+    pub fn carves(&self) -> bool {
+        profile::is_true(self.profile, &PARTITIONABLE)
     }
 
-    fn asked(&self) -> Need {
-        Need { size: self.class.request, disk: self.class.disk }
+    pub fn resources(&self) -> impl Iterator<Item = &Attributes> {
+        STANDARD.iter().chain(self.custom)
     }
 
-    fn slot(&self, offer: Need) -> Ad {
+    fn gpus(&self) -> &[Expr] {
+        self.profile.get(&*AVAILABLE_GPUS).map_or(&[], Expr::items)
+    }
+
+    /// The slot's GPUs that the job's `RequireGPUs` does not accept.
+    pub fn unfit_gpus(&self) -> Result<GpuSet, Unknown> {
+        static ACCEPTS: LazyLock<Option<Expr>> = LazyLock::new(|| {
+            Expr::parse("countMatches(MY.RequireGPUs, TARGET.AvailableGPUs)").ok()
+        });
+        let (mut unfit, accepts) =
+            (Vec::new(), self.class.ad.get(&*REQUIRE_GPUS).and(ACCEPTS.as_ref()));
+        for ((place, gpu), accepts) in self.gpus().iter().enumerate().zip(accepts.iter().cycle()) {
+            let mut slot = Ad::over(self.profile.clone());
+            slot.set(&*AVAILABLE_GPUS, Expr::list(vec![gpu.clone()]));
+            unfit
+                .extend((!self.in_job(&self.class.ad, &slot, accepts)?.is_true()).then_some(place));
+        }
+        Ok(unfit.into_iter().collect())
+    }
+
+    /// The slot's ad when it has so much to give.
+    fn slot(&self, offer: &Offer, is_dynamic: bool) -> Ad {
         let mut ad = Ad::over(self.profile.clone());
-        for (names, amount) in SIZE_NAMES.iter().zip(offer.amounts()) {
-            let amount = Expr::from(i64::try_from(amount).unwrap_or(i64::MAX));
-            names.iter().for_each(|name| ad.set(name, amount.clone()));
+        for names in self.resources() {
+            let amount = number(offer.has.get(&names.resource));
+            if is_dynamic || self.profile.get(&names.whole).is_none() {
+                ad.set(&names.whole, amount.clone());
+            }
+            ad.set(&names.amount, amount);
+        }
+        if is_dynamic {
+            static KIND: LazyLock<[Expr; 2]> = LazyLock::new(|| [true.into(), "Dynamic".into()]);
+            ad.remove(&*PARTITIONABLE);
+            ad.set(&*DYNAMIC, KIND[0].clone());
+            ad.set(&*SLOT_TYPE, KIND[1].clone());
+        } else if self.carves() {
+            ad.set(&*CHILDREN, number(offer.children.into()));
+        }
+        let (all, count) = (self.gpus(), offer.has.size.gpus.0 as usize);
+        if !all.is_empty() {
+            // A slot that does not exist yet is taken to get GPUs that the job can use.
+            let is_there = |place: &usize| match offer.gpus.is_empty() {
+                true => !self.unfit.contains(*place),
+                false => offer.gpus.contains(*place) || *place >= GpuSet::CAPACITY,
+            };
+            let gpus = (0..all.len()).filter(is_there).map(|place| all[place].clone());
+            let most = count.min(all.len().max(GpuSet::CAPACITY));
+            ad.set(&*AVAILABLE_GPUS, Expr::list(gpus.cycle().take(most).collect()));
         }
         ad
     }
 
-    fn job_side<T>(&self, slot: &Ad, evaluate: impl FnOnce(Scope<'_>, &Meter) -> T) -> T {
-        let scope = Scope { my: &self.class.ad, target: Some(slot), now: self.now };
-        self.work.job_side(|meter| evaluate(scope, meter))
+    fn in_job(&self, job: &Ad, slot: &Ad, expr: &Expr) -> Result<Value, Unknown> {
+        let scope = Scope { my: job, target: Some(slot), now: self.now.0 };
+        self.work.job_side(|meter| scope.eval_within(expr, meter))
     }
 
-    fn slot_side<T>(&self, slot: &Ad, evaluate: impl FnOnce(Scope<'_>, &Meter) -> T) -> T {
-        let scope = Scope { my: slot, target: Some(&self.class.ad), now: self.now };
-        let terms = *self.slot_terms.get_or_init(|| work::terms(self.profile));
-        self.work.slot_side(self.slot_meter, terms, |meter| evaluate(scope, meter))
+    fn slot_side<T>(&self, job: &Ad, slot: &Ad, with: impl FnOnce(Scope<'_>, &Meter) -> T) -> T {
+        let scope = Scope { my: slot, target: Some(job), now: self.now.0 };
+        let terms = self.theirs.iter().map(Expr::weight).sum();
+        self.work.slot_side(self.slot_meter, terms, |meter| with(scope, meter))
     }
 
-    pub fn own_refusing(&self, slot: &Ad, clauses: &[Expr]) -> Option<usize> {
-        self.job_side(slot, |scope, meter| refusing(scope, clauses, meter))
+    fn job_accepts(&self, job: &Ad, slot: &Ad, in_dynamic: bool) -> Judged<()> {
+        let scope = Scope { my: job, target: Some(slot), now: self.now.0 };
+        let clause = self.work.job_side(|meter| refusing(scope, self.own, meter))?;
+        Ok(clause.map_or(Ok(()), |clause| Err(Refused::Job { clause, in_dynamic })))
     }
 
-    pub fn matches(&self, offer: Need) -> Result<bool, Unknown> {
-        let slot = self.slot(offer);
-        let accepts = |scope: Scope<'_>, meter: &Meter| scope.attr_within(&*REQUIREMENTS, meter);
-        Ok(self.job_side(&slot, accepts)?.is_true() && self.slot_side(&slot, accepts)?.is_true())
+    fn slot_accepts(&self, job: &Ad, slot: &Ad, in_dynamic: bool) -> Judged<()> {
+        let clause =
+            self.slot_side(job, slot, |scope, meter| refusing(scope, self.theirs, meter))?;
+        Ok(clause.map_or(Ok(()), |clause| Err(Refused::Slot { clause, in_dynamic })))
     }
 
-    /// The least slot that matches and is no smaller than the request. Expressions may want more
-    /// than was requested, and may also refuse what is too large, so several sizes are tried.
-    pub fn least(&self, type_sizes: &[Size]) -> Result<Option<Need>, Unknown> {
-        let asked = self.asked();
-        let much_memory = Size { memory: VAST.size.memory, ..asked.size };
-        let larger =
-            [asked.size, much_memory, VAST.size].into_iter().chain(type_sizes.iter().copied());
-        let larger = larger.map(|size| Need { size: size.max_each(asked.size), disk: VAST.disk });
-        for probe in [asked].into_iter().chain(larger) {
-            if self.matches(probe)? {
-                return self.shrink(probe).map(Some);
-            }
+    fn both_accept(&self, job: &Ad, slot: &Ad, in_dynamic: bool) -> Judged<()> {
+        match self.job_accepts(job, slot, in_dynamic)? {
+            Ok(()) => self.slot_accepts(job, slot, in_dynamic),
+            refused => Ok(refused),
         }
-        Ok(None)
     }
 
-    /// Lowers each resource of a matching slot, by bisection, as far as it still matches.
-    fn shrink(&self, matching: Need) -> Result<Need, Unknown> {
-        let mut amounts = matching.amounts();
-        for (index, floor) in self.asked().amounts().into_iter().enumerate() {
-            let (mut low, mut high) = (floor, amounts[index]);
-            while low < high {
-                amounts[index] = if low == floor { low } else { low.midpoint(high) };
-                if self.matches(Need::from_amounts(amounts))? {
-                    high = amounts[index];
-                } else {
-                    low = amounts[index] + 1;
+    /// A clause that refuses whatever the slot has to give.
+    pub fn refusal_at_any_size(&self) -> Option<Refused> {
+        static POISON: LazyLock<Option<Expr>> = LazyLock::new(|| Expr::parse("anySize()").ok());
+        let (mut slot, poison) = (Ad::over(self.profile.clone()), POISON.as_ref()?);
+        let amounts = self.resources().flat_map(|it| [&it.amount, &it.whole]);
+        amounts.chain([&*AVAILABLE_GPUS, &*CHILDREN]).for_each(|it| slot.set(it, poison.clone()));
+        let job = &self.class.ad;
+        let sides = [self.job_accepts(job, &slot, false), self.slot_accepts(job, &slot, false)];
+        sides.into_iter().flatten().find_map(Result::err)
+    }
+
+    /// Whether the job would start in a slot that has this much to give.
+    pub fn judge(&self, offer: &Offer) -> Judged<Match> {
+        let (job, slot) = (&self.class.ad, self.slot(offer, false));
+        if let Err(refused) = self.both_accept(job, &slot, false)? {
+            return Ok(Err(refused));
+        }
+        let Some(asked) = self.asked(&slot)? else { return Ok(Err(Refused::Uncarved)) };
+        let rounded = self.rounded(&slot, &asked)?;
+        if !self.carves() {
+            return Ok(Ok(Match { asked, rounded }));
+        }
+
+        // The startd rounds the request if the slot still takes it so, unless the site insists.
+        let mut modified = Ad::over(job.clone());
+        let roundable = STANDARD.iter().filter(|it| it.resource != Resource::Gpus);
+        roundable.for_each(|it| modified.set(&it.request, number(rounded.get(&it.resource))));
+        let as_rounded = match offer.holds(&rounded, self.unfit) {
+            true => self.slot_accepts(&modified, &slot, false)?,
+            false => Err(Refused::Uncarved),
+        };
+        let insists =
+            [&MUST_MODIFY, &CONSUMPTION_POLICY].iter().any(|it| profile::is_true(self.profile, it));
+        let least = Resources::new(Size::new(1, 1, 0), Kilobytes(1));
+        let (job, takes) = match as_rounded {
+            Ok(()) => (&modified, rounded.clone()),
+            Err(refused) if insists => return Ok(Err(refused)),
+            Err(_) if offer.holds(&asked, self.unfit) => (&**job, asked.max_each(&least)),
+            Err(_) => return Ok(Err(Refused::Uncarved)),
+        };
+        let gpus = (offer.gpus - self.unfit).first(takes.size.gpus.0);
+        let dynamic = self.slot(&Offer { has: takes, gpus, children: 0 }, true);
+        Ok(self.both_accept(job, &dynamic, true)?.map(|()| Match { asked, rounded }))
+    }
+
+    /// What the job asks of a slot that has this much to give, whether or not it would start.
+    pub fn asks_of(&self, offer: &Offer) -> Option<Resources> {
+        self.asked(&self.slot(offer, false)).ok().flatten()
+    }
+
+    /// `None` if some request is no number there.
+    fn asked(&self, slot: &Ad) -> Result<Option<Resources>, Unknown> {
+        let (job, mut asked) = (&self.class.ad, self.class.request.clone());
+        for names in self.resources().filter(|it| self.elastic.contains(&it.resource)) {
+            let Some(request) = job.get(&names.request) else { continue };
+            let Some(amount) = self.in_job(job, slot, request)?.as_f64() else { return Ok(None) };
+            asked.set(&names.resource, amount.ceil() as u64);
+        }
+        asked.size = asked.size.max_each(Size::new(1, 0, 0));
+        Ok(Some(asked))
+    }
+
+    /// By the slot's own rules where it advertises them, and otherwise by a stock startd's.
+    fn rounded(&self, slot: &Ad, asked: &Resources) -> Result<Resources, Unknown> {
+        let disk =
+            Kilobytes(asked.disk.0.max(1).div_ceil(DISK_STEP_KB).saturating_mul(DISK_STEP_KB));
+        let (job, mut rounded) =
+            (&self.class.ad, asked.with_size(carved(asked.size)).with_disk(disk));
+        let has_policy = profile::is_true(self.profile, &CONSUMPTION_POLICY);
+        for names in self.resources() {
+            let policy = slot.get(&names.consumption).filter(|_| has_policy);
+            let value = match (policy, slot.get(&names.modify)) {
+                (Some(rule), _) => {
+                    self.slot_side(job, slot, |it, meter| it.eval_within(rule, meter))?
                 }
-            }
-            amounts[index] = high;
+                (None, Some(rule)) => self.in_job(job, slot, rule)?,
+                (None, None) => continue,
+            };
+            let amount = value.as_f64().map_or(asked.get(&names.resource), |it| it.ceil() as u64);
+            rounded.set(&names.resource, amount);
         }
-        // A static slot takes a job whatever disk it asks for, unless an expression tests it.
-        let need = Need::from_amounts(amounts);
-        let diskless = Need { disk: Kilobytes(0), ..need };
-        Ok(if self.matches(diskless)? { diskless } else { need })
-    }
-
-    /// Names a failing clause: one that fails at any size if there is one.
-    pub fn refusal(&self, sizeless: &Ad) -> Arc<str> {
-        let clauses = |ad: &Ad, name| ad.get(name).map(Expr::conjuncts).unwrap_or_default();
-        let own = clauses(&self.class.ad, "Requirements");
-        let theirs =
-            [clauses(self.profile, "Start"), clauses(self.profile, "Requirements")].concat();
-        for slot in [sizeless, &self.slot(VAST), &self.slot(self.asked())] {
-            if let Some(at) = self.own_refusing(slot, &own) {
-                return own_refusal(&own[at]);
-            }
-            if let Some(at) = self.slot_side(slot, |scope, meter| refusing(scope, &theirs, meter)) {
-                let clause = brief(&theirs[at].to_string(), MAX_CLAUSE_CHARS);
-                return format!("the nodes' START refuses it at {clause}").into();
-            }
-        }
-        "it or the nodes have no Requirements".into()
+        Ok(rounded)
     }
 }

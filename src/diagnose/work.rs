@@ -6,8 +6,13 @@
 //! blow up is stopped at the first.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use crate::classad::{Ad, Meter};
+
+pub const TOO_COSTLY: &str = "matching it takes more steps than one job is allowed";
+const OWNER_TOO_COSTLY: &str = "matching its owner's older jobs has taken all the steps that one \
+                                owner is allowed";
 
 /// What each evaluation is given, which covers thirty searches for a pattern, and so much more for
 /// each term of its ad.
@@ -19,15 +24,14 @@ const MIN_RESERVE: usize = 50_000;
 const RESERVE_PER_TERM: usize = 320;
 const MAX_RESERVE: usize = 400_000;
 
-/// One owner's classes together: 1,500 ordinary ones on 1,000 nodes that all differ, or dozens
-/// that each search every node's name for a pattern.
+/// One owner's classes together, for their fixed clauses and again for their sized ones: thousands of
+/// ordinary classes, or hundreds that each search every node's name for a pattern.
 const MAX_OWNER_STEPS: usize = 20_000_000;
 const OWNER_STEPS_PER_PROFILE: usize = 20_000;
 
-/// Trying the `Requirements` that `condor_submit` writes on one profile takes about 100. The
-/// pool's variety is not the owner's doing, so such steps are charged at a part of their number.
-const ORDINARY_STEPS: usize = 500;
-const ORDINARY_DISCOUNT: usize = 4;
+/// For sorting one profile by attributes that the owner's other classes do not read. It is more than
+/// the time that this takes, since the result takes memory too.
+const COLUMN_STEPS_PER_PROFILE: usize = 50;
 
 /// One class may take this part of that, so that its owner's other jobs are still judged.
 const CLASSES_PER_OWNER: usize = 4;
@@ -35,16 +39,72 @@ const CLASSES_PER_OWNER: usize = 4;
 /// What a class gets when its owner has nothing left: enough for a plain job on a few kinds of slot.
 const MIN_CLASS_STEPS: usize = 2000;
 
-/// The most that the next class may take, of an owner whose others took `spent`.
-pub fn class_limit(profiles: usize, spent: usize) -> usize {
-    let owner = MAX_OWNER_STEPS + OWNER_STEPS_PER_PROFILE * profiles;
-    owner.saturating_sub(spent).min(owner / CLASSES_PER_OWNER).max(MIN_CLASS_STEPS)
+/// The evaluations in one match with a partitionable slot.
+const EVALUATIONS_PER_MATCH: usize = 12;
+
+/// The steps that one owner's classes have taken.
+#[derive(Default)]
+pub struct Account(usize);
+
+/// What one class may still take.
+pub struct Allowance<'a> {
+    account: &'a mut Account,
+    left: usize,
+    /// Its owner's other classes have left it less than one class may take.
+    is_cut: bool,
 }
 
-/// What its owner is charged for a class that took `steps` on so many profiles.
-pub fn charge(steps: usize, profiles: usize) -> usize {
-    let ordinary = steps.min(ORDINARY_STEPS * profiles);
-    steps - ordinary + ordinary / ORDINARY_DISCOUNT
+/// Something that was worked out within a limit, and what that took.
+pub struct Metered<T> {
+    pub value: T,
+    pub work: Work,
+    pub steps: usize,
+    limit: usize,
+    gave_up: bool,
+}
+
+impl Account {
+    /// For its next class, in a pool of so many profiles.
+    pub fn allowance(&mut self, profiles: usize) -> Allowance<'_> {
+        let all = MAX_OWNER_STEPS + OWNER_STEPS_PER_PROFILE * profiles;
+        let (most, left) = (all / CLASSES_PER_OWNER, all.saturating_sub(self.0));
+        Allowance { account: self, left: left.clamp(MIN_CLASS_STEPS, most), is_cut: left < most }
+    }
+}
+
+impl Allowance<'_> {
+    /// Takes what `done` would take now, or says why the class cannot be judged.
+    pub fn charge<T>(&mut self, done: &Metered<T>) -> Result<(), Arc<str>> {
+        self.take(done.steps)?;
+        if done.gave_up { Err(TOO_COSTLY.into()) } else { Ok(()) }
+    }
+
+    pub fn charge_column(&mut self, profiles: usize) -> Result<(), Arc<str>> {
+        self.take(COLUMN_STEPS_PER_PROFILE * profiles)
+    }
+
+    fn take(&mut self, steps: usize) -> Result<(), Arc<str>> {
+        self.account.0 += steps.min(self.left);
+        self.left = self.left.saturating_sub(steps);
+        match self.left {
+            0 => Err(if self.is_cut { OWNER_TOO_COSTLY } else { TOO_COSTLY }.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<T> Metered<T> {
+    /// `terms` is the size of the job's expressions.
+    pub fn new(terms: usize, allowance: &Allowance<'_>, make: impl FnOnce(&Work) -> T) -> Self {
+        let work = Work::new(terms, allowance.left);
+        let value = make(&work);
+        Self { value, steps: work.spent(), limit: allowance.left, gave_up: work.gave_up(), work }
+    }
+
+    /// Whether charging for it has the same outcome as working it out afresh would.
+    pub fn holds(&self, allowance: &Allowance<'_>) -> bool {
+        self.steps < self.limit || allowance.left <= self.limit
+    }
 }
 
 pub fn terms(ad: &Ad) -> usize {
@@ -66,11 +126,15 @@ pub struct Work {
 }
 
 impl Work {
-    pub fn new(job: &Ad, limit: usize) -> Self {
-        let job_terms = terms(job);
+    pub fn new(job_terms: usize, limit: usize) -> Self {
         let reserve = RESERVE_PER_TERM.saturating_mul(job_terms).saturating_add(MIN_RESERVE);
         let reserves = [reserve.min(MAX_RESERVE), MAX_RESERVE].map(Cell::new);
         Self { job_terms, reserves, limit: limit.into(), ..Self::default() }
+    }
+
+    /// For one more match, of a job whose clauses have taken so many steps on all the profiles.
+    pub fn again(job: &Ad, steps: usize) -> Self {
+        Self::new(terms(job), EVALUATIONS_PER_MATCH * steps.min(MAX_RESERVE) + MIN_RESERVE)
     }
 
     pub fn spent(&self) -> usize {
@@ -82,10 +146,10 @@ impl Work {
         self.gave_up.get()
     }
 
-    /// Allows one more match, of a class that has been tried on every profile. The sizes that it is
+    /// Allows one more match, of a class whose need has been found. The sizes that it is
     /// then asked about are the pool's, so each may cost about what the others did.
     pub fn allow_another(&self) {
-        let steps = 4 * self.dearest.get() + STEPS_EACH;
+        let steps = EVALUATIONS_PER_MATCH * self.dearest.get() + STEPS_EACH;
         self.limit.set(self.spent().saturating_add(steps));
     }
 

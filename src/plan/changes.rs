@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use super::candidates::{CandidateKind, slots_with};
+use super::candidates::CandidateKind;
 use super::context::{Context, JobCounts, total};
 use super::layouts::{Layouts, family_of, portion_as_layout};
 use super::model::{Action, Change, Planned};
 use super::nodes::NodeState;
 use super::reason::Motive;
-use super::reserve::{least_request, reserve};
+use super::reserve::{least_request, needs, reserve, reserve_portion};
 use super::select::{Grant, Pick};
 use crate::apply::Goal;
 use crate::diagnose::partitionable_slot;
 use crate::estimate::Wait;
 use crate::policy::NodeGroup;
-use crate::pool::{Layout, Portion, Reservation, Slots, carved};
+use crate::pool::{Jobs, Layout, Reservation, Slots};
 use crate::units::{Size, seconds};
 
 /// What a node is to become.
@@ -67,21 +67,16 @@ fn portion(cx: &Context<'_>, state: &NodeState<'_>, pick: &Pick, wait: Wait) -> 
     let (node, mut jobs) = (state.node, jobs_of(&pick.grants));
     let user = &cx.class(cx.order.first(&jobs)?).user;
     jobs.retain(|(class, _)| cx.class(*class).user == *user);
-    let (parent, whole) = partitionable_slot(node)?;
-    let family = cx.fits.family(node, parent.profile);
-    let needs = jobs.iter().filter_map(|(class, _)| cx.fits.need(*class, family));
-    let room = Portion {
-        slot: parent.id,
-        each: needs.map(|need| carved(need.size)).reduce(Size::max_each)?,
-        count: total(&jobs),
-        counted_until: node.slots.iter().map(|slot| slot.since).max()?,
-    };
-    let size = least_request(cx, &jobs, false)?;
-    let mut reservation = reserve(cx, room, &size, &jobs, (family, whole));
+    let (parent, _) = partitionable_slot(node)?;
+    let (_, empty) = parent.now_and_empty(node.dynamic_slots(parent.id));
+    let ready = cx.snapshot.now + Duration::from_secs(seconds(wait.hours));
+    jobs.retain(|(class, _)| cx.fits.still_starts(*class, parent.profile, &empty, ready));
+    let counted_until = node.slots.iter().map(|slot| slot.since).max()?;
+    let mut reservation = reserve_portion(cx, (node, parent), &jobs, (counted_until, None))?;
     let ready_by = node.time_at(cx.snapshot.now) + Duration::from_secs(seconds(wait.hours));
     reservation.ready_by = Some(ready_by);
+    let to = portion_as_layout(state, reservation.room.each.size, reservation.room.count);
     let goal = Goal::Reserve(node.format().fit(reservation));
-    let to = portion_as_layout(state, room.each, room.count);
     Some(Outcome { action: Action::Reserve, from: Layout::default(), to, goal, jobs, wait })
 }
 
@@ -106,9 +101,10 @@ fn layout(
         }
         CandidateKind::Stay | CandidateKind::Reserve { .. } => return None,
     };
-    let disks = jobs.iter().filter_map(|(class, _)| Some(cx.finding(*class).need?.disk));
-    let disk = disks.max().filter(|_| !layouts.swaps).unwrap_or_default();
-    layouts.fill(&mut counts, first, slots_with(node.disk, disk));
+    let needs = jobs.iter().filter_map(|(class, _)| cx.finding(*class).need.as_ref());
+    let share = needs.map(|it| it.room.beyond_size()).reduce(|a, b| a.max_each(&b));
+    let share = share.filter(|_| !layouts.swaps).unwrap_or_default();
+    layouts.fill(&mut counts, first, layouts.slots_with(&share));
     let (from, to) = (node.layout(&group.types), layouts.layout(&counts));
 
     let old = &state.committed.keep;
@@ -135,20 +131,22 @@ fn reserve_type(
 ) -> Vec<Reservation<Slots>> {
     let (node, kind) = (layouts.node, &layouts.types[index]);
     let mut jobs = jobs_of(grants.iter().filter(|grant| grant.kind == Some(index)));
-    let for_disk = jobs.iter().all(|(class, _)| {
-        let need = cx.finding(*class).need.unwrap_or_default();
-        node.disk.0 > 0 && need.disk > layouts.least_disk(index)
-    });
+    let Some(family) = family_of(cx.fits, node, kind.size) else { return Vec::new() };
+    let share = layouts.least_share(index);
+    let lacks_share = needs(cx, &jobs, family).all(|need| !need.room.beyond_size().fits_in(&share));
+    let least = |jobs: &JobCounts| {
+        let least = least_request(cx, jobs, family)?;
+        Some(if lacks_share { least } else { least.size.into() })
+    };
     let is_small = |size: Size| layouts.types.iter().all(|other| size.fits_in(other.size));
-    if least_request(cx, &jobs, for_disk).is_none_or(|all| !for_disk && is_small(all.least)) {
+    if least(&jobs).is_none_or(|all| !lacks_share && is_small(all.size)) {
         return Vec::new();
     }
     let user = |(class, _): &(usize, u32)| &cx.class(*class).user;
     jobs.sort_by_key(user);
     let each = jobs.chunk_by(|a, b| user(a) == user(b)).filter_map(|own| {
         let (own, room) = (own.to_vec(), Slots { slot_type: kind.name.clone() });
-        let family = family_of(cx.fits, node, kind.size)?;
-        Some(reserve(cx, room, &least_request(cx, &own, for_disk)?, &own, (family, kind.size)))
+        Some(reserve(cx, room, &Jobs::at_least(least(&own)?), &own, (family, kind.size)))
     });
     each.collect()
 }

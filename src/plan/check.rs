@@ -124,13 +124,14 @@ fn layout_is_safe(
         (None, None) => return Err("it has no types"),
     };
     require(mode != Mode::Partitionable, "a partitionable node is given a layout")?;
+    require(node.fixed_layout.is_none(), "its slots cannot be replaced")?;
     require(!to.is_empty(), "the layout has no slot")?;
     let size = to.size(types).ok_or("the layout has a type that the node lacks")?;
     require(size.fits_in(node.total), "the layout is larger than the node")?;
     for keep in keep {
         let kind = types.iter().find(|kind| kind.name == keep.room.slot_type);
         require(
-            kind.is_some_and(|it| keep.for_whom.least.fits_in(it.size)),
+            kind.is_some_and(|it| keep.for_whom.least.size.fits_in(it.size)),
             "a kept slot admits no job",
         )?;
     }
@@ -178,11 +179,13 @@ fn portion_is_safe(
     let mode = node.gate().map(|gate| gate.mode).or(group.map(|group| group.mode));
     require(mode == Some(Mode::Partitionable), "room is reserved on a node of another mode")?;
     let whole = node.slots.iter().find_map(|slot| match slot.kind {
-        SlotKind::Partitionable { whole } if slot.id == room.slot => Some(whole),
+        SlotKind::Partitionable { .. } if slot.id == room.slot => {
+            Some(slot.now_and_empty(node.dynamic_slots(slot.id)).1)
+        }
         _ => None,
     });
     let whole = whole.ok_or("the reservation names no partitionable slot")?;
     require(room.count > 0, "the reservation is for no job")?;
-    require(room.total().fits_in(whole), "the reservation is larger than the slot")?;
-    require(for_whom.least.fits_in(room.each), "the reservation admits no job that fits it")
+    require(whole.holds(&room.total(), room.unfit()), "the reservation is larger than the slot")?;
+    require(for_whom.least.fits_in(&room.each), "the reservation admits no job that fits it")
 }

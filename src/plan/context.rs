@@ -3,9 +3,9 @@
 use super::History;
 use super::order::JobOrder;
 use super::tuning::NEW_USER_PRIORITY;
-use crate::diagnose::{Diagnosis, Finding, Fits, Verdict};
+use crate::diagnose::{Diagnosis, Family, Finding, Fits, Verdict};
 use crate::policy::{Control, Policy};
-use crate::pool::{ControllerId, JobClass, Snapshot};
+use crate::pool::{ControllerId, JobClass, Node, Slot, Snapshot};
 use crate::units::{Size, UserName};
 
 /// An index into the snapshot's classes, and one into its nodes.
@@ -95,15 +95,19 @@ impl<'a> Context<'a> {
         &self.diagnosis.findings[class]
     }
 
+    /// The slot's family, as new changes are planned.
+    pub fn pool(&self, node: &Node, slot: &Slot) -> Family {
+        self.fits.pool(self.fits.family(node, slot.profile))
+    }
+
     /// The least slot that the class can use.
     pub fn size_of(&self, class: ClassId) -> Size {
-        self.finding(class).need.map_or(self.class(class).request, |need| need.size)
+        self.finding(class).need.as_ref().map_or(self.class(class).request.size, |it| it.room.size)
     }
 
     /// Whether a slot is all that the class lacks.
     pub fn wants_slot(&self, class: ClassId) -> bool {
-        use Verdict::*;
-        matches!(self.finding(class).why.verdict(), Blocked | Waiting | KeptOut | Runnable)
+        self.finding(class).why.verdict().wants_slot()
     }
 
     pub fn is_blocked(&self, class: ClassId) -> bool {

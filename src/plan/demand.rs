@@ -8,7 +8,9 @@ use super::context::{ClassId, Context, JobCounts};
 use super::model::Planned;
 use super::nodes::NodeState;
 use super::reason::HeldBack;
-use crate::pool::{JobClass, Jobs, SlotKind, carved};
+use crate::diagnose::Family;
+use crate::pool::{JobClass, Jobs, SlotKind};
+use crate::resources::Offer;
 use crate::units::{Size, Time, UserName};
 
 pub(super) struct UnmetDemand {
@@ -101,7 +103,7 @@ impl UnmetDemand {
 
     /// Up to `slots` of these `jobs` that have no room on the way, for room that has been in the making
     /// `since` then. It was made for jobs that were there by then, so those come first.
-    /// Young jobs count too, since the room is paid for.
+    /// Young jobs count too, since the room is paid for. `can_use` has the last word on their size.
     pub fn find(
         &self,
         cx: &Context<'_>,
@@ -122,8 +124,8 @@ impl UnmetDemand {
             }
             let count = slots.min(self.counts[class].eligible - self.counts[class].under_way);
             let job = cx.class(class);
-            let is_one = jobs.include(&job.user, job.request, job.disk);
-            if count > 0 && is_one && late == (job.oldest() > since) && can_use(class) {
+            let may_be = || jobs.least.fits_in(&job.request) || cx.fits.is_elastic(class);
+            if count > 0 && late == (job.oldest() > since) && may_be() && can_use(class) {
                 slots -= count;
                 found.push((class, count));
             }
@@ -139,30 +141,38 @@ impl UnmetDemand {
 
     /// Jobs that fit what is left of partitionable slots need nothing from us.
     pub fn less_leftovers(mut self, cx: &Context<'_>, nodes: &[NodeState<'_>]) -> Self {
-        let mut leftovers = vec![Vec::new(); cx.fits.family_count()];
-        for NodeState { node, .. } in nodes.iter().filter(|it| !it.committed.changing) {
-            let slots = node.slots.iter().filter(|it| it.is_free() && it.size.cpus.0 > 0);
-            for slot in slots.filter(|it| matches!(it.kind, SlotKind::Partitionable { .. })) {
-                let family = cx.fits.family(node, slot.profile);
-                leftovers[family.0].push((slot.size, cx.fits.disk(node, slot.disk)));
+        let mut leftovers = vec![Vec::<Offer>::new(); cx.fits.family_count()];
+        for NodeState { node, committed, .. } in nodes {
+            let primary = (!committed.changing).then_some(&node.slots);
+            for slots in primary.into_iter().chain([&node.backfill]) {
+                let free = slots.iter().filter(|it| it.is_free() && it.size.cpus.0 > 0);
+                for slot in free.filter(|it| matches!(it.kind, SlotKind::Partitionable { .. })) {
+                    let children = slots.iter().filter(|it| it.id == slot.id).count() as u32 - 1;
+                    leftovers[cx.pool(node, slot).0].push(Offer { children, ..slot.offer() });
+                }
             }
         }
-        let largest =
-            |all: &Vec<(Size, _)>| all.iter().map(|it| it.0).fold(Size::ZERO, Size::max_each);
-        let largest: Vec<_> = leftovers.iter().map(largest).collect();
+        // Classes of one size come together, and what is too small for one is too small for the next.
+        let mut large = FxHashMap::<Family, (Size, Vec<usize>)>::default();
         for &class in &self.by_size {
             let counts = &mut self.counts[class];
-            let families = cx.fits.families(class);
-            for (family, need) in families.filter(|(it, need)| need.size.fits_in(largest[it.0])) {
-                let each = carved(need.size);
-                for (left, disk) in &mut leftovers[family.0] {
+            for (family, need) in cx.fits.pools(class) {
+                let (all, size) = (&mut leftovers[family.0], need.room.size);
+                let (known, places) = large.entry(family).or_default();
+                if *known != size {
+                    (*known, *places) = (size, (0..all.len()).rev().collect());
+                }
+                for at in (0..places.len()).rev() {
+                    let left = &mut all[places[at]];
                     if counts.open() == 0 {
                         break;
-                    }
-                    if need.size.fits_in(*left) && need.disk <= *disk {
-                        let count = each.times_in(*left).clamp(1, counts.open());
+                    } else if !size.fits_in(left.has.size) {
+                        places.remove(at);
+                    } else if need.is_met_by(left) && cx.fits.starts_in(class, family, left) {
+                        let count = need.rounded.times_in(&left.usable(need.unfit));
+                        let count = count.clamp(1, counts.open());
                         counts.carvable += count;
-                        *left -= each * count;
+                        *left = left.less(&(&need.rounded * count), need.unfit);
                     }
                 }
             }

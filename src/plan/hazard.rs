@@ -142,7 +142,7 @@ pub fn hazards(
 
 /// A job whose match cannot be worked out could run wherever it fits.
 fn could_run_on(snapshot: &Snapshot, fits: &Fits<'_>, class: usize, node: &Node) -> bool {
-    if fits.is_unsure(class) && snapshot.classes[class].request.fits_in(node.total) {
+    if fits.doubt(class).is_some() && snapshot.classes[class].request.size.fits_in(node.total) {
         return true;
     }
     let mut slots = node.slots.iter().filter(|slot| slot.kind != SlotKind::Dynamic);
@@ -159,7 +159,7 @@ fn could_be_kept_out(
 }
 
 fn holds(fits: &Fits<'_>, class: usize, family: Family, room: Size) -> bool {
-    fits.need(class, family).is_some_and(|need| need.size.fits_in(room))
+    fits.need(class, family).is_some_and(|need| need.room.size.fits_in(room))
 }
 
 struct Preemptor<'a> {
@@ -177,15 +177,17 @@ fn beats_free_room(rank: f64, node: &Node) -> bool {
 /// The classes that some node ranks above a job that it runs, those that a lease could sway first.
 /// Any size that fits the node counts, since `ALLOW_PSLOT_PREEMPTION` may evict many jobs for one.
 fn preemptors<'a>(snapshot: &Snapshot, fits: &Fits<'_>, ranked: &[&'a Node]) -> Vec<Preemptor<'a>> {
-    let profiles = &snapshot.profiles;
-    let Some(view) = profiles.by_rank.map(|view| &profiles.views[view]) else { return Vec::new() };
+    if ranked.is_empty() {
+        return Vec::new();
+    }
     // Of the nodes that look the same to every job, only the one with the lowest rank matters.
     let mut places = FxHashMap::default();
     let mut victims: Vec<(Family, ProfileId, f64, &Node)> = Vec::new();
     for node in ranked {
         let Some(lowest) = node.ranking.lowest else { continue };
         for slot in node.slots.iter().filter(|slot| slot.running().is_some()) {
-            let victim = (fits.family(node, slot.profile), view[slot.profile], lowest, *node);
+            let victim =
+                (fits.family(node, slot.profile), fits.ranks_like(slot.profile), lowest, *node);
             let place = *places.entry((victim.0, victim.1, node.total)).or_insert(victims.len());
             match victims.get_mut(place) {
                 Some(known) if known.2 <= lowest => {}

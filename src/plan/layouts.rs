@@ -4,7 +4,8 @@ use super::nodes::NodeState;
 use crate::diagnose::{Family, Fits};
 use crate::policy::{Home, NodeGroup};
 use crate::pool::{Layout, Mode, Node, Slot, SlotKind, SlotType, carved};
-use crate::units::{Kilobytes, Size};
+use crate::resources::Resources;
+use crate::units::Size;
 
 pub(super) struct Layouts<'a> {
     pub node: &'a Node,
@@ -66,15 +67,21 @@ impl<'a> Layouts<'a> {
         Layout::of_counts(counts, self.types)
     }
 
-    /// The least disk that a new slot of this type could have. A static node shares its disk evenly.
-    pub fn least_disk(&self, index: usize) -> Kilobytes {
+    /// The least disk and custom resources that a new slot of this type could have. A static node
+    /// shares them evenly.
+    pub fn least_share(&self, index: usize) -> Resources {
         let own = self.node.slots.iter().find(|slot| type_of(self.types, slot) == Some(index));
         if let Some(slot) = own.filter(|_| self.swaps && self.node.gate().is_some()) {
-            return slot.disk;
+            return slot.resources().beyond_size();
         }
         let sizes = self.types.iter().map(|kind| kind.size);
         let least = sizes.reduce(Size::min_each).unwrap_or_default();
-        Kilobytes(self.node.disk.0 / u64::from(least.times_in(self.node.total).max(1)))
+        self.node.resources().beyond_size().part(least.times_in(self.node.total))
+    }
+
+    /// How many slots the node can have if each is to get this `share`.
+    pub fn slots_with(&self, share: &Resources) -> u32 {
+        share.beyond_size().times_in(&self.node.resources())
     }
 
     /// Gives the space left to the types in `first`, then to the home types, then to any that

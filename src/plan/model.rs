@@ -6,9 +6,10 @@ use super::context::{JobCounts, NodeId};
 use super::history::Notes;
 use super::reason::{Bar, HeldBack, LeaseState, Motive, Warning};
 use crate::apply::Goal;
-use crate::diagnose::{Resource, Verdict, Why};
+use crate::diagnose::{Verdict, Why};
 use crate::estimate::Wait;
 use crate::pool::{Layout, Mode, Unheard};
+use crate::resources::{Custom, Resource};
 use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
 
 /// The version of the plan's JSON. Keys are added without changing it.
@@ -58,6 +59,8 @@ pub struct Demand {
     #[serde(flatten)]
     pub size: Size,
     pub disk_kb: Kilobytes,
+    #[serde(skip_serializing_if = "Custom::is_empty")]
+    pub custom: Custom,
     /// Of the oldest.
     pub waited_s: u64,
     pub verdict: Verdict,

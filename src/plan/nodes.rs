@@ -92,7 +92,10 @@ impl<'a> NodeState<'a> {
         use Bar::*;
         match &self.bar {
             Some(Hazard(hazard)) => hazard.ends_lease(),
-            bar => matches!(bar, Some(NoGroup | Outdated | Unsafe(_) | Draining(_) | Rejected(_))),
+            bar => matches!(
+                bar,
+                Some(NoGroup | Outdated | Unsafe(_) | FixedLayout(_) | Draining(_) | Rejected(_))
+            ),
         }
     }
 }
@@ -109,6 +112,9 @@ fn bar(
     }
     if let Some(Drain::Theirs(reason)) = &node.drain {
         return Some(Bar::Draining(reason.clone()));
+    }
+    if let Some(why) = node.fixed_layout.filter(|_| group.mode != Mode::Partitionable) {
+        return Some(Bar::FixedLayout(why));
     }
     match &node.enrolment {
         Enrolment::Broken(reason) => return Some(Bar::Unsafe(reason.clone())),

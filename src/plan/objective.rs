@@ -12,6 +12,7 @@ use super::tuning::{
     COARSE_TIER_GROWTH, HORIZON_HOURS, IDLE_ROOM_MINUTES, MANY_CLASSES, MIN_DELAY_COST, SMALL_PART,
     SPLIT_CHANCE, TIER_GROWTH,
 };
+use crate::resources::Resources;
 use crate::units::Size;
 
 const MINUTES_AN_HOUR: f64 = 60.0;
@@ -37,8 +38,10 @@ pub(super) struct RoomCores {
 }
 
 impl RoomCores {
-    pub fn of(each: Size, free: Size, whole: Size) -> Self {
-        let all = each.share_of(whole) * f64::from(whole.cpus.0);
+    /// Every job needs some disk, but most need no custom resource, so those idle no cores.
+    pub fn of(each: &Resources, free: Size, whole: &Resources) -> Self {
+        let disk = (each.disk.0 as f64 / whole.disk.0.max(1) as f64).min(1.0);
+        let all = each.size.share_of(whole.size).max(disk) * f64::from(whole.size.cpus.0);
         Self { all, idle: all.min(f64::from(free.cpus.0)) }
     }
 
@@ -225,14 +228,14 @@ fn turnovers(cx: &Context<'_>, nodes: &[NodeState<'_>], entitlements: &[u32]) ->
             let Some(job) = slot.running().filter(|_| !is_misfit(types, slot)) else { continue };
             let left =
                 cx.history.runtimes.outlook(job, node.time_at(cx.snapshot.now).since(slot.since));
-            let sizes = &mut by_family[cx.fits.family(node, slot.profile).0];
+            let sizes = &mut by_family[cx.pool(node, slot).0];
             *sizes.entry(slot.size).or_default() += 3600.0 / f64::from(left.mean_seconds);
         }
     }
     let turnover = |class: ClassId| {
-        let families = cx.fits.families(class).filter(|_| counts(&class));
+        let families = cx.fits.pools(class).filter(|_| counts(&class));
         let usable = families.flat_map(|(family, need)| {
-            by_family[family.0].iter().filter(move |(size, _)| need.size.fits_in(**size))
+            by_family[family.0].iter().filter(move |(size, _)| need.room.size.fits_in(**size))
         });
         usable.map(|(_, rate)| rate).sum()
     };

@@ -75,14 +75,15 @@ impl JobOrder {
         let mut rivals: Vec<Rival> = Vec::new();
         for &id in &self.best_first {
             let class = cx.class(id);
-            let includes = |jobs: &Jobs| jobs.include(&class.user, class.request, class.disk);
-            let covers = |(_, it): &Rival| includes(it) && class.request.fits_in(carved(it.least));
+            let includes = |jobs: &Jobs| jobs.include(&class.user, &class.request);
+            let covers =
+                |(_, it): &Rival| includes(it) && class.request.size.fits_in(carved(it.least.size));
             if includes(size)
                 && !rivals.iter().any(covers)
-                && cx.fits.need(id, family).is_some_and(|need| need.size.fits_in(most))
+                && cx.fits.need(id, family).is_some_and(|need| need.room.size.fits_in(most))
                 && let submitter @ Some(_) = Submitter::of(class)
             {
-                let jobs = Jobs { submitter, least: class.request, least_disk: size.least_disk };
+                let jobs = Jobs { submitter, least: size.least.with_size(class.request.size) };
                 rivals.push((self.ranks[id], jobs));
             }
             if rivals.len() == MAX_OUTRANKING {

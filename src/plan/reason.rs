@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 use super::Hazard;
 use crate::estimate::Wait;
-use crate::pool::{NotOffered, Unread};
+use crate::pool::{FixedLayout, NotOffered, Unread};
 use crate::text::count;
 use crate::units::{NodeName, UserName, roughly, seconds};
 
@@ -21,6 +21,7 @@ pub enum Bar {
     Outdated,
     /// In the words of whoever read its ads.
     Unsafe(String),
+    FixedLayout(FixedLayout),
     Draining(String),
     Hazard(Hazard),
     SlotState(Arc<str>),
@@ -46,7 +47,12 @@ pub enum HeldBack {
     NoGain,
     NoBudget,
     Restrained,
-    NoNode,
+    /// With one that could hold it, if some such node is left alone.
+    NoNode(Option<(NodeName, Bar)>),
+    /// This node could hold it, but its file is of format 1.
+    OldFile(NodeName),
+    /// This node could hold it, but will refuse it by then.
+    ClosesTooSoon(NodeName),
     NextPlan,
     TooCostly,
 }
@@ -78,6 +84,7 @@ pub enum LeaseState {
     Unheard,
     Refused,
     NotOffered,
+    ClosesTooSoon,
     Served,
     DemandGone,
     Unclaimed,
@@ -127,6 +134,19 @@ impl fmt::Display for Bar {
                  install `slotwright node-config` again",
             ),
             Self::Unsafe(reason) => f.write_str(reason),
+            Self::FixedLayout(why) => f.write_str(match why {
+                FixedLayout::UnlikeStarts => {
+                    "its slots have different START expressions, so which jobs a new slot would take \
+                     is not known; give them one START, or make the node partitionable"
+                }
+                FixedLayout::Overlapping => {
+                    "its slots overlap: together they have more than the hardware, and their START \
+                     keeps them from running at once"
+                }
+                FixedLayout::HasBackfill => {
+                    "it has a backfill slot, so room can be made there only in partitionable mode"
+                }
+            }),
             Self::Draining(reason) => write!(f, "someone else is draining it ({reason})"),
             Self::Hazard(hazard) => hazard.fmt(f),
             Self::SlotState(state) => write!(f, "a slot is in the {state} state"),
@@ -162,7 +182,18 @@ impl fmt::Display for HeldBack {
             Self::NextPlan => f.write_str(
                 "a node's room is reserved for one submitter at a time, so its turn is in the next plan",
             ),
-            Self::NoNode => f.write_str("no node that could hold it may change now"),
+            Self::NoNode(None) => f.write_str("no node that could hold it may change now"),
+            Self::NoNode(Some((node, bar))) => write!(f, "{node} could hold it, but {bar}"),
+            Self::OldFile(node) => write!(
+                f,
+                "{node} could hold it, but its Slotwright file is of format 1, which cannot reserve \
+                 disk, custom resources or one kind of GPU; install the file from `slotwright \
+                 node-config` again"
+            ),
+            Self::ClosesTooSoon(node) => write!(
+                f,
+                "{node} could hold it, but would no longer take it by the time that the room is free"
+            ),
             Self::TooCostly => {
                 f.write_str("making room would idle more than it saves; raise urgency to allow it")
             }
@@ -210,6 +241,7 @@ impl fmt::Display for LeaseState {
                 "kept for a while: a job that it may be for does not match the node now"
             }
             Self::NotOffered => "kept for a while: its job is not offered to the negotiator now",
+            Self::ClosesTooSoon => "given up: the node will refuse its job before the room is free",
             Self::Served => "released: the room is now in use",
             Self::DemandGone => "released: no job is waiting for it",
             Self::Unclaimed => "released: the room went unclaimed",

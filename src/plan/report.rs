@@ -14,7 +14,8 @@ use super::select::Selection;
 use super::{Restraint, hazard};
 use crate::diagnose::{Family, Verdict, Why};
 use crate::policy::Allowance;
-use crate::units::{Size, seconds};
+use crate::resources::Resources;
+use crate::units::seconds;
 
 pub(super) struct Stages<'a> {
     pub nodes: Vec<NodeState<'a>>,
@@ -47,23 +48,24 @@ pub(super) fn held_back(
     for grant in selection.picks.iter().flat_map(|pick| &pick.grants) {
         granted[grant.class] += grant.count;
     }
-    // The kinds of node that could change but for their group's budget.
-    let spent =
-        nodes.iter().filter(|it| it.open_to_change().is_some_and(|it| budget.of(it.0) == 0));
-    let kind = |it: &NodeState<'_>| {
-        Some((cx.fits.family(it.node, it.node.slots.first()?.profile).0, it.node.total))
-    };
-    let mut spent: Vec<(usize, Size)> = spent.filter_map(kind).collect();
-    spent.sort_unstable();
-    spent.dedup();
+    // The nodes that could change but for their group's budget, and those that are left alone.
+    let is_spent = |it: &&NodeState<'_>| it.open_to_change().is_some_and(|it| budget.of(it.0) == 0);
+    let spent = one_of_each_kind(cx, nodes.iter().filter(is_spent));
+    let barred = one_of_each_kind(cx, nodes.iter().filter(|it| it.bar.is_some()));
+    let changing = one_of_each_kind(cx, nodes.iter().filter(|it| it.committed.changing));
 
     let mut unserved = vec![Unserved::default(); demand.counts.len()];
     for (valued, prospect) in classes.iter().zip(&selection.prospects) {
         let (class, counts) = (valued.class, &demand.counts[valued.class]);
         let free = cx.finding(class).free.min(counts.open());
-        let holds = |&(family, total): &(usize, Size)| {
-            cx.fits.need(class, Family(family)).is_some_and(|need| need.size.fits_in(total))
+        let holds = |(family, total, _): &&(Family, Resources, &NodeState<'_>)| {
+            cx.fits.need(class, *family).is_some_and(|need| need.room.fits_in(total))
         };
+        let left_alone = || {
+            let (.., state) = barred.iter().find(holds)?;
+            Some((state.node.name.clone(), state.bar.clone()?))
+        };
+        let has_other = || prospect.has_node || spent.iter().chain(&changing).any(|it| holds(&it));
         let has_room = if selection.picks.is_empty() {
             free
         } else {
@@ -73,20 +75,38 @@ pub(super) fn held_back(
             (free + valued.entitled < counts.open()).then_some(HeldBack::FairShare)
         } else if budget.total() == 0 && cx.input.restraint != Restraint::None {
             Some(HeldBack::Restrained)
-        } else if budget.total() == 0 || spent.iter().any(holds) {
+        } else if let Some(named) = left_alone().filter(|_| !has_other()) {
+            Some(HeldBack::NoNode(Some(named)))
+        } else if budget.total() == 0 || spent.iter().any(|it| holds(&it)) {
             Some(HeldBack::NoBudget)
         } else if granted[class] > has_room {
             Some(HeldBack::NextPlan)
-        } else if prospect.has_candidate {
-            Some(HeldBack::TooCostly)
+        } else if prospect.passed_over.is_some() {
+            prospect.passed_over.clone()
         } else {
             let has_peers = prospect.has_node && !cx.is_blocked(class);
-            Some(if has_peers { HeldBack::NoGain } else { HeldBack::NoNode })
+            Some(if has_peers { HeldBack::NoGain } else { HeldBack::NoNode(None) })
         };
         unserved[class] =
             Unserved { why, next_slot: (valued.turnover > 0.0).then(|| 1.0 / valued.turnover) };
     }
     unserved
+}
+
+/// Each with its family and all that it has.
+fn one_of_each_kind<'n, 'a>(
+    cx: &Context<'_>,
+    nodes: impl Iterator<Item = &'n NodeState<'a>>,
+) -> Vec<(Family, Resources, &'n NodeState<'a>)> {
+    let mut all = Vec::new();
+    for state in nodes {
+        let total = cx.fits.rounded_down(&state.node.resources());
+        let slots = state.node.slots.chunk_by(|a, b| a.profile == b.profile);
+        all.extend(slots.map(|it| (cx.pool(state.node, &it[0]), total.clone(), state)));
+    }
+    all.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+    all.dedup_by(|a, b| (a.0, &a.1) == (b.0, &b.1));
+    all
 }
 
 pub(super) fn plan(cx: &Context<'_>, stages: Stages<'_>) -> Plan {
@@ -159,13 +179,16 @@ fn row(
         _ => counts.soonest.into_iter().chain(unserved.next_slot).reduce(f64::min),
     };
     let held_back = unserved.why.or_else(|| counts.held_back.clone());
+    let needed =
+        finding.need.as_ref().map_or(class.request.clone(), |it| it.room.max_each(&it.asked));
     Demand {
         example: class.example.clone(),
         user: class.user.clone(),
         jobs: if class.parallel.is_some() { 1 } else { slots },
         slots,
         size: cx.size_of(id),
-        disk_kb: finding.need.map_or(class.disk, |need| need.disk.max(class.disk)),
+        disk_kb: needed.disk,
+        custom: needed.custom,
         waited_s: cx.snapshot.now.since(class.oldest()).as_secs(),
         verdict,
         resource: finding.why.resource(),

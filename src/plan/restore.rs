@@ -77,7 +77,8 @@ fn interest(
     let mut interest = vec![Interest::default(); group.types.len()];
     for &class in &demand.by_size {
         let Some(need) = cx.fits.need(class, family) else { continue };
-        let will_do = |size: Size| need.size.fits_in(size) && cx.fits.matches(class, family, size);
+        let will_do =
+            |size: Size| need.room.size.fits_in(size) && cx.fits.matches(class, family, size);
         let Some(kind) = smallest(&group.types, total, |kind| will_do(kind.size)) else { continue };
         let (counts, own) = (&demand.counts[class], &mut interest[kind]);
         own.wanted = true;

@@ -79,7 +79,7 @@ impl<'a> Shares<'a> {
             shares
                 .add(&class.user, size, counts.under_way + counts.carvable)
                 .queued
-                .push(class.request);
+                .push(class.request.size);
             shares.wanted += size.share_of(whole) * f64::from(counts.eligible);
         }
         for (user, account) in &mut shares.accounts {

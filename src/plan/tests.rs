@@ -194,7 +194,13 @@ fn the_checker_refuses_each_kind_of_unsafe_plan() {
             .collect()
     };
     let goal = |to, wait| Goal::Layout { to, wait, keep: Vec::new() };
-    let room = Portion { slot: 1, each: fat, count: 1, counted_until: Time(0) };
+    let room = Portion {
+        slot: 1,
+        each: fat.into(),
+        count: 1,
+        counted_until: Time(0),
+        ..Portion::default()
+    };
     let reserve = |room| Goal::Reserve(Reservation::new(room, Jobs::at_least(fat)));
     let faults = [
         (Mode::Static, goal(layout(2, 1), true), "larger than the node"),
@@ -206,10 +212,18 @@ fn the_checker_refuses_each_kind_of_unsafe_plan() {
             goal(Layout::of_sizes([Size::new(1, 1, 0)], &[]), true),
             "type that the node lacks",
         ),
-        (Mode::Static, reserve(room), "another mode"),
+        (Mode::Static, reserve(room.clone()), "another mode"),
         (Mode::Partitionable, goal(layout(1, 1), true), "given a layout"),
-        (Mode::Partitionable, reserve(Portion { count: 2, ..room }), "larger than the slot"),
-        (Mode::Partitionable, reserve(Portion { each: slim, ..room }), "admits no job"),
+        (
+            Mode::Partitionable,
+            reserve(Portion { count: 2, ..room.clone() }),
+            "larger than the slot",
+        ),
+        (
+            Mode::Partitionable,
+            reserve(Portion { each: slim.into(), ..room.clone() }),
+            "admits no job",
+        ),
     ];
     for (mode, goal, fault) in faults {
         let (policy, history) = (policy(mode, &[slim, fat]), History::default());

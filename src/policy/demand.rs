@@ -90,7 +90,7 @@ pub fn queued(snapshot: &Snapshot) -> Vec<Jobs> {
     let sizer = Sizer::new(snapshot);
     let jobs = snapshot.classes.iter().map(|class| {
         let count = class.count().into();
-        Jobs { size: sizer.need(&class.ad, class.request), count, seconds: count }
+        Jobs { size: sizer.need(&class.ad, class.request.size), count, seconds: count }
     });
     jobs.collect()
 }

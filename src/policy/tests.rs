@@ -48,7 +48,12 @@ fn enrolled(node: Node, mode: Mode, types: &[(&str, Size)]) -> Node {
 fn job(request: Size, requirements: &str) -> JobClass {
     let mut ad = Ad::default();
     ad.set("Requirements", Expr::parse(requirements).unwrap());
-    JobClass { request, ad: Arc::new(ad), arrivals: vec![(Time(0), 1)], ..JobClass::default() }
+    JobClass {
+        request: request.into(),
+        ad: Arc::new(ad),
+        arrivals: vec![(Time(0), 1)],
+        ..JobClass::default()
+    }
 }
 
 fn pool(nodes: Vec<Node>, classes: Vec<JobClass>) -> Snapshot {
@@ -123,7 +128,9 @@ fn a_varied_pool_gets_few_groups_and_types_that_cover_its_queue() {
     assert!(policy.groups.len() <= 8 && policy.groups.iter().all(|group| group.types.len() <= 10));
     assert!(pool.nodes.iter().all(|node| policy.group_of(node).is_some()));
     let types: Vec<_> = policy.groups.iter().flat_map(|group| &group.types).collect();
-    assert!(pool.classes.iter().all(|job| types.iter().any(|kind| job.request.fits_in(kind.size))));
+    assert!(
+        pool.classes.iter().all(|job| types.iter().any(|kind| job.request.size.fits_in(kind.size)))
+    );
 }
 
 #[test]

@@ -7,8 +7,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Gate, JobClass, Jobs, Lease, Mode, Portion, Reservation, SlotId, SlotKind, Slots};
-use super::{Terms, carved};
-use crate::units::{Gpus, Kilobytes, Size, Time, UserName};
+use super::{GpuKind, Terms, carved};
+use crate::resources::{GpuSet, Offer, Resources};
+use crate::units::{Gpus, Size, Time, UserName};
 
 /// A job backfills if its limit fits this many times into the wait for the room. The forecast of
 /// that wait is a mean, and the room is often ready in half of it.
@@ -27,10 +28,10 @@ pub enum Admission {
 pub enum Pass {
     /// The job is one of these, and asks for no more than `most`.
     OneOf { jobs: Jobs, most: Option<Size> },
-    /// It leaves this much of the slot free.
-    Leaves(Size),
+    /// It leaves this much of the slot free. Of GPUs, only those of the kind count.
+    Leaves(Resources, Option<GpuKind>),
     /// The slot cannot yet hold `each`, and the job's declared limit ends well before `ready_by`.
-    Backfills { each: Size, ready_by: Time },
+    Backfills { each: Resources, kind: Option<GpuKind>, ready_by: Time },
     /// The node's `RANK` favours it, so it would preempt a running job if it were kept out.
     Ranked,
 }
@@ -39,8 +40,10 @@ pub enum Pass {
 #[derive(Clone, Copy, Debug)]
 pub struct Applicant<'a> {
     pub user: &'a UserName,
-    pub request: Size,
-    pub disk: Kilobytes,
+    /// What it asks of this slot.
+    pub request: &'a Resources,
+    /// The slot's GPUs that its `RequireGPUs` refuses.
+    pub unfit: GpuSet,
     pub limit: Option<Duration>,
     /// The slot's `RANK` for it is above zero.
     pub ranked: bool,
@@ -64,19 +67,34 @@ pub struct Restrictions {
     pub admissions: Vec<(Where, Admission)>,
     /// The slots whose claims get no further job, since a schedd reuses a claim without a match.
     pub ending_claims: Option<Where>,
+    /// But for those that have GPUs, and none of this kind.
+    pub spared: Option<GpuKind>,
 }
 
 impl<'a> Applicant<'a> {
+    /// One whose request is the same for every slot, and which can use any GPU.
     pub fn of(class: &'a JobClass, ranked: bool) -> Self {
-        let JobClass { user, request, disk, limit, .. } = class;
-        Self { user, request: *request, disk: *disk, limit: *limit, ranked }
+        let JobClass { user, request, limit, .. } = class;
+        Self { user, request, unfit: GpuSet::default(), limit: *limit, ranked }
+    }
+
+    /// How many GPUs it can take and be sure to leave `reserved` of the kind, where `free` are.
+    fn spare_gpus(&self, kind: &GpuKind, free: GpuSet, reserved: Gpus) -> Gpus {
+        let (wanted, usable) = (free & kind.wanted(), kind.all() - self.unfit);
+        // A job whose `RequireGPUs` refuses them all cannot be told from one that has none.
+        let usable = if usable.is_empty() { kind.all() } else { usable };
+        if wanted.is_empty() || (usable & kind.wanted()).is_empty() {
+            return Gpus(u32::MAX);
+        }
+        let takes_first = (kind.ahead() - usable).is_empty();
+        Gpus(wanted.len()) - reserved + Gpus((free & kind.ahead()).len()) * u32::from(takes_first)
     }
 }
 
 impl Admission {
     /// Whether the job may start in a slot of which `left` is unclaimed, when the node's clock
     /// reads `now`.
-    pub fn admits(&self, job: Applicant<'_>, left: Size, now: Time) -> bool {
+    pub fn admits(&self, job: Applicant<'_>, left: &Offer, now: Time) -> bool {
         match self {
             Self::Open => true,
             Self::Only(passes) => passes.iter().any(|pass| pass.admits(job, left, now)),
@@ -89,20 +107,26 @@ impl Admission {
 }
 
 impl Pass {
-    fn admits(&self, job: Applicant<'_>, left: Size, now: Time) -> bool {
+    fn admits(&self, job: Applicant<'_>, left: &Offer, now: Time) -> bool {
         match self {
             Self::OneOf { jobs, most } => {
-                jobs.include(job.user, job.request, job.disk)
-                    && most.is_none_or(|most| job.request.fits_in(most))
+                jobs.include(job.user, job.request)
+                    && most.is_none_or(|most| job.request.size.fits_in(most))
             }
-            Self::Leaves(room) => {
-                // A job that takes no GPU cannot take a reserved one, however few are free.
-                let gpus = if job.request.gpus == Gpus(0) { Gpus(0) } else { room.gpus };
-                (carved(job.request) + Size { gpus, ..*room }).fits_in(left)
+            Self::Leaves(room, kind) => {
+                let mut spare = &left.has - room;
+                if let Some(kind) = kind {
+                    spare.size.gpus = job.spare_gpus(kind, left.gpus, room.size.gpus);
+                }
+                // What a job takes of a resource that is not reserved is no matter.
+                let leaves = |(it, _)| job.request.get(&it) <= spare.get(&it);
+                carved(job.request.size).fits_in(spare.size)
+                    && room.beyond_size().iter().all(leaves)
             }
-            Self::Backfills { each, ready_by } => {
+            Self::Backfills { each, kind, ready_by } => {
                 let in_time = |limit: Duration| limit <= ready_by.since(now) / BACKFILL_MARGIN;
-                !each.fits_in(left) && job.limit.is_some_and(in_time)
+                let unfit = kind.as_ref().map(|it| it.unfit).unwrap_or_default();
+                job.limit.is_some_and(in_time) && !left.holds(each, unfit)
             }
             Self::Ranked => job.ranked,
         }
@@ -127,7 +151,7 @@ impl<R> Reservation<R> {
     /// first, the others are bounded to their own sizes too.
     fn passes(&self, most: Option<Size>) -> impl Iterator<Item = Pass> {
         let outranking =
-            self.outranked_by.iter().map(move |jobs| (jobs, most.map(|_| carved(jobs.least))));
+            self.outranked_by.iter().map(move |jobs| (jobs, most.map(|_| carved(jobs.least.size))));
         let all = std::iter::once((&self.for_whom, most)).chain(outranking);
         all.map(|(jobs, most)| Pass::OneOf { jobs: jobs.clone(), most })
     }
@@ -137,13 +161,14 @@ impl Reservation<Portion> {
     /// The most that one of its jobs asks for. A submitter's larger job is another job, and has its
     /// own place in the order.
     pub fn most(&self) -> Option<Size> {
-        self.for_whom.submitter.as_ref().map(|_| self.room.each)
+        (self.for_whom.submitter.is_some() && !self.room.elastic).then_some(self.room.each.size)
     }
 
     fn admission(&self) -> Vec<Pass> {
-        let each = self.room.each;
-        let backfill = self.ready_by.map(|ready_by| Pass::Backfills { each, ready_by });
-        self.passes(self.most()).chain([Pass::Leaves(self.room.total())]).chain(backfill).collect()
+        let (each, kind) = (self.room.each.clone(), self.room.gpu_kind.clone());
+        let leaves = Pass::Leaves(self.room.total(), kind.clone());
+        let backfill = self.ready_by.map(|ready_by| Pass::Backfills { each, kind, ready_by });
+        self.passes(self.most()).chain([leaves]).chain(backfill).collect()
     }
 }
 
@@ -179,7 +204,11 @@ impl Restrictions {
             passes.extend(lease.ranked_pass.then_some(Pass::Ranked));
             (slots, Admission::Only(passes))
         });
-        Self { admissions: admissions.collect(), ending_claims }
+        let spared = match &lease.terms {
+            Terms::ReservedRoom(it) => it.room.gpu_kind.clone().filter(|it| it.spares_claims),
+            _ => None,
+        };
+        Self { admissions: admissions.collect(), ending_claims, spared }
     }
 
     pub fn admission(&self, id: SlotId, kind: SlotKind, size: Size) -> &Admission {
@@ -187,7 +216,9 @@ impl Restrictions {
         found.map_or(&Admission::Open, |(_, admission)| admission)
     }
 
-    pub fn ends_claim(&self, id: SlotId, kind: SlotKind, size: Size) -> bool {
+    pub fn ends_claim(&self, id: SlotId, kind: SlotKind, size: Size, gpus: GpuSet) -> bool {
+        let spares = |it: &GpuKind| !gpus.is_empty() && (gpus & it.wanted()).is_empty();
         self.ending_claims.as_ref().is_some_and(|slots| slots.covers(id, kind, size))
+            && !self.spared.as_ref().is_some_and(spares)
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Command, Layout, MAX_OUTRANKING, MAX_SUBMITTERS_PER_NODE, Mode, Portion};
+use super::{Command, Jobs, Layout, MAX_OUTRANKING, MAX_SUBMITTERS_PER_NODE, Mode, Portion};
 use super::{Reservation, SlotId, SlotType, Slots};
-use crate::units::{Size, Time};
+use crate::resources::{GpuSet, Resources};
+use crate::units::{Kilobytes, Size, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gate {
@@ -101,9 +102,30 @@ impl Setting {
 
 impl Format {
     /// As much of the reservation as a file of this format can hold.
-    pub fn fit<R>(self, mut reservation: Reservation<R>) -> Reservation<R> {
+    pub fn fit(self, reservation: Reservation<Portion>) -> Reservation<Portion> {
+        let mut fitted = self.fit_jobs(reservation);
+        if self == Self::One {
+            let Portion { slot, count, counted_until, ref each, .. } = fitted.room;
+            let each = each.size.into();
+            fitted.room = Portion { slot, each, count, counted_until, ..Portion::default() };
+            fitted.for_whom.least.disk = Kilobytes(0);
+        }
+        fitted
+    }
+
+    /// Format 1 has room for any job of a size.
+    fn fit_jobs<R>(self, mut reservation: Reservation<R>) -> Reservation<R> {
         reservation.outranked_by.truncate(MAX_OUTRANKING);
-        if self == Self::One { reservation.plain() } else { reservation }
+        if self == Self::Two {
+            return reservation;
+        }
+        let least = reservation.for_whom.least;
+        Reservation::new(reservation.room, Jobs::at_least(Resources::new(least.size, least.disk)))
+    }
+
+    /// Whether it can gather what a partitionable slot lacks, where `unfit` GPUs are of no use.
+    pub fn can_gather(self, lack: &Resources, unfit: GpuSet) -> bool {
+        self == Self::Two || (lack.beyond_size().is_empty() && unfit.is_empty())
     }
 
     /// The same for reserved slots, in the order of `types`, with one for each type and submitter.
@@ -117,7 +139,7 @@ impl Format {
         for kind in types {
             let mut own: Vec<Reservation<Slots>> = Vec::new();
             for next in keep.iter().filter(|it| it.room.slot_type == kind.name) {
-                let next = self.fit(next.clone());
+                let next = self.fit_jobs(next.clone());
                 match own.iter_mut().find(|it| it.for_whom.submitter == next.for_whom.submitter) {
                     Some(same) => same.for_whom = same.for_whom.union(&next.for_whom),
                     None => own.push(next),
@@ -173,8 +195,10 @@ impl Gate {
 
 /// A dynamic slot's memory is its job's request, rounded up to a multiple of this.
 pub const MEMORY_STEP_MB: u64 = 128;
+/// And its disk to one of this.
+pub const DISK_STEP_KB: u64 = 1024;
 
-/// The dynamic slot that a request is given.
+/// The dynamic slot that a stock startd gives a request.
 pub fn carved(request: Size) -> Size {
     let steps = request.memory.0.max(1).div_ceil(MEMORY_STEP_MB);
     Size::new(request.cpus.0.max(1), steps.saturating_mul(MEMORY_STEP_MB), request.gpus.0)

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Unoffered;
 use crate::classad::Ad;
-use crate::units::{Kilobytes, Size, Time, UserName};
+use crate::resources::Resources;
+use crate::units::{Time, UserName};
 
 /// A hash of what makes a class, the same from poll to poll and from one process to the next.
 #[derive(
@@ -24,15 +25,13 @@ pub struct JobClass {
     pub example: String,
     /// Only the attributes that matching reads.
     pub ad: Arc<Ad>,
-    /// An index into [`super::Profiles::views`].
-    pub view: usize,
     pub user: UserName,
     /// Who submitted its oldest job, and so pays for the work of matching it. A job can name any
     /// accounting group, but not another owner.
     pub owner: Arc<str>,
-    /// Zero for what it does not ask for, but at least one core.
-    pub request: Size,
-    pub disk: Kilobytes,
+    /// Zero for what it does not ask for, but at least one core. Where it depends on the slot, it
+    /// is what the job asks for with no slot in view.
+    pub request: Resources,
     /// How many became idle at each time, oldest first. Never empty.
     pub arrivals: Vec<(Time, u32)>,
     /// The longest that one has said it will run.

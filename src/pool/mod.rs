@@ -7,6 +7,7 @@ mod job;
 mod layout;
 mod negotiation;
 mod node;
+pub mod profile;
 mod reservation;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -57,23 +58,13 @@ impl Snapshot {
     }
 }
 
-/// An index into [`Profiles::ads`].
+/// An index into [`Profiles`].
 pub type ProfileId = usize;
 
 /// The pool's slots as matching sees them, each kind once.
-#[derive(Clone, Debug, Default)]
-pub struct Profiles {
-    /// A slot's ad as it would be when unclaimed, with our own gate set aside. Its `Requirements`
-    /// is the slot's whole side of a match. Whoever evaluates one supplies `Cpus`, `Memory`,
-    /// `GPUs`, `Disk` and their `TotalSlot` twins, so slots that differ only in those share one.
-    pub ads: Vec<Arc<Ad>>,
-    /// For each set of attributes that some class reads: for each profile, the first profile
-    /// that agrees with it on all of them. One job that names a machine thus makes every node
-    /// distinct for itself alone.
-    pub views: Vec<Vec<ProfileId>>,
-    /// The view that tells profiles apart by their `Rank`, if any node preempts by one.
-    pub by_rank: Option<usize>,
-    /// Equal in two snapshots only if a class with the same key matches the same in both. It
-    /// covers the time where an expression reads the clock.
-    pub fingerprint: u64,
-}
+///
+/// A profile is a slot's ad as it would be when unclaimed, with our own gate set aside. Its
+/// `Requirements` is the slot's whole side of a match. Whoever evaluates one supplies what the slot
+/// has of each resource, so slots that differ only in that share one. Its `AvailableGPUs` has all
+/// the slot's GPUs written out, and `PartitionableSlot` is true if it is one.
+pub type Profiles = Vec<Arc<Ad>>;

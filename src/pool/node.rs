@@ -1,10 +1,12 @@
 //! Nodes and their slots.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Format, Gate, Layout, Lease, Mode, ProfileId, Ranking, Restrictions, SlotType};
+use super::{Format, Gate, GpuId, Layout, Lease, Mode, ProfileId, Ranking, Restrictions, SlotType};
 use crate::classad::Ad;
+use crate::resources::{Custom, GpuSet, Offer, Resources};
 use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
 
 /// A slot's `SlotID`. A dynamic slot has its parent's.
@@ -19,6 +21,15 @@ pub struct Node {
     pub disk: Kilobytes,
     /// Sorted by id, each parent before its dynamic slots. An overlay's closed slots are here too.
     pub slots: Vec<Slot>,
+    /// Its backfill slots, in the same order. They lend out the other slots' resources until a job
+    /// there needs them, so they are no part of a layout, and nothing is reserved in them.
+    pub backfill: Vec<Slot>,
+    /// For each slot whose GPUs can be told apart, their ids.
+    pub gpu_ids: BTreeMap<SlotId, Vec<GpuId>>,
+    /// Why new static slots cannot take the place of those that it has, if they cannot.
+    pub fixed_layout: Option<FixedLayout>,
+    /// Whether the collector only remembers it, and by which word.
+    pub away: Option<&'static str>,
     /// One of its slots' ads, for a group's `match`.
     pub ad: Arc<Ad>,
     /// The node's own clock when it made its newest ad.
@@ -49,6 +60,15 @@ pub enum Enrolment {
     Enrolled(Arc<Gate>),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FixedLayout {
+    /// Its slots have different `START` expressions.
+    UnlikeStarts,
+    /// They share hardware, and their `START` keeps them from running at once.
+    Overlapping,
+    HasBackfill,
+}
+
 /// A `condor_drain` in force.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Drain {
@@ -65,6 +85,8 @@ pub struct Slot {
     /// For a partitionable slot, what is left of it.
     pub size: Size,
     pub disk: Kilobytes,
+    pub custom: Custom,
+    pub gpus: GpuSet,
     pub state: SlotState,
     /// On the node's clock: when its job started, or else when it entered its state.
     pub since: Time,
@@ -103,6 +125,28 @@ pub struct RunningJob {
 }
 
 impl Slot {
+    pub fn resources(&self) -> Resources {
+        Resources { size: self.size, disk: self.disk, custom: self.custom.clone() }
+    }
+
+    pub fn offer(&self) -> Offer {
+        Offer { has: self.resources(), gpus: self.gpus, children: 0 }
+    }
+
+    /// A partitionable slot as it is now, given its dynamic slots, and as it is once they have gone.
+    pub fn now_and_empty<'a>(&self, children: impl Iterator<Item = &'a Slot>) -> (Offer, Offer) {
+        let (mut now, mut empty) = (self.offer(), self.offer());
+        for child in children {
+            now.children += 1;
+            empty.has += &child.resources();
+            empty.gpus = empty.gpus | child.gpus;
+        }
+        if let SlotKind::Partitionable { whole } = self.kind {
+            empty.has.size = whole;
+        }
+        (now, empty)
+    }
+
     pub fn is_free(&self) -> bool {
         matches!(self.state, SlotState::Free)
     }
@@ -116,6 +160,13 @@ impl Slot {
 }
 
 impl Node {
+    /// All that it has, with the resources that it shares out among its slots by itself.
+    pub fn resources(&self) -> Resources {
+        let customs = self.slots.iter().filter(|slot| !slot.custom.is_empty());
+        let custom = customs.map(Slot::resources).sum::<Resources>().custom;
+        Resources { size: self.total, disk: self.disk, custom }
+    }
+
     pub fn gate(&self) -> Option<&Gate> {
         match &self.enrolment {
             Enrolment::Enrolled(gate) => Some(gate),

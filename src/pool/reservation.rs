@@ -5,16 +5,19 @@
 //! by later releases, so a key keeps its meaning for good.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{JobClass, SlotId};
+use crate::resources::{Custom, GpuSet, Resources};
 use crate::units::{Kilobytes, Size, Time, TypeName, UserName};
 
 /// With the limit on a name, these bound the expression that every slot of a node advertises.
 pub const MAX_OUTRANKING: usize = 8;
 pub const MAX_SUBMITTERS_PER_NODE: usize = 4;
 const MAX_SUBMITTER_BYTES: usize = 128;
+const MAX_GPU_ID_BYTES: usize = 64;
 
 /// `R` is the kind of room: a [`Portion`] of a partitionable slot, or the [`Slots`] of one type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,15 +35,73 @@ pub struct Reservation<R> {
 }
 
 /// Room for `count` jobs in a partitionable slot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Portion {
     pub slot: SlotId,
-    /// The room for one job, with its memory rounded up as a dynamic slot's is.
-    pub each: Size,
+    /// The room for one job, rounded up as its dynamic slot will be.
+    pub each: Resources,
     pub count: u32,
     /// Jobs that started up to this time, on the node's clock, are already out of `count`.
     #[serde(rename = "counted")]
     pub counted_until: Time,
+    /// Set if some of the slot's GPUs are of no use to its jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_kind: Option<GpuKind>,
+    /// Its jobs ask for more when more is free.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub elastic: bool,
+}
+
+/// The GPUs that a reservation gathers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct GpuKind {
+    /// All the slot's, in the order in which the startd hands them out.
+    pub ids: Vec<GpuId>,
+    /// Those that it does not gather.
+    pub unfit: GpuSet,
+    /// A claim that has only such GPUs goes on to further jobs, since the room needs nothing of it.
+    pub spares_claims: bool,
+}
+
+/// A GPU's id that is safe to write in a ClassAd list of strings.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct GpuId(Arc<str>);
+
+impl TryFrom<String> for GpuId {
+    type Error = &'static str;
+
+    fn try_from(id: String) -> Result<Self, Self::Error> {
+        let is_plain = (1..=MAX_GPU_ID_BYTES).contains(&id.len())
+            && id.chars().all(|it| it.is_ascii_alphanumeric() || "-_./:".contains(it));
+        is_plain.then(|| Self(id.into())).ok_or("a GPU's id is not plain text")
+    }
+}
+
+impl GpuId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The attribute in which a slot describes it.
+    pub fn attribute(&self) -> String {
+        format!("GPUs_{}", self.0.replace(|it: char| !it.is_ascii_alphanumeric(), "_"))
+    }
+}
+
+impl GpuKind {
+    pub fn all(&self) -> GpuSet {
+        (0..self.ids.len()).collect()
+    }
+
+    pub fn wanted(&self) -> GpuSet {
+        self.all() - self.unfit
+    }
+
+    /// Those that the startd hands out before any that is wanted.
+    pub fn ahead(&self) -> GpuSet {
+        self.all().iter().take_while(|place| self.unfit.contains(*place)).collect()
+    }
 }
 
 /// A static or overlay node's slots of one type.
@@ -51,14 +112,35 @@ pub struct Slots {
 
 /// The jobs that ask for at least so much of everything: one submitter's, or else anyone's.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "StoredJobs", into = "StoredJobs")]
 pub struct Jobs {
     /// It is not rounded.
-    #[serde(rename = "admit")]
-    pub least: Size,
-    #[serde(rename = "admit_disk", default)]
-    pub least_disk: Kilobytes,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least: Resources,
     pub submitter: Option<Submitter>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredJobs {
+    admit: Size,
+    #[serde(default)]
+    admit_disk: Kilobytes,
+    #[serde(default, skip_serializing_if = "Custom::is_empty")]
+    admit_custom: Custom,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    submitter: Option<Submitter>,
+}
+
+impl From<StoredJobs> for Jobs {
+    fn from(it: StoredJobs) -> Self {
+        let least = Resources { size: it.admit, disk: it.admit_disk, custom: it.admit_custom };
+        Self { least, submitter: it.submitter }
+    }
+}
+
+impl From<Jobs> for StoredJobs {
+    fn from(Jobs { least, submitter }: Jobs) -> Self {
+        Self { admit: least.size, admit_disk: least.disk, admit_custom: least.custom, submitter }
+    }
 }
 
 /// A submitter's name that is safe to write as a ClassAd string.
@@ -98,14 +180,12 @@ impl fmt::Display for Submitter {
 
 impl Jobs {
     /// Anyone's jobs of at least this size.
-    pub fn at_least(least: Size) -> Self {
-        Self { least, ..Self::default() }
+    pub fn at_least(least: impl Into<Resources>) -> Self {
+        Self { least: least.into(), submitter: None }
     }
 
-    pub fn include(&self, user: &UserName, request: Size, disk: Kilobytes) -> bool {
-        self.least.fits_in(request)
-            && self.least_disk <= disk
-            && self.submitter.as_ref().is_none_or(|it| it.0 == *user)
+    pub fn include(&self, user: &UserName, request: &Resources) -> bool {
+        self.least.fits_in(request) && self.submitter.as_ref().is_none_or(|it| it.0 == *user)
     }
 
     /// The same jobs, whoever submits them.
@@ -116,8 +196,7 @@ impl Jobs {
     /// The fewest jobs that include both.
     pub fn union(&self, other: &Self) -> Self {
         Self {
-            least: self.least.min_each(other.least),
-            least_disk: self.least_disk.min(other.least_disk),
+            least: self.least.min_each(&other.least),
             submitter: self.submitter.clone().filter(|_| self.submitter == other.submitter),
         }
     }
@@ -127,16 +206,16 @@ impl<R> Reservation<R> {
     pub fn new(room: R, for_whom: Jobs) -> Self {
         Self { room, for_whom, outranked_by: Vec::new(), ready_by: None }
     }
-
-    /// As much of it as a format 1 file can hold: room for any job of its size.
-    pub fn plain(self) -> Self {
-        Self::new(self.room, self.for_whom.of_anyone())
-    }
 }
 
 impl Portion {
-    pub fn total(&self) -> Size {
-        self.each * self.count
+    pub fn total(&self) -> Resources {
+        &self.each * self.count
+    }
+
+    /// The GPUs that are of no use to its jobs.
+    pub fn unfit(&self) -> GpuSet {
+        self.gpu_kind.as_ref().map(|it| it.unfit).unwrap_or_default()
     }
 }
 

@@ -36,7 +36,7 @@ pub fn standing_goal(node: &Node) -> Option<Goal> {
 impl Order {
     /// One that carries on or ends what the node, which is one of the snapshot's, has in flight.
     pub fn new(snapshot: &Snapshot, node: &Arc<Node>, goal: Goal) -> Self {
-        let profile = node.slots.first().and_then(|it| snapshot.profiles.ads.get(it.profile));
+        let profile = node.slots.first().and_then(|it| snapshot.profiles.get(it.profile));
         Self { node: node.clone(), goal, begins: false, restarted: None, profile: profile.cloned() }
     }
 

@@ -3,11 +3,8 @@
 //! Without it, a change that we have just made would be planned again on another node.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
-
-use rustc_hash::FxBuildHasher;
 
 use super::Order;
 use crate::apply::{Outcome, Progress};
@@ -56,8 +53,13 @@ impl Reply {
             return false;
         }
         let mut node = Node { started: seen.started, ad: seen.ad.clone(), ..self.node.clone() };
-        for slot in &mut node.slots {
-            let twin = seen.slots.iter().find(|it| it.id == slot.id).or(seen.slots.first());
+        for slot in node.slots.iter_mut().chain(&mut node.backfill) {
+            let twin = seen
+                .slots
+                .iter()
+                .chain(&seen.backfill)
+                .find(|it| it.id == slot.id)
+                .or(seen.slots.first());
             slot.profile = twin.map_or(0, |twin| twin.profile);
         }
         *seen = Arc::new(node);
@@ -70,12 +72,10 @@ impl Reply {
             return false;
         };
         let profiles = Arc::make_mut(&mut snapshot.profiles);
-        let profile = profiles.ads.len();
-        profiles.ads.push(ad);
-        profiles.views.iter_mut().for_each(|view| view.push(profile));
-        profiles.fingerprint = FxBuildHasher.hash_one((profiles.fingerprint, &self.node.name));
+        let profile = profiles.len();
+        profiles.push(ad);
         let mut node = self.node.clone();
-        node.slots.iter_mut().for_each(|slot| slot.profile = profile);
+        node.slots.iter_mut().chain(&mut node.backfill).for_each(|slot| slot.profile = profile);
         snapshot.nodes.insert(at, Arc::new(node));
         true
     }

@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::plan::movement;
-use crate::diagnose::Verdict;
+use crate::diagnose::{Verdict, Why};
 use crate::plan::{Bar, Change, Demand, InFlight, Plan};
 use crate::policy::NodeGroup;
 use crate::pool::{Layout, Mode, Node, SlotKind};
+use crate::resources::Resources;
 use crate::text::{count, fit, printable};
 use crate::units::{NodeName, Size, roughly};
 
@@ -83,13 +84,18 @@ impl<'a> JobAnswer<'a> {
         } else {
             String::new()
         };
-        lines.push(format!("It needs {slots}{} and {} of disk.", demand.size, demand.disk_kb));
-        let lacking = demand.resource.map(|it| format!(" ({it})")).unwrap_or_default();
+        let needs =
+            Resources { size: demand.size, disk: demand.disk_kb, custom: demand.custom.clone() };
+        lines.push(format!("It needs {slots}{needs}."));
+        let lacking = demand.resource.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
         lines.push(format!("Verdict: {}{lacking}: {}.", demand.verdict, demand.reason));
         lines.push(match (demand.remedy(), demand.verdict) {
             (Some(remedy), _) => format!("Remedy: {remedy}."),
             (None, Verdict::NoSlotType) => {
                 "Remedy: add a slot type that holds it to the policy.".into()
+            }
+            (None, _) if matches!(demand.reason, Why::TooLarge(_, Some(_))) => {
+                "No layout can help until a node that is large enough takes it.".into()
             }
             (None, Verdict::TooLarge) => "No layout can help: it must ask for less.".into(),
             (None, Verdict::Unmatched) => "No layout can help: size is not what stops it.".into(),
@@ -129,12 +135,12 @@ impl<'a> JobAnswer<'a> {
     }
 }
 
-fn planned(change: &Change) -> String {
+pub(super) fn planned(change: &Change) -> String {
     let [from, to] = movement(change.mode, change.action, &change.from, &change.to);
     format!("{} from {from} to {to}, since {}", change.action, change.reason)
 }
 
-fn under_way(lease: &InFlight) -> String {
+pub(super) fn under_way(lease: &InFlight) -> String {
     let [from, to] = movement(lease.mode, lease.action, &lease.from, &lease.to);
     format!("{} from {from} to {to}; {}", lease.action, lease.reason)
 }

@@ -49,7 +49,7 @@ fn demand(plan: &Plan) -> String {
     let mut classes: Vec<_> = plan.demand.iter().collect();
     classes.sort_by_key(|demand| (demand.verdict, std::cmp::Reverse(demand.waited_s)));
     let rows = classes.iter().take(MAX_ROWS).map(|demand| {
-        let verdict = match demand.resource {
+        let verdict = match &demand.resource {
             Some(resource) => format!("{}: {resource}", demand.verdict),
             None => demand.verdict.to_string(),
         };

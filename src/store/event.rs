@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::apply::{Goal, Outcome};
 use crate::plan::{Action, Bar, HeldBack, LeaseState};
 use crate::pool::{Command, ControllerId, Layout, Mode, Node, Reservation};
-use crate::units::{NodeName, Size, Time, TypeName, UserName};
+use crate::resources::Resources;
+use crate::units::{NodeName, Time, TypeName, UserName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
@@ -179,7 +180,7 @@ pub enum OrderResult {
     Closed,
     Restarting,
     Reshaped { layout: Layout },
-    Reserved { jobs: u32, each: Size },
+    Reserved { jobs: u32, each: Resources },
     Renewed,
     AnswersAgain,
     Abandoned { cause: String },
@@ -210,6 +211,7 @@ impl From<&Bar> for Reason {
             Bar::NotEnrolled => "not_enrolled",
             Bar::Outdated => "outdated",
             Bar::Unsafe(..) => "unsafe",
+            Bar::FixedLayout(..) => "fixed_layout",
             Bar::Draining(..) => "draining",
             Bar::Hazard(..) => "hazard",
             Bar::SlotState(..) => "slot_state",
@@ -240,7 +242,9 @@ impl From<&HeldBack> for Reason {
             HeldBack::NoGain => "no_gain",
             HeldBack::NoBudget => "no_budget",
             HeldBack::Restrained => "restrained",
-            HeldBack::NoNode => "no_node",
+            HeldBack::NoNode(..) => "no_node",
+            HeldBack::OldFile(..) => "old_file",
+            HeldBack::ClosesTooSoon(..) => "closes_too_soon",
             HeldBack::NextPlan => "next_plan",
             HeldBack::TooCostly => "too_costly",
         };
@@ -260,6 +264,7 @@ enum ActionName { Reshape, Drain, #[serde(rename = "hold")] Reserve, Restore }
 enum LeaseStateName {
     Gathering, Ready, Switching, Halted, Keeping, Theirs, Unheard, Refused, NotOffered,
     Served, DemandGone, Unclaimed, TooCostly, Lapsed, NotOurs, Rejected, GangShort, Failed,
+    ClosesTooSoon,
 }
 
 impl Event {

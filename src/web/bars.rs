@@ -47,7 +47,7 @@ pub fn parts(node: &Node, restrictions: &Restrictions, mut each: impl FnMut(Use,
     for slot in &node.slots {
         let admission = restrictions.admission(slot.id, slot.kind, slot.size);
         let reserved = admission.passes().iter().rev().find_map(|pass| match pass {
-            Pass::Leaves(room) => Some(slot.size.min_each(*room)),
+            Pass::Leaves(room, _) => Some(slot.size.min_each(room.size)),
             Pass::OneOf { .. } => Some(slot.size),
             Pass::Backfills { .. } | Pass::Ranked => None,
         });
@@ -95,8 +95,8 @@ impl Slots {
                 }
             }
             Goal::Reserve(Reservation { room: reserved, .. }) => {
-                let mut room = node.total - reserved.total();
-                slots.add(Use::Reserved, reserved.each, reserved.count);
+                let mut room = node.total - reserved.total().size;
+                slots.add(Use::Reserved, reserved.each.size, reserved.count);
                 for (&(_, size), &count) in
                     now.0.iter().filter(|((usage, _), _)| *usage == Use::Busy)
                 {

@@ -12,13 +12,13 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
 use crate::control::status::{Ending, Status};
-use crate::diagnose::{Resource, Verdict};
+use crate::diagnose::Verdict;
 use crate::plan::{Demand, Plan};
 use crate::reconcile::Pace;
+use crate::resources::Resource;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-const RESOURCES: [Resource; 4] = [Resource::Memory, Resource::Cpus, Resource::Gpus, Resource::Disk];
 const VERDICTS: [Verdict; 9] = [
     Verdict::Blocked,
     Verdict::NoSlotType,
@@ -89,14 +89,16 @@ impl Metrics {
     fn plan(&mut self, plan: &Plan) {
         let jobs =
             |classes: &mut dyn Iterator<Item = &Demand>| classes.map(|it| f64::from(it.jobs)).sum();
-        let blocked = |resource| {
+        let blocked = |resource: Resource| {
             let classes = plan.demand.iter().filter(|it| it.verdict == Verdict::Blocked);
-            classes.filter(move |it| it.resource == Some(resource))
+            classes.filter(move |it| it.resource.as_ref() == Some(&resource))
         };
-        let counts = RESOURCES.map(|resource| (resource, jobs(&mut blocked(resource))));
+        let lacking = plan.demand.iter().filter_map(|it| it.resource.clone());
+        let resources: std::collections::BTreeSet<_> = lacking.chain(Resource::STANDARD).collect();
+        let counts = resources.iter().map(|it| (it, jobs(&mut blocked(it.clone()))));
         self.gauges("blocked_jobs", "Jobs for which no slot is large enough", "resource", counts);
         let oldest = |resource| blocked(resource).map(|it| it.waited_s).max().unwrap_or(0) as f64;
-        let ages = RESOURCES.map(|resource| (resource, oldest(resource)));
+        let ages = resources.iter().map(|it| (it, oldest(it.clone())));
         self.gauges(
             "oldest_blocked_job_seconds",
             "How long the oldest has waited",

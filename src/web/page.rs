@@ -205,7 +205,7 @@ fn starved(plan: &Plan, view: &View) -> Markup {
                         td.whole { (roughly(Duration::from_secs(demand.waited_s))) }
                         td.whole { span.tag.(if demand.verdict == Verdict::Blocked { "warn" } else { "plain" }) {
                             (demand.verdict.to_string().replace('_', " "))
-                            @if let Some(resource) = demand.resource { ": " (resource.to_string()) }
+                            @if let Some(resource) = &demand.resource { ": " (resource.to_string()) }
                         } }
                         td.prose {
                             (text::paragraph(&demand.reason.to_string()))

@@ -3,6 +3,7 @@
 mod explain;
 mod faults;
 mod hazards;
+mod matching;
 mod planning;
 mod room;
 mod verdicts;

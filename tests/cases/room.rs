@@ -67,7 +67,7 @@ fn a_job_is_not_told_that_room_is_on_its_way_by_the_plan_that_gives_it_up() {
 
 #[test]
 fn room_is_of_the_size_that_the_job_needs_on_that_node() {
-    let needs = r#"Requirements = Memory >= ifThenElse(Arch == "X86_64", 6000, 4000)"#;
+    let needs = r#"RequestMemory = ifThenElse(TARGET.Arch == "X86_64", 6000, 4000)"#;
     let pool = Pool::default().carved("a", [4, 8192], &[(2048, ""); 2], r#"Arch = "X86_64""#);
     let pool = pool.carved("b", [1, 2048], &[(2048, "")], r#"Arch = "ARM""#);
     assert_eq!(changes(&pool.job(1, needs).plan()), ["a hold {1c-6016mb:1}"]);

@@ -30,7 +30,7 @@ fn a_job_larger_than_a_partitionable_slots_leftover_is_blocked_on_memory() {
     let pool = Pool::default().carved("a", [8, 9632], &[(2048, ""); 3], "");
     let plan = pool.job(1, "RequestMemory = 5500").plan();
     assert_eq!(verdicts(&plan), ["1.0 blocked memory"]);
-    assert_eq!(reason(&plan), "needs 5500 MB; the largest on offer has 3488 MB");
+    assert_eq!(reason(&plan), "needs 5500 MB; the largest on offer has 3488 MB, on a");
     assert_eq!(changes(&plan), ["a hold {1c-5504mb:1}"]);
 }
 
@@ -54,7 +54,7 @@ fn a_job_larger_than_every_node_is_too_large_and_others_are_still_served() {
     let pool = pool.job(1, "RequestMemory = 3072").job(2, "RequestMemory = 2500");
     let plan = pool.types("static", [1400, 2800], "max_changing = 2").plan();
     assert_eq!(verdicts(&plan), ["1.0 too_large memory", "2.0 blocked memory"]);
-    assert_eq!(reason(&plan), "needs 3 GB; the largest node that it matches has 2800 MB");
+    assert_eq!(reason(&plan), "needs 3 GB; the largest node that it matches, a, has 2800 MB");
     assert_eq!(changes(&plan), ["a reshape {fat:1}"]);
 }
 
@@ -72,7 +72,7 @@ fn a_large_job_for_another_system_is_unmatched_and_the_clause_is_named() {
         r#"RequestMemory = 6000; Requirements = Memory >= RequestMemory && OpSys == "WINDOWS""#;
     let plan = Pool::default().fixed("a", [4, 2048], 0, "").job(1, job).plan();
     assert_eq!(verdicts(&plan), ["1.0 unmatched"]);
-    assert_eq!(reason(&plan), r#"its Requirements fail at OpSys == "WINDOWS""#);
+    assert_eq!(reason(&plan), r#"its Requirements fail at OpSys == "WINDOWS", on a"#);
     assert_eq!(changes(&plan), NOTHING);
 }
 
@@ -81,7 +81,7 @@ fn a_large_job_that_start_refuses_is_unmatched_and_the_clause_is_named() {
     let pool = Pool::default().fixed("a", [4, 2048], 0, r#"Start = TARGET.User == "cy@lab""#);
     let plan = pool.job(1, "RequestMemory = 6000").plan();
     assert_eq!(verdicts(&plan), ["1.0 unmatched"]);
-    assert_eq!(reason(&plan), r#"the nodes' START refuses it at TARGET.User == "cy@lab""#);
+    assert_eq!(reason(&plan), r#"the START of a refuses it at TARGET.User == "cy@lab""#);
 }
 
 #[test]

@@ -83,7 +83,13 @@ fn random_goal(mode: Mode, rng: &mut Rng) -> Goal {
     } else if mode == Mode::Partitionable {
         let admit = JOBS[rng.usize(2..4)];
         Goal::Reserve(Reservation::new(
-            Portion { slot: 1, each: carved(admit), count: 1, counted_until: Time(0) },
+            Portion {
+                slot: 1,
+                each: carved(admit).into(),
+                count: 1,
+                counted_until: Time(0),
+                ..Portion::default()
+            },
             Jobs { submitter, ..Jobs::at_least(admit) },
         ))
     } else {

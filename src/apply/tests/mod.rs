@@ -113,7 +113,13 @@ fn one_fat(wait: bool) -> Goal {
 
 fn reservation() -> Goal {
     Goal::Reserve(Reservation::new(
-        Portion { slot: 1, each: FAT, count: 1, counted_until: Time(0) },
+        Portion {
+            slot: 1,
+            each: FAT.into(),
+            count: 1,
+            counted_until: Time(0),
+            ..Portion::default()
+        },
         Jobs::at_least(LARGE),
     ))
 }

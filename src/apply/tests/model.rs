@@ -183,8 +183,14 @@ impl Startd {
         let leased = lease.is_none_or(|lease| {
             let restrictions = Restrictions::of(&self.gate(Setting::default()), lease);
             let (user, disk) = (&USER.into(), Kilobytes(0));
-            let job = Applicant { user, request, disk, limit: None, ranked: false };
-            restrictions.admission(id, kind, left).admits(job, left, self.now)
+            let (request, unfit) =
+                (&crate::resources::Resources::new(request, disk), Default::default());
+            let job = Applicant { user, request, unfit, limit: None, ranked: false };
+            restrictions.admission(id, kind, left).admits(
+                job,
+                &crate::resources::Resources::from(left).into(),
+                self.now,
+            )
         });
         leased && (self.mode != Mode::Overlay || self.active.open.contains(&id) && self.fits(id))
     }

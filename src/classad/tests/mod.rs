@@ -3,6 +3,7 @@ mod expressions;
 mod generate;
 mod oracle;
 mod reading;
+mod reducing;
 mod tables;
 mod upstream;
 

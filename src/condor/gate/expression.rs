@@ -5,8 +5,9 @@
 
 use crate::condor::read::RUN_LIMITS;
 use crate::pool::{
-    Admission, BACKFILL_MARGIN, Jobs, MEMORY_STEP_MB, Pass, Restrictions, Where, carved,
+    Admission, BACKFILL_MARGIN, GpuKind, Jobs, MEMORY_STEP_MB, Pass, Restrictions, Where, carved,
 };
+use crate::resources::{GpuSet, Resource, Resources};
 use crate::units::Size;
 
 /// The attribute that gives a job's submitter as the negotiator names it, and its expression. An
@@ -20,9 +21,6 @@ pub const SUBMITTER: (&str, &str) = (
 
 /// In the order of [`Size::amounts`].
 const RESOURCES: [&str; 3] = ["Cpus", "Memory", "GPUs"];
-
-/// What a job that leaves a request out is taken to ask for.
-const MIN_REQUEST: [u64; 3] = [1, 0, 0];
 
 /// Whether a job may start in the slot.
 pub fn admits(restrictions: &Restrictions) -> String {
@@ -40,7 +38,9 @@ pub fn admits(restrictions: &Restrictions) -> String {
 pub fn ends_claim(restrictions: &Restrictions, ranked_pass: bool) -> String {
     let slots = any(restrictions.ending_claims.iter().map(covers));
     let unranked = ranked_pass.then(|| "(MY.CurrentRank > 0) =!= true".to_owned());
-    all([slots].into_iter().chain(unranked))
+    let spared = restrictions.spared.iter().map(|it| free(it, it.wanted()));
+    let spared = spared.map(|wanted| format!("(MY.GPUs > 0 && {wanted} == 0) =!= true"));
+    all([slots].into_iter().chain(unranked).chain(spared))
 }
 
 fn covers(slots: &Where) -> String {
@@ -62,22 +62,15 @@ fn pass(pass: &Pass) -> String {
             let bounds = most.iter().flat_map(|most| amounts(*most));
             all(bounds.map(|(name, most)| asks_at_most(name, most)).chain(one_of(jobs)))
         }
-        Pass::Leaves(room) => {
-            let [cpus, memory, gpus] = room.amounts();
-            let least = *room + carved(Size::ZERO);
-            let steps = format!("(MY.Memory - {memory}) / {MEMORY_STEP_MB} * {MEMORY_STEP_MB}");
-            let spare_gpus =
-                format!("ifThenElse((MY.GPUs > {gpus}) =?= true, MY.GPUs - {gpus}, 0)");
-            all([
-                format!("MY.Cpus >= {} && MY.Memory >= {}", least.cpus.0, least.memory.0),
-                asks_at_most("Cpus", format!("MY.Cpus - {cpus}")),
-                asks_at_most("Memory", steps),
-                asks_at_most("GPUs", spare_gpus),
-            ])
-        }
-        Pass::Backfills { each, ready_by } => {
-            let needed = amounts(*each).filter(|(_, amount)| *amount > 0);
-            let lacks = needed.map(|(name, amount)| format!("(MY.{name} >= {amount}) =!= true"));
+        Pass::Leaves(room, kind) => leaves(room, kind.as_ref()),
+        Pass::Backfills { each, kind, ready_by } => {
+            let lacks = each.iter().map(|(resource, amount)| {
+                let has = match kind.as_ref().filter(|_| resource == Resource::Gpus) {
+                    Some(kind) => free(kind, kind.wanted()),
+                    None => format!("MY.{}", resource.attribute()),
+                };
+                format!("({has} >= {amount}) =!= true")
+            });
             let in_time = RUN_LIMITS.iter().map(|name| {
                 let ends = format!("time() + {BACKFILL_MARGIN} * TARGET.{name}");
                 format!("(TARGET.{name} >= 1 && {ends} <= {}) =?= true", ready_by.0)
@@ -88,12 +81,64 @@ fn pass(pass: &Pass) -> String {
     }
 }
 
-/// A request counts as rounded up, so to ask for `n` is to ask for more than `n - 1`.
+fn leaves(room: &Resources, kind: Option<&GpuKind>) -> String {
+    let [cpus, memory, gpus] = room.size.amounts();
+    let least = room.size + carved(Size::ZERO);
+    let steps = format!("(MY.Memory - {memory}) / {MEMORY_STEP_MB} * {MEMORY_STEP_MB}");
+    let sized = [
+        format!("MY.Cpus >= {} && MY.Memory >= {}", least.cpus.0, least.memory.0),
+        asks_at_most("Cpus", format!("MY.Cpus - {cpus}")),
+        asks_at_most("Memory", steps),
+        kind.map_or_else(
+            || asks_at_most("GPUs", spare("MY.GPUs", gpus)),
+            |it| leaves_gpus(it, gpus),
+        ),
+    ];
+    let more = room.beyond_size();
+    let more = more.iter().map(|(it, amount)| {
+        asks_at_most(it.attribute(), spare(&format!("MY.{}", it.attribute()), amount))
+    });
+    all(sized.into_iter().chain(more))
+}
+
+fn spare(has: &str, reserved: u64) -> String {
+    format!("ifThenElse(({has} > {reserved}) =?= true, {has} - {reserved}, 0)")
+}
+
+/// The startd gives a job the first free GPUs that its `RequireGPUs` accepts. That attribute has a
+/// value only for a GPU, so a job that lacks it is known by accepting none.
+fn leaves_gpus(kind: &GpuKind, reserved: u64) -> String {
+    let accepts = |set: GpuSet| {
+        let gpus: Vec<_> = set.iter().map(|place| kind.ids[place].attribute()).collect();
+        format!("countMatches(TARGET.RequireGPUs, {{{}}})", gpus.join(", "))
+    };
+    let (wanted, ahead) = (kind.wanted(), kind.ahead());
+    let is_choosy = format!("({} > 0) =?= true", accepts(kind.all()));
+    let mut most = spare(&free(kind, wanted), reserved);
+    if !ahead.is_empty() {
+        let skips = format!("{is_choosy} && {} =!= {}", accepts(ahead), ahead.len());
+        most += &format!(" + ifThenElse({skips}, 0, {})", free(kind, ahead));
+    }
+    any([
+        asks_at_most("GPUs", most),
+        format!("{} =?= 0", free(kind, wanted)),
+        format!("{is_choosy} && {} =?= 0", accepts(wanted)),
+    ])
+}
+
+/// How many of these GPUs the slot has to give.
+fn free(kind: &GpuKind, set: GpuSet) -> String {
+    let ids: Vec<_> = set.iter().map(|place| kind.ids[place].as_str()).collect();
+    format!("countMatches(stringListMember(Id, \"{}\"), MY.AvailableGPUs)", ids.join(","))
+}
+
+/// A request counts as rounded up, so to ask for `n` is to ask for more than `n - 1`. A job that
+/// leaves its cores out is given one.
 fn one_of(jobs: &Jobs) -> impl Iterator<Item = String> {
-    let least = amounts(jobs.least).zip(MIN_REQUEST).chain([(("Disk", jobs.least_disk.0), 0)]);
-    let least = least.filter(|((_, amount), anyway)| amount > anyway);
-    let sizes =
-        least.map(|((name, it), _)| format!("(TARGET.Request{name} > {}) =?= true", it - 1));
+    let least = jobs.least.iter().filter(|it| *it != (Resource::Cpus, 1));
+    let sizes = least.map(|(it, amount)| {
+        format!("(TARGET.Request{} > {}) =?= true", it.attribute(), amount - 1)
+    });
     sizes.chain(jobs.submitter.iter().map(|name| format!("MY.{} =?= \"{name}\"", SUBMITTER.0)))
 }
 

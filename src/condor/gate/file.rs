@@ -26,6 +26,9 @@ const STOCK_SLOT_TYPES: usize = 10;
 const JOB_ATTRIBUTES: &str = "RequestCpus RequestMemory RequestGPUs AllowedExecuteDuration \
                               AllowedJobDuration MaxRuntime BatchRuntime";
 
+const ROUNDING: &str = "MODIFY_REQUEST_EXPR_REQUESTCPUS MODIFY_REQUEST_EXPR_REQUESTMEMORY \
+                        MODIFY_REQUEST_EXPR_REQUESTDISK MUST_MODIFY_REQUEST_EXPRS";
+
 /// What the admin says of the nodes that a file is for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hardware {
@@ -296,6 +299,12 @@ impl File {
             }
             self.set(&rule.name, rule.text);
             names.push_str(&format!("{} ", rule.name));
+        }
+        if schema.mode == Mode::Partitionable {
+            self.note(
+                "How this startd rounds a request, so that the room made for a job is enough.",
+            );
+            self.set("STARTD_ATTRS", format!("$(STARTD_ATTRS)\n{ROUNDING}"));
         }
         self.note("The site's own settings keep their say.");
         self.set("STARTD_ATTRS", format!("$(STARTD_ATTRS)\n{}", names.trim_end()));

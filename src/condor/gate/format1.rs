@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 
 use super::schema::Schema;
 use crate::pool::{ControllerId, Jobs, Layout, Lease, Mode, Portion, Reservation, Setting, Terms};
+use crate::resources::Resources;
 use crate::units::{Kilobytes, Size, Time};
 
 /// The position of the first field after the header.
@@ -85,9 +86,9 @@ pub fn encode(schema: &Schema, setting: &Setting) -> String {
         })),
         (Mode::Partitionable, Some(Terms::ReservedRoom(Reservation { room, for_whom, .. }))) => {
             fields.push(room.slot.into());
-            fields.extend(room.each.amounts());
+            fields.extend(room.each.size.amounts());
             fields.push(room.count.into());
-            fields.extend(for_whom.least.amounts());
+            fields.extend(for_whom.least.size.amounts());
             fields.push(time(room.counted_until));
         }
         (Mode::Partitionable, _) => fields.extend([0; HOLD_FIELDS]),
@@ -95,8 +96,8 @@ pub fn encode(schema: &Schema, setting: &Setting) -> String {
     for kind in &schema.types {
         let keep = keep.iter().find(|it| it.room.slot_type == kind.name).map(|it| &it.for_whom);
         fields.extend([to.count(&kind.name).into(), u64::from(keep.is_some())]);
-        fields.extend(keep.map_or(Size::ZERO, |keep| keep.least).amounts());
-        fields.push(keep.map_or(0, |keep| keep.least_disk.0));
+        fields.extend(keep.map_or(Size::ZERO, |keep| keep.least.size).amounts());
+        fields.push(keep.map_or(0, |keep| keep.least.disk.0));
     }
     fields.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
 }
@@ -117,7 +118,7 @@ pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
     };
     let aims = || schema.types.iter().zip(rest.chunks(AIM_FIELDS));
     let keep = aims().filter(|(_, aim)| aim[1] != 0).map(|(kind, aim)| {
-        let jobs = Jobs { least_disk: Kilobytes(aim[5]), ..Jobs::at_least(size(&aim[2..])) };
+        let jobs = Jobs::at_least(Resources::new(size(&aim[2..]), Kilobytes(aim[5])));
         Reservation::of_type(kind.name.clone(), jobs)
     });
     let terms = match (terms, schema.mode) {
@@ -131,9 +132,10 @@ pub fn decode(schema: &Schema, fields: &[u64]) -> Option<Setting> {
         (HELD, Mode::Partitionable) => {
             let room = Portion {
                 slot: small(fields[HOLD_SLOT]),
-                each: size(&fields[HOLD_EACH..]),
+                each: size(&fields[HOLD_EACH..]).into(),
                 count: small(fields[HOLD_COUNT]),
                 counted_until: time(rest[HOLD_FIELDS - 1]),
+                ..Portion::default()
             };
             Some(Terms::ReservedRoom(Reservation::new(
                 room,

@@ -16,6 +16,7 @@ use crate::pool::{
     Applicant, ControllerId, Format, Gate, Jobs, Layout, Lease, Mode, Portion, Reservation,
     Restrictions, Setting, SlotId, SlotKind, SlotType, Terms, carved,
 };
+use crate::resources::{GpuSet, Resources};
 use crate::units::{Kilobytes, Size, Time, UserName};
 
 const NOW: Time = Time(1_800_000_000);
@@ -104,8 +105,10 @@ impl Job {
     /// Jobs like this one, or just unlike it.
     fn kin(&self, rng: &mut Rng) -> Jobs {
         Jobs {
-            least: self.request + Size::new(0, u64::from(rng.u8(..6) == 0), 0),
-            least_disk: one_of(rng, &[Kilobytes(0), Kilobytes(1001), self.disk]),
+            least: Resources::new(
+                self.request + Size::new(0, u64::from(rng.u8(..6) == 0), 0),
+                one_of(rng, &[Kilobytes(0), Kilobytes(1001), self.disk]),
+            ),
             submitter: self.user.1.clone().try_into().ok(),
         }
     }
@@ -116,13 +119,17 @@ impl Job {
         let restrictions = lease.map(|lease| Restrictions::of(gate, lease)).unwrap_or_default();
         let job = Applicant {
             user: &self.user.1,
-            request: self.request,
-            disk: self.disk,
+            request: &Resources::new(self.request, self.disk),
+            unfit: GpuSet::default(),
             limit: self.limit.map(|(_, seconds)| Duration::from_secs(seconds)),
             ranked: self.rank.1,
         };
         (gate.mode != Mode::Overlay || gate.setting.open.contains(&id))
-            && restrictions.admission(id, kind, size).admits(job, size, NOW)
+            && restrictions.admission(id, kind, size).admits(
+                job,
+                &Resources::from(size).into(),
+                NOW,
+            )
     }
 }
 
@@ -142,9 +149,10 @@ fn setting(rng: &mut Rng, group: &NodeGroup, jobs: &[Job], round: usize) -> Sett
         let (slot, count) = (1 + u32::from(round % 6 == 5), rng.u32(1..3));
         let room = |jobs: &Jobs| Portion {
             slot,
-            each: carved(jobs.least + more),
+            each: carved(jobs.least.size + more).into(),
             count,
             counted_until: PAST,
+            ..Portion::default()
         };
         Terms::ReservedRoom(reservation(rng, jobs, room))
     } else {

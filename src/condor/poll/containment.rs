@@ -94,16 +94,15 @@ fn an_owner_who_takes_all_their_steps_leaves_the_others_theirs() {
         ad.set("Owner", "eve");
         ad
     };
-    let jobs = (1..=60).map(busy).chain([naming_nodes(99, "true")]).collect();
+    let jobs = (1..=200).map(busy).chain([naming_nodes(999, "true")]).collect();
     let (verdicts, steps) = judged(&nodes(100), jobs);
     let of = |id: &str| verdicts[id];
     assert_eq!(
-        ["1.0", "60.0", "99.0"].map(of),
+        ["1.0", "200.0", "999.0"].map(of),
         [Verdict::Runnable, Verdict::Unknown, Verdict::Runnable]
     );
-    // The allowance is 22 million, with under one more for the steps that count as a quarter. The
-    // classes that it covers are then tried at one size more. All sixty would take 96 million.
-    assert!(steps < 23_000_000 * 4 / 3, "{steps}");
+    // The allowance is 22 million, and each class after that has a few thousand more.
+    assert!(steps < 23_000_000, "{steps}");
 }
 
 #[test]

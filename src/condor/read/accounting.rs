@@ -124,7 +124,7 @@ impl Accounting {
             }
         }
         // Quotas and ceilings count `SlotWeight`, which is cores unless a site says otherwise.
-        let (user, cores) = (&class.user, f64::from(class.request.cpus.0));
+        let (user, cores) = (&class.user, f64::from(class.request.size.cpus.0));
         if let Some(&room) = self.ceilings.get(user) {
             caps.push((Cap { name: format!("ceiling of {user}"), room }, cores));
         }

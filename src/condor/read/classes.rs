@@ -1,18 +1,22 @@
 //! Sorts idle jobs into classes: one user's jobs that matching cannot tell apart.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::fields::{Fields, is_private, narrow};
+use super::branches::Branches;
+use super::fields::{Fields, is_private};
 use super::queue::{Idle, JobId, owner};
-use super::references::{Digest, MAX_DIGEST_STEPS, Names, ReferenceCache, stable_hash};
-use super::request::{self, REQUESTS};
+use super::references::{Digest, MAX_DIGEST_STEPS, ReferenceCache, stable_hash};
+use super::request::{self, Setting};
 use super::screen;
 use crate::classad::{Ad, Expr, Meter, Name, SET_ASIDE};
+use crate::pool::profile::{AVAILABLE_GPUS, REQUIRE_GPUS, REQUIREMENTS, STANDARD};
 use crate::pool::{ClassKey, JobClass, Parallel};
-use crate::units::{Size, Time, UserName};
+use crate::resources::Resources;
+use crate::units::{Cores, Time, UserName};
 
 /// These divide classes, though a match need not read them.
 pub const LABELS: [&str; 5] =
@@ -33,10 +37,12 @@ struct Account {
     steps: usize,
 }
 
-/// A class whose view and charges are not yet set.
+/// A class whose charges are not yet set.
 pub struct Draft {
     pub class: JobClass,
     pub digest: Digest,
+    /// What slots read in its jobs, beyond what they read in all.
+    pub also_read: Rc<[Name]>,
     /// Its `ConcurrencyLimits`.
     pub limits: Option<Arc<str>>,
     /// The attributes that the dump left out, and for which defaults stand in.
@@ -71,17 +77,26 @@ impl Members {
 }
 
 /// `read` is what slots read in a job. The classes come sorted.
-pub fn sort(idle: &[Idle], read: &Names, references: &mut ReferenceCache, now: Time) -> Vec<Draft> {
-    let own = REQUESTS.iter().chain(&["Requirements"]).map(|name| Name::new(name));
-    let roots: Vec<Name> = read.iter().cloned().chain(own).collect();
-    let labelled: Vec<Name> =
+pub fn sort(
+    idle: &[Idle],
+    read: &mut Branches,
+    setting: Setting<'_>,
+    references: &mut ReferenceCache,
+) -> Vec<Draft> {
+    let requests = STANDARD.iter().chain(setting.custom).map(|it| &it.request);
+    let own = requests.chain([&*REQUIREMENTS, &*REQUIRE_GPUS]);
+    let roots: Vec<Name> = read.always.iter().chain(own).cloned().collect();
+    let mut labelled: Vec<Name> =
         roots.iter().cloned().chain(LABELS.map(Name::new)).chain([SET_ASIDE.into()]).collect();
+    let in_all = labelled.len();
 
     // First by what is written, which is quick; then each such group by what that comes to.
     let mut by_text = FxHashMap::<_, Members>::default();
     let mut text = (Vec::new(), None, None);
     let set_aside = Name::new(SET_ASIDE);
     for (place, job) in idle.iter().enumerate() {
+        labelled.truncate(in_all);
+        labelled.extend_from_slice(&read.more(job.ad));
         references.gather(|name| job.ad.get(name).cloned(), &labelled, &mut text.0);
         text.1 = job.gang.as_deref();
         // Each cluster that is set aside is named.
@@ -107,7 +122,10 @@ pub fn sort(idle: &[Idle], read: &Names, references: &mut ReferenceCache, now: T
             None => {
                 let left = MAX_OWNER_STEPS.saturating_sub(account.steps).min(MAX_DIGEST_STEPS);
                 let meter = Meter::new(FREE_STEPS + left);
-                let draft = draft(job, gang, &roots, references, now, &meter);
+                let also_read = read.more(&job);
+                let roots = [&roots[..], &also_read].concat();
+                let draft =
+                    Draft { also_read, ..draft(job, gang, &roots, setting, references, &meter) };
                 account.steps += meter.spent().saturating_sub(FREE_STEPS);
                 draft
             }
@@ -138,16 +156,17 @@ fn draft(
     mut job: Ad,
     gang: Option<&str>,
     roots: &[Name],
+    setting: Setting<'_>,
     references: &mut ReferenceCache,
-    now: Time,
     meter: &Meter,
 ) -> Draft {
-    let request = request::settle(&mut job, references, now, meter);
+    let request = request::settle(&mut job, setting, references, meter);
     let mut found: Vec<(Name, Expr)> = Vec::new();
     let complete = references.gather(|name| job.get(name).cloned(), roots, &mut found);
     found.retain(|(name, _)| !is_private(name));
     let ad: Ad = found.into_iter().collect();
-    let digest = references.digest(&ad, roots, &[], now, meter);
+    let mut digest = references.digest(&ad, roots, setting.now, meter);
+    digest.asks.extend(ad.get(&*REQUIRE_GPUS).map(|_| AVAILABLE_GPUS.clone()));
     let unreadable = request
         .unreadable
         .or_else(|| super::gaps::withheld(&ad, roots, references))
@@ -156,36 +175,38 @@ fn draft(
     let user = user(&job);
     let limits = job.text("ConcurrencyLimits");
     let scheduler = gang.and_then(|_| job.text("Scheduler")).map(|name| name.to_string());
-    let parts = (digest.hash, &user, &limits, gang, request.size, request.disk, &unreadable);
+    let parts = (digest.hash, &user, &limits, gang, &request.resources, &unreadable);
     let class = JobClass {
         key: ClassKey(stable_hash(parts)),
         ad: Arc::new(ad),
         user,
         owner: owner(&job),
-        request: request.size,
-        disk: request.disk,
+        request: request.resources,
         parallel: gang.map(|_| Parallel { scheduler }),
         unreadable,
         ..JobClass::default()
     };
-    Draft { class, digest, limits, assumed: request.assumed, members: Vec::new() }
+    let (also_read, members) = Default::default();
+    Draft { class, digest, also_read, limits, assumed: request.assumed, members }
 }
 
 /// A class that is only named. It reads nothing of a slot, and is charged to no limit.
 fn unjudged(job: &Ad, cluster: Option<i64>, cause: String) -> Draft {
     let (user, owner) = (user(job), owner(job));
     let amount = |name| job.get(name)?.as_literal()?.as_i64()?.try_into().ok();
-    let [cpus, memory, gpus, _] = REQUESTS.map(|name| amount(name).unwrap_or(0));
+    let asked = STANDARD.iter().map(|it| (it.resource.clone(), amount(&it.request).unwrap_or(0)));
+    let mut request: Resources = asked.collect();
+    request.size.cpus = request.size.cpus.max(Cores(1));
     let class = JobClass {
         key: ClassKey(stable_hash((&user, &owner, cluster, &cause))),
         user,
         owner,
-        request: Size::new(narrow(cpus).max(1), memory, narrow(gpus)),
+        request: request.size.into(),
         unreadable: Some(cause),
         ..JobClass::default()
     };
-    let (digest, limits, assumed, members) = Default::default();
-    Draft { class, digest, limits, assumed, members }
+    let (digest, also_read, limits, assumed, members) = Default::default();
+    Draft { class, digest, also_read, limits, assumed, members }
 }
 
 fn too_many(job: &Ad) -> Draft {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::classad::{Ad, Meter, Name, Scope, Value};
+use crate::resources::narrow;
 use crate::units::Time;
 
 /// The ways in which a job says how long it will run. Each is a bound, so the least holds.
@@ -71,10 +72,6 @@ impl Fields for Ad {
 fn computed(my: &Ad, name: &str) -> Value {
     let scope = Scope { my, target: None, now: 0 };
     scope.attr_within(name, &Meter::new(MAX_FIELD_STEPS)).unwrap_or(Value::Error)
-}
-
-pub fn narrow(amount: u64) -> u32 {
-    amount.try_into().unwrap_or(u32::MAX)
 }
 
 /// What an ad describes.

@@ -1,5 +1,6 @@
 //! Notices when a match reads what the ads leave out, which would otherwise pass for a refusal.
 
+use super::classes::Draft;
 use super::fields::JOB_PRIVATE;
 use super::profiles::Kinds;
 use super::references::{Names, ReferenceCache};
@@ -64,16 +65,17 @@ impl<'a> Gaps<'a> {
         }
     }
 
-    /// What is missing for a verdict on `job`, which reads `asks` in a slot.
-    pub fn of(&self, job: &Ad, asks: &Names, meter: &Meter) -> Option<String> {
-        let read_by_slots = &self.kinds.digest.asks;
-        let own = IN_EVERY_JOB.map(Name::new);
-        let own = own.iter().find(|n| read_by_slots.contains(n) && job.get(*n).is_none());
+    /// What is missing for a verdict on the class.
+    pub fn of(&self, draft: &Draft, meter: &Meter) -> Option<String> {
+        let (job, asks) = (&*draft.class.ad, &draft.digest.asks);
+        let read_by_slots = || self.kinds.asks.always.iter().chain(&*draft.also_read);
+        let is_in_every_job = |name: &Name| IN_EVERY_JOB.iter().any(|it| name.is(it));
+        let own = read_by_slots().find(|name| is_in_every_job(name) && job.get(*name).is_none());
         if let Some(name) = own {
             return Some(format!("{name}, which a slot's START reads"));
         }
-        let mut lacks: Names = (self.absent.intersection(read_by_slots))
-            .filter(|name| job.get(*name).is_none())
+        let mut lacks: Names = read_by_slots()
+            .filter(|name| self.absent.contains(name) && job.get(*name).is_none())
             .cloned()
             .collect();
         if !self.absent.is_disjoint(asks) {

@@ -1,10 +1,13 @@
 //! Turns ads into the typed pool. It is pure: the same ads give the same snapshot, in any order.
 
 mod accounting;
+mod branches;
 mod classes;
 mod extent;
 mod fields;
 mod gaps;
+mod gpus;
+mod layout;
 mod needs;
 mod offers;
 mod profiles;
@@ -16,12 +19,12 @@ mod screen;
 mod slot;
 mod startd;
 #[cfg(test)]
-pub(super) mod tests;
+pub mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 pub use accounting::Accounting;
 #[cfg(test)]
@@ -36,22 +39,22 @@ use gaps::Gaps;
 pub(super) use needs::Needs;
 pub use offers::Schedd;
 pub(super) use offers::{Flocking, SCHEDD, bare};
-use profiles::{Kinds, Vacate, Views};
+use profiles::{Kinds, Vacate};
 use queue::Idle;
 pub(super) use queue::{
     ARRIVALS, CHECKPOINTS, COHORT_IDS, IDLE, JobId, OVER_MEMORY, checkpointing, cohorts,
     is_parallel, jobs_in, wanted,
 };
-pub(super) use references::Names;
-use references::{ReferenceCache, stable_hash};
+use references::ReferenceCache;
+pub(super) use references::{Names, stable_hash};
+use request::Setting;
 pub(super) use screen::{JOB_LIMITS, cause as why_set_aside, job_stand_in, why_oversize};
 pub use screen::{expect_file, expect_jobs, expect_slots};
 pub(super) use slot::Address;
 use startd::Startd;
 
-use crate::classad::{Ad, Meter, Name};
-use crate::pool::Unheard;
-use crate::pool::{Figure, Node, PoolError, Profiles, Snapshot, Unread};
+use crate::classad::{Ad, Meter, Name, Side};
+use crate::pool::{Figure, Node, PoolError, SlotKind, Snapshot, Unheard, Unread, profile};
 use crate::units::Time;
 
 /// The first of each is set by the daemon that sends the ad, and the others by whoever made it.
@@ -60,10 +63,6 @@ const JOB_TIMES: [&str; 3] = ["ServerTime", "EnteredCurrentStatus", "QDate"];
 
 /// Three thousand years from now in seconds, and long past in the milliseconds of some exporters.
 const LATEST: Time = Time(100_000_000_000);
-
-/// Ways of telling slots apart among one owner's jobs. Each takes time and memory for every kind
-/// of slot, and a user seldom has five.
-const MAX_OWNER_VIEWS: usize = 64;
 
 /// Steps for one owner's jobs in the search for what a projected dump lacks.
 const MAX_OWNER_GAP_STEPS: usize = 10_000_000;
@@ -199,51 +198,34 @@ pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
     dump.accounting.unread.extend(unread);
     let mut vacate = Vacate::default();
     let mut vacant = Vec::new();
-    for ad in startds.iter_mut().flat_map(|startd| &mut startd.ads).flatten() {
-        vacate.apply(ad);
-        vacant.push(std::mem::take(ad));
+    for Startd { ads, .. } in &mut startds {
+        for (ad, kind) in ads.iter_mut().flatten() {
+            vacate.apply(ad, matches!(kind, SlotKind::Partitionable { .. }));
+            vacant.push(std::mem::take(ad));
+        }
     }
 
     let (kinds, mut drafts) = sort_both(&vacant, &slots, &queue.idle, &mut references, now);
     warn_of_defaults(&drafts, &vacant);
-    let (gaps, mut views) = (Gaps::new(&kinds, &vacant, now), Views::new(&kinds, now));
-    let mut accounts = FxHashMap::<_, (FxHashSet<Vec<Name>>, usize)>::default();
-    for Draft { class, digest, .. } in &mut drafts {
-        let (seen, steps) = accounts.entry(class.owner.clone()).or_default();
-        let read = digest.asks.iter().filter(|name| is_in_slots(name, &slots)).cloned().collect();
-        let mut names = views.dividing(&read, &mut references);
-        if seen.len() < MAX_OWNER_VIEWS {
-            seen.insert(names.clone());
-        } else if !seen.contains(&names) {
-            names.clear();
-            class.unreadable = Some(format!(
-                "its owner's older jobs tell slots apart in {MAX_OWNER_VIEWS} ways, which is the limit"
-            ));
-        }
-        class.view = views.of(names);
+    let gaps = Gaps::new(&kinds, &vacant, now);
+    let mut accounts = FxHashMap::<_, usize>::default();
+    for draft in drafts.iter_mut().filter(|it| it.class.unreadable.is_none()) {
+        let steps = accounts.entry(draft.class.owner.clone()).or_default();
         let meter = Meter::new(MAX_OWNER_GAP_STEPS - *steps);
-        class.unreadable =
-            class.unreadable.take().or_else(|| gaps.of(&class.ad, &digest.asks, &meter));
+        draft.class.unreadable = gaps.of(draft, &meter);
         *steps += meter.spent();
     }
     offers::mark(&mut drafts, &queue.idle, &dump.schedds, now);
     for startd in &mut startds {
         startd.node.ranking.preempts &= dump.accounting.preemption.by_rank;
     }
-    let ranked = startds.iter().any(|startd| startd.node.ranking.preempts);
-    let by_rank = ranked.then(|| {
-        let names = views.dividing(&["Rank".into()].into(), &mut references);
-        views.of(names)
-    });
-    let clock = kinds.digest.clock || drafts.iter().any(|draft| draft.digest.clock);
-    let fingerprint = stable_hash((kinds.digest.hash, clock.then_some(now)));
     let limits: Vec<_> = drafts.iter_mut().map(|draft| draft.limits.take()).collect();
     let mut snapshot = Snapshot {
         now,
         nodes: with_profiles(startds, &kinds, now),
         classes: drafts.into_iter().map(|draft| Arc::new(draft.class)).collect(),
         held_over_memory: queue.held_over_memory,
-        profiles: Arc::new(Profiles { views: views.views, ads: kinds.ads, by_rank, fingerprint }),
+        profiles: Arc::new(kinds.ads),
         unheard: dump.unheard,
         checkpointing: queue.checkpointing,
         ..Snapshot::default()
@@ -293,21 +275,39 @@ fn sort_both(
     references: &mut ReferenceCache,
     now: Time,
 ) -> (Kinds, Vec<Draft>) {
-    let mut in_slots = Names::new();
-    let mut in_jobs = Names::new();
+    let custom = &present.custom;
+    let setting = Setting { custom, in_slots: &|name| is_in_slots(name, present), now };
+    let mut in_slots = usual_reads(idle, setting, references);
     loop {
-        let drafts = classes::sort(idle, &in_jobs, references, now);
+        let mut kinds = profiles::sort(slots, &in_slots, custom, references);
+        let drafts = classes::sort(idle, &mut kinds.asks, setting, references);
+        let before = in_slots.len();
         let asks = drafts.iter().flat_map(|draft| &draft.digest.asks);
-        in_slots.extend(asks.filter(|name| is_in_slots(name, present)).cloned());
-        let kinds = profiles::sort(slots, &in_slots, references, now);
-        // Requests are in every class, and are all that most slots read.
-        let known =
-            |name| in_jobs.contains(name) || request::REQUESTS.map(Into::into).contains(name);
-        if kinds.digest.asks.iter().all(known) {
+        for name in asks.filter(|name| is_in_slots(name, present) || gpus::is_identity(name)) {
+            if !in_slots.contains(name) {
+                in_slots.insert(name.clone());
+            }
+        }
+        if in_slots.len() == before {
             return (kinds, drafts);
         }
-        in_jobs.extend(kinds.digest.asks);
     }
+}
+
+/// What jobs name in their `Requirements` themselves. That is nearly always all that they read in a
+/// slot, and one round is then enough.
+fn usual_reads(idle: &[Idle], setting: Setting<'_>, references: &mut ReferenceCache) -> Names {
+    let mut seen = rustc_hash::FxHashSet::default();
+    let mut names = Names::new();
+    for job in idle {
+        let Some(own) = job.ad.get(&*profile::REQUIREMENTS).filter(|it| seen.insert(*it)) else {
+            continue;
+        };
+        let facts = references.facts(own);
+        let theirs = facts.references.iter().filter(|(side, _)| *side == Side::Target);
+        names.extend(theirs.map(|(_, name)| name.clone()).filter(|name| (setting.in_slots)(name)));
+    }
+    names
 }
 
 /// Whether a profile can have the attribute. One that none has divides nothing, and costs nothing.
@@ -320,7 +320,7 @@ fn with_profiles(mut startds: Vec<Startd>, kinds: &Kinds, now: Time) -> Vec<Arc<
     let mut profiles = kinds.of_slot.iter().copied();
     let finish = |Startd { mut node, ads, .. }| {
         let mut profile = 0;
-        for (slot, ad) in node.slots.iter_mut().zip(ads) {
+        for (slot, ad) in node.slots.iter_mut().chain(&mut node.backfill).zip(ads) {
             profile = ad.and_then(|_| profiles.next()).unwrap_or(profile);
             slot.profile = profile;
         }
@@ -337,7 +337,7 @@ fn warn_of_defaults(drafts: &[Draft], slots: &[Ad]) {
     for name in assumed {
         tracing::warn!("some job ads lack {name}, so it is taken to refuse no slot that fits");
     }
-    if drafts.iter().any(|draft| draft.class.disk.0 > 0)
+    if drafts.iter().any(|draft| draft.class.request.disk.0 > 0)
         && slots.iter().any(|ad| ad.get("Disk").is_none())
     {
         tracing::warn!("some slot ads lack Disk, so they are taken to have enough");

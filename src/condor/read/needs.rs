@@ -2,21 +2,24 @@
 
 use rustc_hash::FxHashSet;
 
+use super::branches::Branches;
 use super::classes::LABELS;
 use super::fields::{RUN_LIMITS, is_private};
+use super::gpus;
 use super::offers::{self, SCHEDD};
-use super::profiles::all_gpus;
 use super::queue::{ARRIVALS, CHECKPOINTS, COHORT_IDS};
-use super::references::{Names, ReferenceCache};
+use super::references::{MAX_DIGEST_STEPS, Names, ReferenceCache};
 use super::request::REQUESTS;
 use super::startd::OPT_OUT;
-use crate::classad::{Ad, Expr, Name, SET_ASIDE, Side};
+use crate::classad::{Ad, Expr, Meter, Name, Premises, Reducer, SET_ASIDE, Side};
 use crate::condor::gate;
+use crate::pool::profile::{self, AVAILABLE_GPUS, REQUIRE_GPUS};
 
 /// Read in a slot's ad as plain values. The last lines spare the first poll a second query.
 const IN_SLOTS: &str = "\
     MyType Name Machine SlotID VirtualMachineID DSlotId SlotType PartitionableSlot DynamicSlot \
-    Cpus Memory GPUs Disk TotalSlotCpus TotalSlotMemory TotalSlotGPUs AssignedGPUs \
+    Cpus Memory GPUs Disk TotalSlotCpus TotalSlotMemory TotalSlotGPUs TotalSlotDisk \
+    AssignedGPUs AvailableGPUs MachineResources DetectedCpus DetectedMemory \
     TotalCpus TotalMemory TotalGPUs TotalDisk TotalSlots TotalVirtualMachines NumDynamicSlots \
     ChildName ChildCpus ChildMemory ChildGPUs ChildDisk ChildState ChildEnteredCurrentState \
     ChildAccountingGroup ChildRemoteUser ChildCurrentRank CurrentRank \
@@ -49,13 +52,19 @@ impl Needs {
     pub fn of(slots: &[Ad], jobs: &[Ad], extra: &[Expr]) -> Self {
         let mut slot_roots =
             names(["Requirements", "Start", "Rank", "WithinResourceLimits", OPT_OUT]);
+        slot_roots.extend(
+            jobs.iter().find_map(|it| it.get(&*REQUIRE_GPUS)).map(|_| AVAILABLE_GPUS.clone()),
+        );
         slot_roots.extend(extra.iter().flat_map(Expr::references).map(|(_, name)| name));
         let mut job_roots = names(shared_fields().chain(REQUESTS).chain(["Requirements"]));
+        let custom = profile::all_custom(slots);
+        job_roots.extend(custom.iter().map(|it| &it.request).chain([&*REQUIRE_GPUS]).cloned());
         let references = &mut ReferenceCache::default();
         let (in_slots, in_jobs) = loop {
             let in_jobs = Survey::of(jobs, &job_roots, references);
             slot_roots.extend(in_jobs.other.iter().cloned());
-            let in_slots = Survey::of(slots, &slot_roots, references);
+            let mut in_slots = Survey::of(slots, &slot_roots, references);
+            in_slots.pass_over_dead_branches(slots, jobs, &custom);
             if in_slots.other.iter().all(|name| job_roots.contains(name)) {
                 break (in_slots, in_jobs);
             }
@@ -64,9 +73,13 @@ impl Needs {
 
         let fixed = [gate::ATTRIBUTES, &REQUESTS, &RUN_LIMITS].concat();
         let fixed = names(IN_SLOTS.split_whitespace().chain(fixed));
+        let amounts = custom.iter().flat_map(|it| [&it.amount, &it.whole, &it.children]);
+        let carving = profile::carving(slots, &custom);
+        let in_carving = Survey::of(slots, &carving.iter().cloned().collect(), references).own;
+        let fixed = fixed.into_iter().chain(amounts.cloned()).chain(carving).chain(in_carving);
         let each = per_job().into_iter().chain(names([ARRIVALS, COHORT_IDS, SCHEDD]));
         Self {
-            slots: askable(fixed.into_iter().chain(slot_roots).chain(in_slots.own)),
+            slots: askable(fixed.chain(slot_roots).chain(in_slots.own)),
             whole_slots: in_slots.computes_names,
             jobs: askable(each.chain(job_roots.clone()).chain(in_jobs.own)),
             job_groups: askable(job_roots),
@@ -111,20 +124,25 @@ struct Survey {
     own: FxHashSet<Name>,
     other: FxHashSet<Name>,
     computes_names: bool,
+    /// The expressions that name what is different for each job, each with an ad that has it.
+    per_job: Vec<(usize, Expr)>,
 }
 
 impl Survey {
     fn of(ads: &[Ad], roots: &Names, references: &mut ReferenceCache) -> Self {
-        let (our_gate, gpus) = (Name::new("SlotwrightGate"), Name::new("AvailableGPUs"));
+        let (our_gate, per_job) = (Name::new("SlotwrightGate"), per_job());
         let (mut survey, roots) = (Self::default(), Vec::from_iter(roots.iter().cloned()));
         let (mut found, mut before) = (Vec::new(), Vec::new());
-        for ad in ads {
+        for (place, ad) in ads.iter().enumerate() {
             let get = |name: &Name| match name {
                 _ if *name == our_gate => None,
-                _ if *name == gpus => all_gpus(ad).or_else(|| ad.get(name).cloned()),
                 _ => ad.get(name).cloned(),
             };
             survey.computes_names |= !references.gather(get, &roots, &mut found);
+            // A partitionable slot lists as available only those that no dynamic slot has.
+            if found.iter().any(|(name, _)| *name == *AVAILABLE_GPUS) {
+                survey.own.extend(gpus::attributes(&gpus::ids(ad).unwrap_or_default()));
+            }
             if found == before {
                 continue;
             }
@@ -136,11 +154,40 @@ impl Survey {
                     }
                     if side == Side::Target || (side == Side::Unscoped && ad.get(name).is_none()) {
                         survey.other.insert(name.clone());
+                        survey
+                            .per_job
+                            .extend(per_job.contains(name).then(|| (place, expr.clone())));
                     }
                 }
             }
             std::mem::swap(&mut found, &mut before);
         }
         survey
+    }
+
+    /// To group by what is different for each job is to fetch them one by one, so that is left out
+    /// of `other` where no job takes the branch that reads it.
+    fn pass_over_dead_branches(
+        &mut self,
+        slots: &[Ad],
+        jobs: &[Ad],
+        custom: &[profile::Attributes],
+    ) {
+        if self.per_job.is_empty() {
+            return;
+        }
+        let is_open = &|name: &Name| profile::is_supplied(name, custom);
+        let mut reducer = Reducer::new(Premises { is_open, other_has: &|_| true, now: None });
+        let reduce = |(slot, expr): &(usize, Expr)| {
+            reducer.reduce(&slots[*slot], expr, &Meter::new(MAX_DIGEST_STEPS))
+        };
+        let residues: FxHashSet<_> = self.per_job.iter().map(reduce).collect();
+        let mut branches = Branches::new(residues.iter().map(|it| &**it));
+        let mut dead = &per_job() - &branches.always;
+        for job in jobs {
+            let more = branches.more(job);
+            dead.retain(|name| !more.contains(name));
+        }
+        self.other.retain(|name| !dead.contains(name));
     }
 }

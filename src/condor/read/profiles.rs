@@ -1,27 +1,21 @@
 //! Sorts slots into profiles: the kinds that matching can tell apart.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::branches::Branches;
 use super::fields::{Fields, is_private};
-use super::references::{Digest, MAX_DIGEST_STEPS, Names, ReferenceCache, stable_hash};
-use crate::classad::{Ad, Expr, Meter, Name, Value};
+use super::gpus;
+use super::references::{MAX_DIGEST_STEPS, Names, ReferenceCache};
+use crate::classad::{Ad, Expr, Key, Meter, Name, Premises, Reducer, Residue, Value};
 use crate::condor::gate;
-use crate::pool::ProfileId;
-use crate::units::Time;
-
-/// Whoever evaluates a profile supplies these.
-const SUPPLIED: [&str; 8] = [
-    "Cpus",
-    "Memory",
-    "GPUs",
-    "Disk",
-    "TotalSlotCpus",
-    "TotalSlotMemory",
-    "TotalSlotGPUs",
-    "TotalSlotDisk",
-];
+use crate::pool::profile::{
+    self, AVAILABLE_GPUS, Attributes, CHILDREN, MACHINE_RESOURCES, PARTITIONABLE, REQUIREMENTS,
+    STANDARD,
+};
+use crate::pool::{ProfileId, Profiles};
 
 /// A profile has these even where no slot's ad does.
 pub const ADDED: [&str; 6] =
@@ -66,7 +60,10 @@ pub struct Vacate {
 }
 
 impl Vacate {
-    pub fn apply(&mut self, ad: &mut Ad) {
+    pub fn apply(&mut self, ad: &mut Ad, carves: bool) {
+        if carves != profile::is_true(ad, &PARTITIONABLE) {
+            ad.set(&*PARTITIONABLE, carves);
+        }
         gate::set_aside(ad);
         let written = ad.get("Requirements").cloned();
         let limits = ad.get("WithinResourceLimits").is_some();
@@ -85,9 +82,6 @@ impl Vacate {
         {
             ad.set("LoadAvg", (all - own).max(0.0));
             ad.set("CondorLoadAvg", 0.0);
-        }
-        if let Some(all) = all_gpus(ad) {
-            ad.set("AvailableGPUs", all);
         }
     }
 }
@@ -113,125 +107,123 @@ fn usual_requirements(written: Option<&Expr>, limits: bool) -> (Expr, Option<Exp
     (parsed.unwrap_or_else(|| Value::Error.into()), stand_in)
 }
 
-/// A partitionable slot lists as available only the GPUs that no dynamic slot has.
-pub fn all_gpus(ad: &Ad) -> Option<Expr> {
-    ad.get("AvailableGPUs")?;
-    if ad.amount("GPUs")? >= ad.amount("TotalSlotGPUs")? {
-        return None;
-    }
-    let assigned = ad.text("AssignedGPUs")?;
-    let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
-    let names: Vec<String> = assigned
-        .split(',')
-        .map(|id| "GPUs_".chars().chain(id.trim().chars().map(safe)).collect())
-        .collect();
-    Expr::parse(&format!("{{{}}}", names.join(","))).ok()
-}
-
 /// The profiles of a pool, in the order in which they first appear.
 #[derive(Default)]
 pub struct Kinds {
     /// Each is the ad of the first slot of its kind, so a refusal can be told in its own words.
-    pub ads: Vec<Arc<Ad>>,
+    pub ads: Profiles,
     /// The profile of each slot that was given.
     pub of_slot: Vec<ProfileId>,
-    /// Of them all, in order.
-    pub digest: Digest,
-    /// Whether a slot computes the names that it reads. Such a slot keeps its whole ad.
-    whole: bool,
+    /// What they read in a job.
+    pub asks: Branches,
 }
 
-/// `read` is what jobs read in a slot.
-pub fn sort(slots: &[Ad], read: &Names, references: &mut ReferenceCache, now: Time) -> Kinds {
-    let supplied = SUPPLIED.map(Name::new);
-    let mut fixed: FxHashMap<Name, Option<Expr>> =
-        SUPPLIED.iter().chain(&TRANSIENT).map(|name| (Name::new(name), None)).collect();
-    let vacant = [("State", "Unclaimed".into()), ("Activity", "Idle".into())];
-    let vacant = vacant.into_iter().chain([("CurrentRank", Expr::from(0.0))]);
-    fixed.extend(vacant.map(|(name, value)| (Name::new(name), Some(value))));
-    let mut roots: Vec<Name> = read.iter().cloned().collect();
-    roots.extend(["Requirements", "Rank"].map(Name::new));
+/// Makes the part of a slot's ad that a match can read.
+struct Trimmer<'a> {
+    /// What jobs read in a slot.
+    read: &'a Names,
+    custom: &'a [Attributes],
+    roots: Vec<Name>,
+    /// What is the same in every profile, or in none.
+    fixed: FxHashMap<Key, Option<Expr>>,
+}
+
+impl<'a> Trimmer<'a> {
+    fn new(slots: &[Ad], read: &'a Names, custom: &'a [Attributes]) -> Self {
+        let amounts = STANDARD.iter().chain(custom).map(|it| it.amount.key());
+        let gone = amounts.chain(TRANSIENT.map(Key::from)).chain([CHILDREN.key()]);
+        let vacant = [("State", "Unclaimed".into()), ("Activity", "Idle".into())];
+        let vacant = vacant.into_iter().chain([("CurrentRank", Expr::from(0.0))]);
+        let vacant = vacant.map(|(name, value)| (Key::from(name), Some(value)));
+        let fixed = gone.map(|key| (key, None)).chain(vacant).collect();
+        let own = [REQUIREMENTS.clone(), Name::new("Rank"), PARTITIONABLE.clone()];
+        let listed = (!custom.is_empty()).then(|| MACHINE_RESOURCES.clone());
+        let roots =
+            read.iter().cloned().chain(profile::carving(slots, custom)).chain(own).chain(listed);
+        Self { read, custom, roots: roots.collect(), fixed }
+    }
+
+    fn trim(&self, ad: &Ad, references: &mut ReferenceCache, found: &mut Vec<(Name, Expr)>) {
+        let carves = profile::is_true(ad, &PARTITIONABLE);
+        let is_whole = |name: &Name| STANDARD.iter().chain(self.custom).any(|it| it.whole == *name);
+        let get = |name: &Name| match self.fixed.get(&name.key()) {
+            Some(fixed) => fixed.clone(),
+            None if *name == *AVAILABLE_GPUS => {
+                gpus::written_out(ad, self.read).or_else(|| ad.get(name).cloned())
+            }
+            None => ad.get(name).filter(|_| carves || !is_whole(name)).cloned(),
+        };
+        if !references.gather(get, &self.roots, found) {
+            let all: Vec<_> = ad.iter().map(|(name, _)| name).collect();
+            references.gather(get, &all, found);
+        }
+    }
+}
+
+/// Equal for slots that every job matches alike, and that refuse a job at the same clause.
+#[derive(PartialEq, Eq, Hash)]
+struct Likeness {
+    clauses: Vec<(Expr, Rc<Residue>)>,
+    /// Each other attribute that a match starts from.
+    values: Vec<(Key, Expr)>,
+    computed: Vec<(Name, Rc<Residue>)>,
+}
+
+/// `read` is what jobs read in a slot. Two desktops that have both been idle for long enough are
+/// alike, whatever their `KeyboardIdle`, unless a job reads that.
+pub fn sort(
+    slots: &[Ad],
+    read: &Names,
+    custom: &[Attributes],
+    references: &mut ReferenceCache,
+) -> Kinds {
+    let trimmer = Trimmer::new(slots, read, custom);
+    let is_open = &|name: &Name| profile::is_supplied(name, custom);
+    let mut reducer = Reducer::new(Premises { is_open, other_has: &|_| true, now: None });
+    let mut clauses_of = FxHashMap::<Vec<Expr>, Vec<Expr>>::default();
+    let mut private = FxHashMap::default();
 
     let mut kinds = Kinds::default();
-    let mut hashes = Vec::new();
-    let mut by_text = FxHashMap::<Vec<(Name, Expr)>, ProfileId>::default();
-    let mut by_hash = FxHashMap::default();
-    let mut found = Vec::new();
+    let mut known = FxHashMap::<Likeness, ProfileId>::default();
+    let (mut found, mut before) = (Vec::new(), Vec::new());
     for ad in slots {
-        let get = |name: &Name| fixed.get(name).cloned().unwrap_or_else(|| ad.get(name).cloned());
-        let complete = references.gather(get, &roots, &mut found);
-        if !complete {
-            let all: Vec<_> = ad.iter().map(|(name, _)| name).collect();
-            references.gather(get, &all, &mut found);
-        }
-        if let Some(&profile) = by_text.get(&found) {
+        trimmer.trim(ad, references, &mut found);
+        if let Some(profile) = kinds.of_slot.last().copied().filter(|_| found == before) {
             kinds.of_slot.push(profile);
             continue;
         }
-        let ad: Ad = found.iter().filter(|(name, _)| !is_private(name)).cloned().collect();
-        let all: Vec<Name> = found.iter().map(|(name, _)| name.clone()).collect();
-        let (read, meter) = (if complete { &roots } else { &all }, Meter::new(MAX_DIGEST_STEPS));
-        let digest = references.digest(&ad, read, &supplied, now, &meter);
-        let profile = *by_hash.entry(digest.hash).or_insert_with(|| {
-            hashes.push(digest.hash);
-            kinds.digest.asks.extend(digest.asks);
-            kinds.digest.clock |= digest.clock;
-            kinds.whole |= !complete;
+        let mut is_public =
+            |name: &Name| !*private.entry(name.key()).or_insert_with(|| is_private(name));
+        let mut ad: Ad = found.iter().filter(|(name, _)| is_public(name)).cloned().collect();
+        let meter = &Meter::new(MAX_DIGEST_STEPS);
+        let exprs = found.iter().map(|(_, expr)| expr).filter(|it| !it.is_literal());
+        let exprs = exprs.chain(ad.get("Start")).cloned().collect();
+        let clauses = clauses_of.entry(exprs).or_insert_with(|| ad.clauses(&REQUIREMENTS));
+        let clauses = clauses.iter().map(|it| (it.clone(), reducer.reduce(&ad, it, meter)));
+        let mut likeness =
+            Likeness { clauses: clauses.collect(), values: Vec::new(), computed: Vec::new() };
+        for name in trimmer.roots.iter().filter(|name| **name != *REQUIREMENTS) {
+            match ad.get(name) {
+                Some(expr) if expr.is_literal() => likeness.values.push((name.key(), expr.clone())),
+                Some(expr) => {
+                    likeness.computed.push((name.clone(), reducer.reduce(&ad, expr, meter)))
+                }
+                None => {}
+            }
+        }
+        kinds.of_slot.push(*known.entry(likeness).or_insert_with_key(|likeness| {
+            let settled =
+                likeness.computed.iter().filter(|it| it.1.expr.is_literal() && !it.0.is("Start"));
+            settled.for_each(|(name, residue)| ad.set(name, residue.expr.clone()));
             kinds.ads.push(Arc::new(ad));
             kinds.ads.len() - 1
-        });
-        by_text.insert(found.clone(), profile);
-        kinds.of_slot.push(profile);
+        }));
+        std::mem::swap(&mut found, &mut before);
     }
-    kinds.digest.hash = stable_hash(hashes);
+    let residues = known
+        .keys()
+        .flat_map(|it| it.clauses.iter().map(|it| &it.1).chain(it.computed.iter().map(|it| &it.1)));
+    let mut seen = FxHashSet::default();
+    kinds.asks = Branches::new(residues.filter(|it| seen.insert(Rc::as_ptr(it))).map(|it| &**it));
     kinds
-}
-
-/// Makes the views of [`crate::pool::Profiles`], one for each way in which classes divide profiles.
-pub struct Views<'a> {
-    kinds: &'a Kinds,
-    now: Time,
-    /// For an attribute, each profile's digest of it. `None` if they all agree.
-    columns: FxHashMap<Name, Option<Vec<u64>>>,
-    by_names: FxHashMap<Vec<Name>, usize>,
-    pub views: Vec<Vec<ProfileId>>,
-}
-
-impl<'a> Views<'a> {
-    pub fn new(kinds: &'a Kinds, now: Time) -> Self {
-        let (columns, by_names, views) = Default::default();
-        Self { kinds, now, columns, by_names, views }
-    }
-
-    /// Those of `read` by which profiles differ. Classes that agree on them share a view.
-    pub fn dividing(&mut self, read: &Names, references: &mut ReferenceCache) -> Vec<Name> {
-        let (ads, now) = (&self.kinds.ads, self.now);
-        let mut names: Vec<Name> = read.iter().cloned().chain(["Requirements".into()]).collect();
-        names.retain(|name| {
-            let column = self.columns.entry(name.clone()).or_insert_with(|| {
-                let (supplied, root) = (SUPPLIED.map(Name::new), [name.clone()]);
-                let hash = |ad: &Arc<Ad>| {
-                    references.digest(ad, &root, &supplied, now, &Meter::new(MAX_DIGEST_STEPS)).hash
-                };
-                let column: Vec<u64> = ads.iter().map(hash).collect();
-                column.iter().any(|hash| *hash != column[0]).then_some(column)
-            });
-            column.is_some()
-        });
-        names
-    }
-
-    /// The view for what [`Views::dividing`] gave.
-    pub fn of(&mut self, names: Vec<Name>) -> usize {
-        *self.by_names.entry(names).or_insert_with_key(|names| {
-            let columns: Vec<_> = names.iter().filter_map(|n| self.columns[n].as_ref()).collect();
-            let mut first = FxHashMap::default();
-            let view = (0..self.kinds.ads.len()).map(|profile| {
-                let row: Vec<u64> = columns.iter().map(|column| column[profile]).collect();
-                if self.kinds.whole { profile } else { *first.entry(row).or_insert(profile) }
-            });
-            self.views.push(view.collect());
-            self.views.len() - 1
-        })
-    }
 }

@@ -40,8 +40,6 @@ pub struct Digest {
     pub hash: u64,
     /// What it may read in the other ad.
     pub asks: Names,
-    /// Whether it can match differently at another time, while `hash` stays the same.
-    pub clock: bool,
 }
 
 /// Studies each distinct expression once.
@@ -111,18 +109,9 @@ impl ReferenceCache {
         complete
     }
 
-    /// Digests `roots` and what they refer to. A clause that reads neither the other ad nor a
-    /// `supplied` name counts by its value alone, so two desktops that have both been idle for
-    /// long enough are alike, whatever their `KeyboardIdle`. When `meter` runs out, the other
-    /// clauses count by their text.
-    pub fn digest(
-        &mut self,
-        ad: &Ad,
-        roots: &[Name],
-        supplied: &[Name],
-        now: Time,
-        meter: &Meter,
-    ) -> Digest {
+    /// Digests `roots` and what they refer to. A clause that reads nothing of the other ad counts
+    /// by its value alone. When `meter` runs out, the other clauses count by their text.
+    pub fn digest(&mut self, ad: &Ad, roots: &[Name], now: Time, meter: &Meter) -> Digest {
         let mut digest = Digest::default();
         let mut parts = Vec::new();
         let mut seen = FxHashSet::default();
@@ -131,13 +120,11 @@ impl ReferenceCache {
             let Some(expr) = ad.get(&name).filter(|_| seen.insert(name.key())) else { continue };
             let mut clauses = Vec::new();
             for clause in expr.conjuncts() {
-                let clause = self.settled(&clause, ad, supplied, now, meter).unwrap_or(clause);
+                let clause = self.settled(&clause, ad, now, meter).unwrap_or(clause);
                 let facts = self.facts(&clause);
                 clauses.push(facts.hash);
-                digest.clock |= facts.clock;
                 for (side, name) in &facts.references {
-                    if *side != Side::Target && (ad.get(name).is_some() || supplied.contains(name))
-                    {
+                    if *side != Side::Target && ad.get(name).is_some() {
                         pending.push(name.clone());
                     } else if *side != Side::My {
                         digest.asks.insert(name.clone());
@@ -151,14 +138,7 @@ impl ReferenceCache {
     }
 
     /// The value of `clause`, if that is the same in every match.
-    fn settled(
-        &mut self,
-        clause: &Expr,
-        ad: &Ad,
-        supplied: &[Name],
-        now: Time,
-        meter: &Meter,
-    ) -> Option<Expr> {
+    fn settled(&mut self, clause: &Expr, ad: &Ad, now: Time, meter: &Meter) -> Option<Expr> {
         if clause.is_literal() {
             return None;
         }
@@ -174,7 +154,6 @@ impl ReferenceCache {
             for (side, name) in &facts.references {
                 match (side, ad.get(name)) {
                     (Side::Target, _) | (Side::Unscoped, None) => return None,
-                    (Side::My, None) if supplied.contains(name) => return None,
                     (_, own) => pending.extend(own.filter(|_| seen.insert(name.key()))),
                 }
             }

@@ -18,6 +18,7 @@ use super::request::REQUESTS;
 use crate::classad::{
     Ad, Expected, Expr, Key, Meter, Name, SET_ASIDE, Scope, Side, Unknown, Wrapping,
 };
+use crate::pool::profile;
 
 /// What one owner's jobs together may refer to: about 400 names. A grid job has 40.
 const MAX_JOB_NAME_BYTES: usize = 8000;
@@ -137,6 +138,7 @@ pub fn job_stand_in(ad: &Ad, cause: &str) -> Ad {
 pub struct Slots {
     /// Each attribute that some slot has, with its values that are not written out.
     attributes: FxHashMap<Name, FxHashSet<Expr>>,
+    pub custom: Vec<profile::Attributes>,
 }
 
 impl Slots {
@@ -150,7 +152,7 @@ impl Slots {
                 exprs.insert(expr.clone());
             }
         });
-        Self { attributes }
+        Self { attributes, custom: profile::all_custom(ads) }
     }
 
     pub fn has(&self, name: &Name) -> bool {
@@ -284,9 +286,11 @@ struct JobScreen<'a> {
 /// Screens the jobs that wait. An owner's jobs are charged in the order in which they come.
 pub fn jobs(ads: &mut [Ad], slots: &Slots, limits: Limits, references: &mut ReferenceCache) {
     let fields: Vec<_> = job_fields().into_iter().collect();
-    let matched = REQUESTS.iter().chain(&["Requirements"]).map(|name| Name::new(name));
+    let matched =
+        REQUESTS.iter().chain(&["Requirements", "RequireGPUs"]).map(|name| Name::new(name));
     let asked = slots.asks(slots.attributes.keys().cloned().collect(), references);
-    let roots = matched.chain(fields.iter().cloned()).chain(asked).collect();
+    let custom = slots.custom.iter().map(|it| it.request.clone());
+    let roots = matched.chain(custom).chain(fields.iter().cloned()).chain(asked).collect();
     let per_job = &per_job() - &slots.asks(match_roots().into(), references);
     let leads_to = FxHashMap::default();
     let mut screen = JobScreen { slots, limits, references, fields, roots, per_job, leads_to };

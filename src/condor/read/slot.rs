@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::fields::{Fields, narrow};
+use super::fields::Fields;
 use crate::classad::{Ad, Value};
+use crate::pool::profile::{self, Attributes};
 use crate::pool::{RunningJob, Slot, SlotId, SlotKind, SlotState};
+use crate::resources::{Custom, GpuSet, Resources, narrow};
 use crate::text::brief;
 use crate::units::{Kilobytes, Size, Time};
 
@@ -64,7 +66,7 @@ fn numbers(prefix: &str, id: Option<SlotId>) -> Option<(SlotId, Option<u32>)> {
 
 /// The slot, or the attributes that it lacks. A partitionable slot's `whole` is zero if the ad
 /// does not say.
-pub fn read(ad: &Ad, address: &Address) -> Result<Slot, String> {
+pub fn read(ad: &Ad, address: &Address, custom: &[Attributes]) -> Result<Slot, String> {
     let name = || brief(&address.name, MAX_NAME_CHARS);
     if let Some(cause) = super::screen::cause(ad) {
         return Err(format!("the ad of {} {SET_ASIDE_BECAUSE} {cause}", name()));
@@ -95,10 +97,17 @@ pub fn read(ad: &Ad, address: &Address) -> Result<Slot, String> {
         kind: kind(ad, address),
         size,
         disk: ad.amount("Disk").map_or(UNKNOWN_DISK, Kilobytes),
+        custom: amounts(custom, |it| ad.amount(it.amount.as_str())),
+        gpus: GpuSet::default(),
         state,
         since: started.or_else(|| ad.time("EnteredCurrentState")).unwrap_or_default(),
         profile: 0,
     })
+}
+
+pub fn amounts(custom: &[Attributes], amount: impl Fn(&Attributes) -> Option<u64>) -> Custom {
+    let all = custom.iter().filter_map(|it| Some((it.resource.clone(), amount(it)?)));
+    all.collect::<Resources>().custom
 }
 
 /// Whether the collector only remembers this slot, and by which word.
@@ -152,7 +161,7 @@ fn running(ad: &Ad, slot: Size) -> RunningJob {
 /// The dynamic slots that a partitionable slot's `Child...` lists describe, each with its number
 /// if the lists give one. `None` if the ad has no such lists.
 pub fn children(ad: &Ad, parent: &Slot) -> Option<Vec<(Option<u32>, Slot)>> {
-    let list = |name| if let Value::List(list) = ad.value(name) { Some(list) } else { None };
+    let list = |name: &str| if let Value::List(list) = ad.value(name) { Some(list) } else { None };
     let (Some(cpus), Some(memory)) = (list("ChildCpus"), list("ChildMemory")) else {
         return (ad.count("NumDynamicSlots") == Some(0)).then(Vec::new);
     };
@@ -166,6 +175,7 @@ pub fn children(ad: &Ad, parent: &Slot) -> Option<Vec<(Option<u32>, Slot)>> {
         "ChildRemoteUser",
     ]
     .map(list);
+    let custom = profile::custom(ad);
     let child = |at: usize| {
         let amount = |list: Option<&[Value]>| u64::try_from(list?.get(at)?.as_i64()?).ok();
         let text = |list: Option<&[Value]>| list?.get(at)?.as_str().map(Arc::<str>::from);
@@ -182,6 +192,8 @@ pub fn children(ad: &Ad, parent: &Slot) -> Option<Vec<(Option<u32>, Slot)>> {
             kind: SlotKind::Dynamic,
             size,
             disk: Kilobytes(amount(disk.as_deref()).unwrap_or(0)),
+            custom: amounts(&custom, |it| amount(list(it.children.as_str()).as_deref())),
+            gpus: GpuSet::default(),
             state: state_of(state, || RunningJob { user, request: size, limit: None }),
             since: amount(since.as_deref()).map_or(parent.since, |time| Time(time as i64)),
             profile: 0,

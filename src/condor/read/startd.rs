@@ -3,14 +3,19 @@
 //! The collector holds each slot's ad apart, so those of one node are of different ages, and some
 //! outlive their slots. Where they disagree, the newer is believed, and at a tie the busier.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::fields::Fields;
 use super::rank::ranking;
 use super::slot::{self, Address, UNKNOWN_DISK};
+use super::{gpus, layout};
 use crate::classad::Ad;
 use crate::condor::gate;
-use crate::pool::{Drain, Node, RunningJob, Slot, SlotKind, SlotState};
+use crate::pool::{
+    Drain, Enrolment, FixedLayout, GpuId, Node, RunningJob, Slot, SlotKind, SlotState, profile,
+};
+use crate::resources::{GpuSet, Resources, narrow};
 use crate::units::{Kilobytes, Size, Time};
 
 /// An admin sets this in a slot's ad to have its node left alone.
@@ -19,8 +24,9 @@ pub const OPT_OUT: &str = "SlotwrightOptOut";
 pub struct Startd {
     /// Its slots' profiles are not yet set.
     pub node: Node,
-    /// The ad of each slot, or `None` for a dynamic slot that follows its parent.
-    pub ads: Vec<Option<Ad>>,
+    /// The ad of each slot and then of each backfill slot, or `None` for a dynamic slot that follows
+    /// its parent.
+    pub ads: Vec<Option<(Ad, SlotKind)>>,
     /// Why an ad could not be read, if one could not. The node is then off limits.
     pub fault: Option<String>,
 }
@@ -49,34 +55,50 @@ pub fn assemble(name: &str, mut ads: Vec<(Address, Ad)>) -> Startd {
     let missing = missing(&entries);
     let ranking = ranking(entries.iter().map(|entry| &entry.ad));
 
-    let mut slots = Vec::with_capacity(entries.len());
-    let mut owners = Vec::new();
+    let (mut primary, mut backfill) = (Slots::default(), Slots::default());
+    let mut gpu_ids = BTreeMap::new();
     let mut entries = entries.into_iter().peekable();
     while let Some(mut first) = entries.next() {
-        let id = first.slot.id;
+        let (id, ids) = (first.slot.id, gpus::ids(&first.ad).unwrap_or_default());
         let follows = |entry: &Entry| entry.slot.id == id && entry.is_dynamic();
         let heard: Vec<_> = std::iter::from_fn(|| entries.next_if(follows)).collect();
-        let children = family(&mut first, heard);
-        owners.push((slots.len(), first.ad));
-        slots.push(first.slot);
-        slots.extend(children);
+        let mut children = family(&mut first, heard, &ids);
+        if !ids.is_empty() {
+            gpus::share_out(&first.ad, &ids, &mut first.slot, &mut children);
+            gpu_ids.insert(id, ids);
+        }
+        let own = if first.ad.flag("BackfillSlot") { &mut backfill } else { &mut primary };
+        own.add(first, children);
     }
-    let (places, owners): (Vec<usize>, Vec<Ad>) = owners.into_iter().unzip();
+    let owners: Vec<Ad> = primary.ads.iter().flatten().map(|(ad, _)| ad.clone()).collect();
+    let slots = primary.slots;
 
     let first = owners.first().cloned().unwrap_or_default();
     let parts = slots.iter().map(|slot| slot.size).sum();
     let given = slot::size(&first, ["TotalCpus", "TotalMemory", "TotalGPUs"], parts);
     let disks = slots.iter().fold(Kilobytes(0), |sum, slot| sum + slot.disk);
     let disk_known = slots.iter().all(|slot| slot.disk != UNKNOWN_DISK);
+    let enrolment = gate::enrolment(&owners);
+    let fixed_layout = match enrolment {
+        _ if !backfill.slots.is_empty() => Some(FixedLayout::HasBackfill),
+        Enrolment::None => layout::why_fixed(&owners),
+        _ => None,
+    };
+    let overlaps = fixed_layout == Some(FixedLayout::Overlapping);
+    let given = if overlaps { layout::hardware(&first, given) } else { given };
     let node = Node {
         name: name.into(),
         total: gate::hardware(&owners).unwrap_or(given),
         disk: first.amount("TotalDisk").filter(|_| disk_known).map_or(disks, Kilobytes),
         slots,
+        backfill: backfill.slots,
+        gpu_ids,
+        fixed_layout,
+        away: owners.iter().find_map(slot::away),
         clock,
         heard,
         started,
-        enrolment: gate::enrolment(&owners),
+        enrolment,
         drain: owners.iter().find_map(drain),
         off_limits: owners.iter().find_map(off_limits).or(fault.clone()).or(missing),
         dedicated: owners
@@ -87,11 +109,23 @@ pub fn assemble(name: &str, mut ads: Vec<(Address, Ad)>) -> Startd {
         evicts_checkpoints: owners.iter().any(gate::evicts_checkpoints),
         ad: Arc::new(first),
     };
-    let mut ads = vec![None; node.slots.len()];
-    for (place, ad) in places.into_iter().zip(owners) {
-        ads[place] = Some(ad);
+    primary.ads.extend(backfill.ads);
+    Startd { node, ads: primary.ads, fault }
+}
+
+#[derive(Default)]
+struct Slots {
+    slots: Vec<Slot>,
+    ads: Vec<Option<(Ad, SlotKind)>>,
+}
+
+impl Slots {
+    fn add(&mut self, parent: Entry, children: Vec<Slot>) {
+        self.ads.push(Some((parent.ad, parent.slot.kind)));
+        self.slots.push(parent.slot);
+        self.slots.extend(children);
+        self.ads.resize(self.slots.len(), None);
     }
-    Startd { node, ads, fault }
 }
 
 /// Each slot's newest ad, in the order of [`Node::slots`].
@@ -99,8 +133,9 @@ fn entries(ads: Vec<(Address, Ad)>) -> (Vec<Entry>, Option<String>) {
     let mut entries = Vec::with_capacity(ads.len());
     let mut fault = None;
     let mut unnumbered = 0;
+    let custom = profile::all_custom(ads.iter().map(|(_, ad)| ad));
     for (address, ad) in ads {
-        match slot::read(&ad, &address) {
+        match slot::read(&ad, &address, &custom) {
             Ok(mut slot) => {
                 // Under a name of its own such a slot is the only one, however often it is listed.
                 if address.id.is_none() {
@@ -121,7 +156,7 @@ fn entries(ads: Vec<(Address, Ad)>) -> (Vec<Entry>, Option<String>) {
 }
 
 /// The dynamic slots of `parent`, whose leftovers are brought into line with them.
-fn family(parent: &mut Entry, mut heard: Vec<Entry>) -> Vec<Slot> {
+fn family(parent: &mut Entry, mut heard: Vec<Entry>, ids: &[GpuId]) -> Vec<Slot> {
     let whole = match parent.slot.kind {
         SlotKind::Partitionable { whole } => whole,
         // A projection left the kind out.
@@ -144,27 +179,45 @@ fn family(parent: &mut Entry, mut heard: Vec<Entry>) -> Vec<Slot> {
         Some(listed) if heard.is_empty() => children = listed,
         _ => {}
     }
-    children.extend(heard.into_iter().map(|entry| (entry.child, entry.slot)));
+    let mut gpus = GpuSet::default();
+    for Entry { mut slot, child, ad, .. } in heard {
+        slot.gpus = if ids.is_empty() { gpus } else { gpus::available(&ad, ids, gpus) };
+        gpus = gpus | slot.gpus;
+        children.push((child, slot));
+    }
     children.sort_by_key(|(number, _)| *number);
     let mut children: Vec<Slot> = children.into_iter().map(|(_, slot)| slot).collect();
 
-    let taken: Size = children.iter().map(|child| child.size).sum();
-    let parent = &mut parent.slot;
-    let sum = parent.size + taken;
+    let (ad, parent) = (&parent.ad, &mut parent.slot);
+    let sum = &parent.resources() + &children.iter().map(Slot::resources).sum();
     let [cpus, memory, gpus] =
-        std::array::from_fn(|at| match (whole.amounts()[at], sum.amounts()[at]) {
+        std::array::from_fn(|at| match (whole.amounts()[at], sum.size.amounts()[at]) {
             (0, sum) => sum,
             (said, _) => said,
         });
-    let whole = Size::new(super::fields::narrow(cpus), memory, super::fields::narrow(gpus));
-    parent.kind = SlotKind::Partitionable { whole };
-    parent.size -= sum - whole;
+    let whole = Resources {
+        size: Size::new(narrow(cpus), memory, narrow(gpus)),
+        disk: ad.amount("TotalSlotDisk").map_or(sum.disk, Kilobytes),
+        custom: slot::amounts(&profile::custom(ad), |it| {
+            ad.amount(it.whole.as_str()).or(Some(sum.get(&it.resource)))
+        }),
+    };
+    let left = &parent.resources() - &(&sum - &whole);
+    // Its disk follows the file system's, so the slot's own word for it stands.
+    (parent.size, parent.custom) = (left.size, left.custom);
+    parent.kind = SlotKind::Partitionable { whole: whole.size };
     // Cores that are gone with no ad or list to show for it are in use all the same.
-    let unseen = whole - sum;
-    if unseen.cpus.0 > 0 {
-        let state = SlotState::Busy(RunningJob { request: unseen, ..RunningJob::default() });
-        let (kind, disk) = (SlotKind::Dynamic, Kilobytes(0));
-        children.push(Slot { kind, size: unseen, disk, state, ..parent.clone() });
+    let Resources { size, disk, custom } = &whole - &sum;
+    if size.cpus.0 > 0 {
+        let state = SlotState::Busy(RunningJob { request: size, ..RunningJob::default() });
+        children.push(Slot {
+            kind: SlotKind::Dynamic,
+            size,
+            disk,
+            custom,
+            state,
+            ..parent.clone()
+        });
     }
     children
 }
@@ -201,8 +254,6 @@ fn drain(ad: &Ad) -> Option<Drain> {
 fn off_limits(ad: &Ad) -> Option<String> {
     if ad.flag(OPT_OUT) {
         Some(format!("it opts out with {OPT_OUT}"))
-    } else if ad.flag("BackfillSlot") {
-        Some("it has a backfill slot, which shares the other slots' resources".to_owned())
     } else {
         slot::away(ad).map(|word| format!("it is {}", word.to_lowercase()))
     }

@@ -176,7 +176,13 @@ fn reserved(mode: Mode, owner: &str) -> Dump {
         ..Jobs::at_least(least)
     };
     let outranked_by = vec![of("Botany.bob@lab"), of("zoë@lab")];
-    let room = Portion { slot: 1, each: rig::NODE, count: 1, counted_until: Time(0) };
+    let room = Portion {
+        slot: 1,
+        each: rig::NODE.into(),
+        count: 1,
+        counted_until: Time(0),
+        ..Portion::default()
+    };
     let terms = match mode {
         Mode::Partitionable => {
             Terms::ReservedRoom(Reservation { outranked_by, ..Reservation::new(room, of(owner)) })

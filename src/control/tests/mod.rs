@@ -235,8 +235,7 @@ impl Observe for Rc<Site> {
         snapshot.classes.retain(|class| !self.hidden.borrow().contains(&class.user.as_str()));
         if self.unhealthy.get() {
             let profiles = Arc::make_mut(&mut snapshot.profiles);
-            profiles.ads.iter_mut().for_each(|ad| Arc::make_mut(ad).set("Requirements", false));
-            profiles.fingerprint ^= 1;
+            profiles.iter_mut().for_each(|ad| Arc::make_mut(ad).set("Requirements", false));
         }
         Ok(snapshot)
     }

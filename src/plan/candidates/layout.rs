@@ -1,6 +1,8 @@
 //! A static or overlay node's candidates: any layout in its idle room, or so many slots of one type
 //! once the jobs in the way have ended.
 
+use std::time::Duration;
+
 use super::program::{Builder, NodeKind, SizeWanted, Wanted};
 use super::{CandidateKind, Candidates, Room, is_step};
 use crate::estimate::{Forecast, Wait};
@@ -8,11 +10,12 @@ use crate::plan::context::Context;
 use crate::plan::layouts::{Layouts, is_misfit, type_of};
 use crate::plan::nodes::NodeState;
 use crate::plan::objective::ClassDemand;
+use crate::plan::reason::HeldBack;
 use crate::plan::shares::{Shares, Usage};
 use crate::policy::NodeGroup;
 use crate::pool::{RunningJob, Slot};
 use crate::solve::{Bounds, Supply};
-use crate::units::Kilobytes;
+use crate::units::seconds;
 
 pub(super) fn add(
     cx: &Context<'_>,
@@ -32,13 +35,12 @@ pub(super) fn add(
         return;
     };
     let layouts = Layouts::new(node, group);
+    let sample = |size| node.slots.iter().find(|it| it.size == size).unwrap_or(first);
     let types = group.types.iter().enumerate().map(|(index, kind)| {
-        let sample = node.slots.iter().find(|it| layouts.swaps && it.size == kind.size);
-        let family = cx.fits.family(node, sample.unwrap_or(first).profile);
-        (family, cx.fits.disk(node, layouts.least_disk(index)))
+        (cx.pool(node, sample(kind.size)), cx.fits.rounded_down(&layouts.least_share(index)))
     });
-    let disk = cx.fits.disk(node, node.disk);
-    let kind = NodeKind { group: index, total: node.total, slots: types.collect(), disk };
+    let whole = cx.fits.rounded_down(&node.resources()).into();
+    let kind = NodeKind { group: index, whole, slots: types.collect() };
     let wanted = builder.wanted_of(kind, group);
 
     if has_idle_room && (layouts.swaps || taken().all(Slot::is_free)) {
@@ -53,7 +55,7 @@ pub(super) fn add(
         let (Some(kind), class) = (size.kind, &builder.classes[size.top]) else { continue };
         let slot_size = group.types[kind].size;
         let is_misused = |it: &&&Slot| it.size == slot_size && is_misfit(&group.types, it);
-        let misused = movable.iter().filter(is_misused).filter(|_| !size.lacks_disk).count();
+        let misused = movable.iter().filter(is_misused).filter(|_| !size.lacks_share).count();
         let misused = (misused as u32).min(size.jobs);
         let only_reserved = (misused > 0).then(|| (0, layouts.current.clone()));
         let ways =
@@ -63,8 +65,15 @@ pub(super) fn add(
                 0 => waits.forecast(Some(kind)).until(slot_size, 0.0),
                 _ => waits.until(&staying),
             };
+            let ready = cx.snapshot.now + Duration::from_secs(seconds(wait.hours));
+            let slot = size.each.with_size(slot_size).into();
+            if !cx.fits.still_starts(class.class, sample(slot_size).profile, &slot, ready) {
+                let why = HeldBack::ClosesTooSoon(node.name.clone());
+                candidates.passed_over.push((size.slot_class, why));
+                break;
+            }
             // With no wait, packing does the same and more.
-            if wait != Wait::default() || size.lacks_disk {
+            if wait != Wait::default() || size.lacks_share {
                 let (slots, idle_core_hours) = (misused + count, wait.idle_core_hours);
                 let delay = f64::from(slots) * class.delay_cost(wait.hours);
                 let room = Room { slot_class: size.slot_class, slots, delay, idle_core_hours };
@@ -124,16 +133,14 @@ fn ways_to_make(
 ) -> Vec<(u32, Vec<u32>)> {
     let (types, each) = (layouts.types, layouts.types[kind].size);
     let mut staying = layouts.current.clone();
-    if size.lacks_disk {
-        // Each slot has more disk only if the node has fewer.
+    if size.lacks_share {
+        // Each slot has a larger share only if the node has fewer.
         staying.clone_from(&layouts.min);
-        most = most.min(
-            slots_with(layouts.node.disk, size.need.disk).saturating_sub(staying.iter().sum()),
-        );
+        most = most.min(layouts.slots_with(&size.each).saturating_sub(staying.iter().sum()));
     }
     let most = most.min(layouts.max[kind].saturating_sub(staying[kind]));
     let mut victims: Vec<_> =
-        movable.iter().filter(|it| it.size != each && !size.lacks_disk).collect();
+        movable.iter().filter(|it| it.size != each && !size.lacks_share).collect();
     victims.sort_by_key(|slot| (!slot.is_free(), !is_misfit(types, slot), slot.size.memory));
     let mut victims = victims.into_iter();
     // The slots that it may have whatever others lose: see `shares`.
@@ -241,10 +248,4 @@ impl Waits<'_> {
 /// The wait for a node to be ready for a layout.
 pub(in crate::plan) fn wait_for(cx: &Context<'_>, layouts: &Layouts<'_>, to: &[u32]) -> Wait {
     Waits { cx, layouts, forecasts: Vec::new() }.until(to)
-}
-
-/// How many slots a node can have if each is to get this much of its disk.
-pub(in crate::plan) fn slots_with(node: Kilobytes, each: Kilobytes) -> u32 {
-    let slots = node.0.checked_div(each.0).filter(|_| node.0 > 0);
-    slots.and_then(|slots| u32::try_from(slots).ok()).unwrap_or(u32::MAX)
 }

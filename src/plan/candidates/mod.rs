@@ -4,17 +4,18 @@ mod layout;
 mod portion;
 mod program;
 
-pub(super) use layout::{slots_with, wait_for};
+pub(super) use layout::wait_for;
 
 use super::context::{Context, NodeId};
 use super::nodes::NodeState;
 use super::objective::{ClassDemand, idle_cost, pays};
+use super::reason::HeldBack;
 use super::shares::Shares;
 use super::tuning::{CHANGE_MINUTES, DEDICATED_MARKUP, UNENROLLED_MARKUP};
-use crate::diagnose::Need;
 use crate::estimate::Wait;
 use crate::policy::Allowance;
 use crate::pool::{Mode, SlotKind};
+use crate::resources::Offer;
 use crate::solve::{Candidate, Problem, SlotClassId, Supply};
 use program::Builder;
 
@@ -33,12 +34,13 @@ pub(super) struct Program {
 }
 
 /// What the program has for one class.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Prospect {
     /// Some node that may change could hold it.
     pub has_node: bool,
-    /// Some node has a candidate that it could use, or would have if that paid.
-    pub has_candidate: bool,
+    /// What is to be said if it gets no room, where some node has a candidate that it could use, or
+    /// would have but for this.
+    pub passed_over: Option<HeldBack>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,8 +70,8 @@ struct Candidates {
     list: Vec<Candidate>,
     kinds: Vec<CandidateKind>,
     markup: f64,
-    /// The slot classes that it could supply, but at more than they are worth.
-    too_costly: Vec<SlotClassId>,
+    /// The slot classes that it could supply, each with the reason that it does not.
+    passed_over: Vec<(SlotClassId, HeldBack)>,
 }
 
 /// Room for so many of a class's jobs, which running jobs must first give up.
@@ -101,7 +103,7 @@ impl Candidates {
             let supply = Supply::Fixed(vec![(slot_class, slots)]);
             self.add(delay + idle_cost(cx, idle_core_hours), supply, kind);
         } else {
-            self.too_costly.push(slot_class);
+            self.passed_over.push((slot_class, HeldBack::TooCostly));
         }
         pays
     }
@@ -131,7 +133,7 @@ pub(super) fn program(
         let has_free = !free.is_empty();
         let list = vec![Candidate { cost: 0.0, supply: Supply::Fixed(free) }];
         let mut own =
-            Candidates { list, kinds: vec![CandidateKind::Stay], markup, too_costly: Vec::new() };
+            Candidates { list, kinds: vec![CandidateKind::Stay], markup, passed_over: Vec::new() };
         match state.open_to_change().filter(|(group, _)| budget.of(*group) > 0) {
             Some(group) if group.1.mode == Mode::Partitionable => {
                 portion::add(cx, node, group, &mut builder, &mut own);
@@ -139,7 +141,12 @@ pub(super) fn program(
             Some(group) => layout::add(cx, state, group, shares, &mut builder, &mut own),
             None => {}
         }
-        builder.too_costly.extend(&own.too_costly);
+        for (slot_class, why) in own.passed_over.drain(..) {
+            let known = builder.passed_over.entry(slot_class).or_insert_with(|| why.clone());
+            if why == HeldBack::TooCostly {
+                *known = why;
+            }
+        }
         if has_free || own.list.len() > 1 {
             builder.add_node(at, own);
         }
@@ -161,8 +168,8 @@ fn free_slots(
             && !committed.counted_on.contains(at)
     });
     for (_, slot) in slots.filter(|_| !committed.changing) {
-        let has = Need { size: slot.size, disk: cx.fits.disk(node, slot.disk) };
-        let Some(id) = builder.free_slot(cx.fits.family(node, slot.profile), has) else { continue };
+        let has = Offer { has: cx.fits.rounded_down(&slot.resources()), ..slot.offer() };
+        let Some(id) = builder.free_slot(cx.pool(node, slot), has) else { continue };
         match free.iter_mut().find(|(known, _)| *known == id) {
             Some((_, count)) => *count += 1,
             None => free.push((id, 1)),

@@ -1,15 +1,19 @@
 //! A partitionable node's candidates: room for so many jobs of one size.
 
+use std::time::Duration;
+
 use super::program::{Builder, NodeKind};
 use super::{CandidateKind, Candidates, Room, is_step};
 use crate::diagnose::partitionable_slot;
 use crate::estimate::{Forecast, Wait};
 use crate::plan::context::Context;
 use crate::plan::objective::{ClassDemand, RoomCores};
+use crate::plan::reason::HeldBack;
 use crate::plan::tuning::SMALL_PART;
 use crate::policy::NodeGroup;
 use crate::pool::{Node, Slot};
-use crate::units::Size;
+use crate::resources::{Offer, Resources};
+use crate::units::{Size, seconds};
 
 pub(super) fn add(
     cx: &Context<'_>,
@@ -18,32 +22,49 @@ pub(super) fn add(
     builder: &mut Builder<'_>,
     candidates: &mut Candidates,
 ) {
-    let Some((parent, whole)) = partitionable_slot(node).filter(|_| builder.any_entitled) else {
+    let Some((parent, _)) = partitionable_slot(node).filter(|_| builder.any_entitled) else {
         return;
     };
-    let disk = cx.fits.disk(node, parent.disk);
-    let slots = vec![(cx.fits.family(node, parent.profile), disk); group.types.len().max(1)];
-    let wanted = builder.wanted_of(NodeKind { group: index, total: whole, slots, disk }, group);
     let (jobs, now) = (|| node.dynamic_slots(parent.id), node.time_at(cx.snapshot.now));
+    let (free, empty) = parent.now_and_empty(jobs());
+    let whole = Offer { has: cx.fits.rounded_down(&empty.has), ..empty };
+    let slots = vec![(cx.pool(node, parent), whole.has.beyond_size()); group.types.len().max(1)];
+    let wanted = builder.wanted_of(NodeKind { group: index, whole, slots }, group);
     let mut of_all = None;
-    for size in wanted.sizes.iter().filter(|it| !it.need.size.fits_in(parent.size)) {
-        let (each, class) = (size.need.size, &builder.classes[size.top]);
-        let gathers = |slot: &&Slot| is_gathered(cx, class, slot, [each, parent.size, whole]);
-        let in_reach: Size = jobs().filter(gathers).map(|slot| slot.size).sum();
+    for size in wanted.sizes.iter().filter(|it| !free.holds(&it.each, it.unfit)) {
+        let (each, unfit, class) = (&size.each, size.unfit, &builder.classes[size.top]);
+        let (left, whole) = (free.usable(unfit), empty.usable(unfit));
+        let lack = each - &left;
+        if !node.format().can_gather(&lack, unfit) {
+            candidates.passed_over.push((size.slot_class, HeldBack::OldFile(node.name.clone())));
+            continue;
+        }
+        let has = |slot: &Slot| slot.offer().usable(unfit);
+        let gathers =
+            |slot: &&Slot| is_gathered(cx, class, (slot, &has(slot)), [each, &lack], whole.size);
+        let in_reach = &left + &jobs().filter(gathers).map(has).sum();
         let allowed = size.kind.map_or(u32::MAX, |kind| group.max_of(&group.types[kind].name));
-        let most = each.times_in(parent.size + in_reach).min(size.jobs).min(allowed);
+        let most = each.times_in(&in_reach).min(size.jobs).min(allowed);
         if most == 0 {
             continue;
         }
-        let gathered = || Forecast::new(jobs().filter(gathers), &cx.history.runtimes, now);
-        let forecast = match jobs().all(|slot| gathers(&slot)) {
+        let more = (&(each * most) - &left).beyond_size();
+        let gathered =
+            || Forecast::of(jobs().filter(gathers), (&more, unfit), &cx.history.runtimes, now);
+        let forecast = match more.is_empty() && unfit.is_empty() && jobs().all(|it| gathers(&it)) {
             true => &*of_all.get_or_insert_with(gathered),
             false => &gathered(),
         };
-        let cores = RoomCores::of(each, parent.size, whole);
+        let cores = RoomCores::of(each, parent.size, &whole);
         let (mut wait, mut delay, mut before) = (Wait::default(), 0.0, (0, 0.0));
         for slots in (1..=most).filter(|count| is_step(*count) || *count == most) {
-            let until = forecast.until(each * slots - parent.size, cores.to_come());
+            let until = forecast.until(&(each * slots) - &left, cores.to_come());
+            let ready = cx.snapshot.now + Duration::from_secs(seconds(until.hours));
+            if !cx.fits.still_starts(class.class, parent.profile, &empty, ready) {
+                let why = HeldBack::ClosesTooSoon(node.name.clone());
+                candidates.passed_over.push((size.slot_class, why));
+                break;
+            }
             if slots == 1 {
                 wait = Wait {
                     idle_core_hours: until.idle_core_hours + cores.idle * until.hours,
@@ -64,23 +85,24 @@ pub(super) fn add(
     }
 }
 
-/// Whether a reservation for `each` gains anything from the end of this slot's job. Its parent has
-/// `left` free, of `whole`.
+/// Whether a reservation for `each` gains anything from the end of the job in a slot that `has` so
+/// much. Its parent has `whole` in all, and is short of `lack`.
 fn is_gathered(
     cx: &Context<'_>,
     class: &ClassDemand<'_>,
-    slot: &Slot,
-    [each, left, whole]: [Size; 3],
+    (slot, has): (&Slot, &Resources),
+    [each, lack]: [&Resources; 2],
+    whole: Size,
 ) -> bool {
-    let lack = each - left;
-    if lack == (Size { gpus: lack.gpus, ..Size::ZERO }) {
-        // A job that has as many GPUs frees them with no reservation.
-        slot.size.gpus < each.gpus
-    } else if each.fits_in(slot.size) {
+    if (lack.size.cpus.0, lack.size.memory.0, lack.disk.0) == (0, 0, 0) {
+        // A job that has as many GPUs and custom resources frees them with no reservation.
+        !each.special().fits_in(has)
+    } else if each.with_disk(lack.disk).fits_in(has) {
         // So does one that is as large. But its submitter may keep it from being split up.
         class.is_contested && slot.running().is_some_and(|it| it.user == cx.class(class.class).user)
     } else {
         // A blocked class has no other way to start.
-        cx.is_blocked(class.class) || slot.size.share_of(whole) <= SMALL_PART * each.share_of(whole)
+        cx.is_blocked(class.class)
+            || slot.size.share_of(whole) <= SMALL_PART * each.size.share_of(whole)
     }
 }

@@ -12,21 +12,23 @@ use crate::diagnose::{Family, Need};
 use crate::plan::context::{ClassId, Context, NodeId};
 use crate::plan::layouts::smallest;
 use crate::plan::objective::ClassDemand;
+use crate::plan::reason::HeldBack;
 use crate::plan::tuning::{CHANGE_MINUTES, MAX_SIZES};
 use crate::policy::NodeGroup;
-use crate::pool::{Mode, carved};
+use crate::pool::Mode;
+use crate::resources::{GpuSet, Offer, Resources};
 use crate::solve::{Item, SlotClass, SlotClassId, Supply, Want};
-use crate::units::{Kilobytes, Size};
+use crate::units::Size;
 
 /// Nodes that no job can tell apart.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct NodeKind {
     pub group: usize,
-    pub total: Size,
-    /// For each type, or once if the group has none: its family and the least disk it would have.
-    pub slots: Vec<(Family, Kilobytes)>,
-    /// The most disk that one slot could be given.
-    pub disk: Kilobytes,
+    /// The most that one slot could be given.
+    pub whole: Offer,
+    /// For each type, or once if the group has none: its family, and the least disk and custom
+    /// resources that it would have.
+    pub slots: Vec<(Family, Resources)>,
 }
 
 /// What the queue wants of one kind of node.
@@ -44,12 +46,16 @@ pub(super) struct SizeWanted {
     pub slot_class: SlotClassId,
     /// The index of its type. `None` where the group has no types.
     pub kind: Option<usize>,
-    /// The largest need among its classes.
-    pub need: Need,
+    /// The most room that any of its classes takes.
+    pub each: Resources,
+    /// The GPUs that are of no use to them.
+    pub unfit: GpuSet,
     /// The least request among them, which is what the gate will admit.
     least: Size,
-    /// It needs more disk than a slot has unless the node has few of them.
-    pub lacks_disk: bool,
+    /// How much disk they need, roughly, where that is what they need most of.
+    disk_band: Option<u32>,
+    /// It needs more disk or custom resources than a slot has unless the node has few of them.
+    pub lacks_share: bool,
     /// The most valuable of its classes, which stands for them all.
     pub top: usize,
     pub jobs: u32,
@@ -67,13 +73,13 @@ pub(super) struct Builder<'a> {
     pub classes: &'a [ClassDemand<'a>],
     /// Whether any class may have room that running jobs must first give up.
     pub any_entitled: bool,
-    /// The slot classes that some node could supply, but at more than they are worth.
-    pub too_costly: FxHashSet<SlotClassId>,
+    /// The slot classes that some node could supply, each with a reason that it does not.
+    pub passed_over: FxHashMap<SlotClassId, HeldBack>,
     program: Program,
     usable: Vec<Usable>,
     /// For each family, the classes that match it, the most valuable first.
-    matching: Vec<Vec<(u32, Need)>>,
-    free: FxHashMap<(Family, Need), Option<SlotClassId>>,
+    matching: Vec<Vec<(u32, &'a Need)>>,
+    free: FxHashMap<(Family, Offer), Option<SlotClassId>>,
     wanted: FxHashMap<NodeKind, Rc<Wanted>>,
 }
 
@@ -83,24 +89,24 @@ impl<'a> Builder<'a> {
         order.sort_by(|a, b| classes[*b].top_value().total_cmp(&classes[*a].top_value()));
         let mut matching = vec![Vec::new(); cx.fits.family_count()];
         for at in order {
-            for (family, need) in cx.fits.families(classes[at].class) {
+            for (family, need) in cx.fits.pools(classes[at].class) {
                 matching[family.0].push((at as u32, need));
             }
         }
         let any_entitled = classes.iter().any(|class| class.entitled > 0);
         let usable = vec![Usable::default(); classes.len()];
-        let (too_costly, program, free, wanted) = Default::default();
-        Self { cx, classes, any_entitled, too_costly, program, usable, matching, free, wanted }
+        let (passed_over, program, free, wanted) = Default::default();
+        Self { cx, classes, any_entitled, passed_over, program, usable, matching, free, wanted }
     }
 
     /// The slot class of a static slot that is free now, if any job can use it.
-    pub fn free_slot(&mut self, family: Family, slot: Need) -> Option<SlotClassId> {
-        if let Some(id) = self.free.get(&(family, slot)) {
+    pub fn free_slot(&mut self, family: Family, slot: Offer) -> Option<SlotClassId> {
+        if let Some(id) = self.free.get(&(family, slot.clone())) {
             return *id;
         }
         let fits = self.cx.fits;
         let id = self.slot_class_for(family, (0.0, None), |class, need| {
-            need.disk <= slot.disk && fits.matches(class, family, slot.size)
+            need.room.disk <= slot.has.disk && fits.starts_in(class, family, &slot)
         });
         self.free.insert((family, slot), id);
         id
@@ -130,7 +136,7 @@ impl<'a> Builder<'a> {
 
     /// Adds a want for each tier that has a slot class to use.
     pub fn finish(self, budget: usize) -> Program {
-        let Self { cx, classes, too_costly, mut program, usable, .. } = self;
+        let Self { cx, classes, passed_over, mut program, usable, .. } = self;
         let Program { problem, owners, prospects, .. } = &mut program;
         let mut supplied = vec![false; problem.slot_classes.len()];
         for candidate in problem.nodes.iter().flat_map(|candidates| &candidates[1..]) {
@@ -154,8 +160,13 @@ impl<'a> Builder<'a> {
         {
             let mut both = [&by_all[..], &by_entitled].concat();
             both.sort_unstable();
-            let has_candidate = both.iter().any(|id| supplied[*id] || too_costly.contains(id));
-            prospects.push(Prospect { has_node: !by_entitled.is_empty(), has_candidate });
+            let why = |id: &SlotClassId| match supplied[*id] {
+                true => Some(&HeldBack::TooCostly),
+                false => passed_over.get(id),
+            };
+            let why = both.iter().filter_map(why).max_by_key(|it| **it == HeldBack::TooCostly);
+            prospects
+                .push(Prospect { has_node: !by_entitled.is_empty(), passed_over: why.cloned() });
             let (by_all, both) = (shared(&by_all), shared(&both));
             let all_or_none = cx.class(class.class).parallel.is_some();
             for tier in &class.tiers {
@@ -182,10 +193,10 @@ impl<'a> Builder<'a> {
         &mut self,
         family: Family,
         (cost, kind): (f64, Option<usize>),
-        can_use: impl Fn(ClassId, Need) -> bool,
+        can_use: impl Fn(ClassId, &Need) -> bool,
     ) -> Option<SlotClassId> {
         let users = self.matching[family.0].iter().map(|(at, need)| (*at as usize, *need));
-        let users = users.filter(|(at, need)| can_use(self.classes[*at].class, *need));
+        let users = users.filter(|(at, need)| can_use(self.classes[*at].class, need));
         let users: Vec<_> = users.map(|(at, _)| at).collect();
         let id = (!users.is_empty()).then(|| self.slot_class(cost, kind))?;
         users.into_iter().for_each(|at| self.usable[at].by_all.push(id));
@@ -194,12 +205,15 @@ impl<'a> Builder<'a> {
 
     fn add_menu(&mut self, wanted: &mut Wanted, node: &NodeKind, group: &NodeGroup) {
         let (fits, mut menu) = (self.cx.fits, Vec::new());
-        for (index, (kind, (family, disk))) in group.types.iter().zip(&node.slots).enumerate() {
-            let slot = Need { size: kind.size, disk: *disk };
+        let total = node.whole.has.size;
+        for (index, (kind, (family, share))) in group.types.iter().zip(&node.slots).enumerate() {
+            let slot = share.with_size(kind.size);
             // So that a job is given the smallest type that will do.
-            let cost = CHANGE_MINUTES * kind.size.share_of(node.total) / 2.0;
-            let serves = |class, need| {
-                kind.size.fits_in(node.total) && fits.serves(class, *family, need, slot)
+            let cost = CHANGE_MINUTES * kind.size.share_of(total) / 2.0;
+            let serves = |class, need: &Need| {
+                kind.size.fits_in(total)
+                    && need.room.fits_in(&slot)
+                    && fits.matches(class, *family, kind.size)
             };
             if let Some(slot_class) = self.slot_class_for(*family, (cost, Some(index)), serves) {
                 menu.push(Item { slot_class, size: kind.size });
@@ -217,33 +231,45 @@ impl<'a> Builder<'a> {
         family: Family,
     ) {
         let (cx, carves) = (self.cx, group.mode == Mode::Partitionable);
-        let least_disk = node.slots.iter().map(|(_, disk)| *disk).min().unwrap_or_default();
+        let shares = node.slots.iter().map(|(_, share)| share.clone());
+        let (least_share, total) =
+            (shares.reduce(|a, b| a.min_each(&b)).unwrap_or_default(), node.whole.has.size);
         for place in 0..self.matching[family.0].len() {
             let (at, need) = self.matching[family.0][place];
-            let (at, class) = (at as usize, &self.classes[at as usize]);
-            if (class.entitled == 0 && need.disk <= least_disk) || need.disk > node.disk {
+            let (at, class, share) =
+                (at as usize, &self.classes[at as usize], need.room.beyond_size());
+            if (class.entitled == 0 && share.fits_in(&least_share)) || !need.is_met_by(&node.whole)
+            {
                 continue;
             }
-            let kind = smallest(&group.types, node.total, |kind| {
-                need.size.fits_in(kind.size)
+            let kind = smallest(&group.types, total, |kind| {
+                need.room.size.fits_in(kind.size)
                     && group.max_of(&kind.name) > 0
                     && (carves || cx.fits.matches(class.class, family, kind.size))
             });
-            let (slot_family, disk) = node.slots[kind.unwrap_or(0)];
-            let need = if carves { Need { size: carved(need.size), ..need } } else { need };
-            let lacks_disk = need.disk > disk;
-            let has_type =
-                kind.is_some() || (group.types.is_empty() && need.size.fits_in(node.total));
-            if !has_type || slot_family != family || (lacks_disk && group.mode != Mode::Static) {
+            let (slot_family, slot_share) = &node.slots[kind.unwrap_or(0)];
+            let lacks_share = !share.fits_in(slot_share);
+            if (kind.is_none() && !group.types.is_empty())
+                || *slot_family != family
+                || (lacks_share && group.mode != Mode::Static)
+                || (carves && !cx.fits.starts_in(class.class, family, &node.whole))
+            {
                 continue;
             }
+            let whole = node.whole.usable(need.unfit);
+            let each = if carves { need.portion_of(&whole) } else { need.room.clone() };
+            let disk_share = each.disk.0 as f64 / whole.disk.0.max(1) as f64;
+            let disk_band = each.disk.0.checked_ilog2();
+            let disk_band = disk_band.filter(|_| carves && disk_share > each.size.share_of(total));
 
             // The least of 8 cores with 2 GB and 1 core with 16 GB would admit any small job.
-            let (job, request) = (cx.class(class.class), cx.class(class.class).request);
+            let (job, request, unfit) = (cx.class(class.class), need.asked.size, need.unfit);
             let is_alike = |it: &SizeWanted| {
-                (it.kind, it.lacks_disk) == (kind, lacks_disk)
+                (it.kind, it.lacks_share, it.unfit, it.disk_band)
+                    == (kind, lacks_share, unfit, disk_band)
                     && (it.least.fits_in(request) || request.fits_in(it.least))
-                    && (kind.is_some() || it.need.size == need.size)
+                    && (kind.is_some() || it.each.size == each.size)
+                    && it.each.custom == each.custom
             };
             // A partitionable slot is reserved for one submitter at a time.
             let is_own =
@@ -260,9 +286,11 @@ impl<'a> Builder<'a> {
                     sizes.push(SizeWanted {
                         slot_class,
                         kind,
-                        need,
+                        each: each.clone(),
+                        unfit,
                         least,
-                        lacks_disk,
+                        disk_band,
+                        lacks_share,
                         top: at,
                         jobs: 0,
                     });
@@ -271,12 +299,9 @@ impl<'a> Builder<'a> {
                 }
             };
             size.least = size.least.min_each(request);
-            size.need = Need {
-                size: size.need.size.max_each(need.size),
-                disk: size.need.disk.max(need.disk),
-            };
-            // Idle nodes have no other way to serve a class that lacks disk, entitled or not.
-            let (jobs, usable) = match lacks_disk {
+            size.each = size.each.max_each(&each);
+            // Idle nodes have no other way to serve a class that lacks its share, entitled or not.
+            let (jobs, usable) = match lacks_share {
                 true => (class.tiers.iter().map(|it| it.count).sum(), &mut self.usable[at].by_all),
                 false => (class.entitled, &mut self.usable[at].by_entitled),
             };

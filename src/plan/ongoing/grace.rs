@@ -70,10 +70,10 @@ impl Purpose {
 fn is_reserved_for(node: &Node, class: &JobClass) -> bool {
     let (Some(gate), Some(lease)) = (node.gate(), node.lease()) else { return false };
     let fits = |jobs: &Jobs, room| {
-        jobs.include(&class.user, class.request, class.disk) && class.request.fits_in(room)
+        jobs.include(&class.user, &class.request) && class.request.size.fits_in(room)
     };
     match &lease.terms {
-        Terms::ReservedRoom(it) => fits(&it.for_whom, it.room.each),
+        Terms::ReservedRoom(it) => fits(&it.for_whom, it.room.each.size),
         Terms::Closed { keep, .. } | Terms::ReservedSlots(keep) => keep.iter().any(|it| {
             let mut types = gate.types.iter().filter(|kind| kind.name == it.room.slot_type);
             types.any(|kind| fits(&it.for_whom, kind.size))

@@ -2,7 +2,7 @@
 
 use super::{Leased, Ruling, is_unclaimed};
 use crate::apply::Goal;
-use crate::diagnose::{Family, Need};
+use crate::diagnose::Family;
 use crate::estimate::{Forecast, Wait};
 use crate::plan::Restraint;
 use crate::plan::context::{ClassId, Context, JobCounts};
@@ -13,6 +13,7 @@ use crate::plan::reason::LeaseState;
 use crate::plan::reserve::reserve;
 use crate::plan::tuning::HORIZON_HOURS;
 use crate::pool::{Gate, Jobs, Layout, Mode, Node, Reservation, Slot, SlotType, Slots};
+use crate::resources::Resources;
 use crate::units::{Size, hours};
 
 /// The slots that are closed for the sake of the layout `to`.
@@ -45,6 +46,8 @@ struct OfType<'a> {
     leased: &'a Leased<'a>,
     kind: &'a SlotType,
     family: Option<Family>,
+    /// The most that such a slot could have.
+    most: Resources,
     /// The type's reservations, as the node has them.
     reserved: Vec<&'a Reservation<Slots>>,
 }
@@ -57,7 +60,8 @@ impl<'a> OfType<'a> {
         keep: &'a [Reservation<Slots>],
     ) -> Self {
         let reserved = keep.iter().filter(|it| it.room.slot_type == kind.name).collect();
-        Self { cx, leased, kind, family: family_of(cx.fits, leased.node, kind.size), reserved }
+        let (family, most) = (family_of(cx.fits, leased.node, kind.size), leased.node.resources());
+        Self { cx, leased, kind, family, most: most.with_size(kind.size), reserved }
     }
 
     /// The jobs that the slots are reserved for, whoever submits them.
@@ -66,13 +70,9 @@ impl<'a> OfType<'a> {
     }
 
     fn can_use(&self, id: ClassId, jobs: &Jobs) -> bool {
-        let (class, fits, node) = (self.cx.class(id), self.cx.fits, self.leased.node);
-        let slot = Need { size: self.kind.size, disk: fits.disk(node, node.disk) };
-        let serves =
-            |family| fits.need(id, family).is_some_and(|it| fits.serves(id, family, it, slot));
-        class.request.fits_in(self.kind.size)
-            && jobs.include(&class.user, class.request, class.disk)
-            && self.family.is_some_and(serves)
+        let (fits, Some(family)) = (self.cx.fits, self.family) else { return false };
+        fits.need(id, family).is_some_and(|need| jobs.include(&self.cx.class(id).user, &need.asked))
+            && fits.serves(id, family, &self.most)
     }
 
     /// Finds jobs for so many slots, and says how the type is reserved from now on.
@@ -178,7 +178,7 @@ pub(super) fn rule_kept(
         // The dedicated scheduler claims a parallel job's slots one by one before it starts.
         let is_served = |slot: &Slot| {
             slot.running().is_some_and(|job| {
-                size.least.fits_in(job.request)
+                size.least.size.fits_in(job.request)
                     && !job.user.as_str().starts_with("DedicatedScheduler")
             })
         };

@@ -255,7 +255,8 @@ fn review_one(
         true => (ruling.note != LeaseState::Served).then_some(before),
         false => Some(Purpose::new(cx.snapshot, &ruling.jobs)),
     };
-    let given_up = note == LeaseState::TooCostly || (closed && note == LeaseState::DemandGone);
+    let given_up = matches!(note, LeaseState::TooCostly | LeaseState::ClosesTooSoon)
+        || (closed && note == LeaseState::DemandGone);
     let Ruling { jobs, ready_since, counted_on, .. } = ruling;
     let review = Review { node: at, jobs, entry, purpose, ready_since, given_up };
     (review, Commitment { changing, hands_off, keep, counted_on })

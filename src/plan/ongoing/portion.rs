@@ -6,34 +6,35 @@ use super::{Leased, Purpose, Ruling, is_unclaimed};
 use crate::apply::Goal;
 use crate::diagnose::{Family, Need};
 use crate::estimate::{Forecast, Wait};
-use crate::plan::context::{Context, JobCounts, total};
+use crate::plan::context::{Context, JobCounts};
 use crate::plan::demand::UnmetDemand;
 use crate::plan::layouts::portion_as_layout;
 use crate::plan::objective::{RoomCores, max_value};
 use crate::plan::reason::LeaseState;
-use crate::plan::reserve::reserve;
-use crate::pool::{
-    BACKFILL_MARGIN, JobClass, Jobs, Node, Portion, Reservation, Slot, SlotKind, carved,
-};
-use crate::units::{Size, Time, seconds};
+use crate::plan::reserve::reserve_portion;
+use crate::pool::{BACKFILL_MARGIN, JobClass, Jobs, Node, Portion, Reservation, Slot, SlotKind};
+use crate::resources::Offer;
+use crate::units::{Time, seconds};
 
-/// The slot that the room is in, with its whole size.
-fn parent<'n>(node: &'n Node, room: &Portion) -> Option<(&'n Slot, Size)> {
-    node.slots.iter().find_map(|slot| match slot.kind {
-        SlotKind::Partitionable { whole } if slot.id == room.slot => Some((slot, whole)),
-        _ => None,
-    })
+/// The slot that the room is in, as it is now and when empty.
+fn parent<'n>(node: &'n Node, room: &Portion) -> Option<(&'n Slot, (Offer, Offer))> {
+    let is_it =
+        |it: &&Slot| it.id == room.slot && matches!(it.kind, SlotKind::Partitionable { .. });
+    let slot = node.slots.iter().find(is_it)?;
+    Some((slot, slot.now_and_empty(node.dynamic_slots(slot.id))))
 }
 
 /// The wait for the next job's room, and the cores that stand idle. `None` if the slot has gone.
 pub(super) fn progress(cx: &Context<'_>, node: &Node, room: &Portion) -> Option<(Wait, u32)> {
-    let (parent, whole) = parent(node, room)?;
-    let cores = RoomCores::of(room.each, parent.size, whole);
-    let now = node.time_at(cx.snapshot.now);
-    let forecast = || Forecast::new(node.dynamic_slots(room.slot), &cx.history.runtimes, now);
-    let wait = match room.each.fits_in(parent.size) {
+    let ((parent, (free, empty)), unfit) = (parent(node, room)?, room.unfit());
+    let cores = RoomCores::of(&room.each, parent.size, &empty.usable(unfit));
+    let (lack, now) = (&room.each - &free.usable(unfit), node.time_at(cx.snapshot.now));
+    let wait = match lack.is_empty() {
         true => Wait::default(),
-        false => forecast().until(room.each - parent.size, cores.to_come()),
+        false => {
+            Forecast::of(node.dynamic_slots(room.slot), (&lack, unfit), &cx.history.runtimes, now)
+                .until(lack, cores.to_come())
+        }
     };
     Some((wait, cores.idle.ceil() as u32))
 }
@@ -46,13 +47,13 @@ pub(super) fn rule(
     demand: &mut UnmetDemand,
 ) -> Ruling {
     let (node, now) = (leased.node, cx.snapshot.now);
-    let Some((parent, whole)) = parent(node, &old.room) else {
+    let Some((parent, (free, empty))) = parent(node, &old.room) else {
         return Ruling::release(LeaseState::NotOurs);
     };
     let is_its_job = |slot: &&Slot| {
         let job = slot.running().cloned().unwrap_or_default();
         slot.since > old.room.counted_until
-            && old.for_whom.include(&job.user, slot.size, slot.disk)
+            && old.for_whom.include(&job.user, &slot.offer().usable(old.room.unfit()))
             && old.most().is_none_or(|most| job.request.fits_in(most))
     };
     let started = || node.dynamic_slots(parent.id).filter(is_its_job);
@@ -62,49 +63,64 @@ pub(super) fn rule(
     }
 
     let family = cx.fits.family(node, parent.profile);
-    let jobs = jobs_for(cx, leased, (old, family), to_start, before, demand);
-    let to = |count| portion_as_layout(leased.state, old.room.each, count);
-    if jobs.is_empty() {
-        return Ruling { to: to(old.room.count), ..Ruling::release(LeaseState::DemandGone) };
-    }
-    let jobs = demand.take(jobs);
-
+    let jobs = jobs_for(cx, leased, (old, family, [&free, &empty]), to_start, before, demand);
+    let to = |count| portion_as_layout(leased.state, old.room.each.size, count);
     let counted_until = started().map(|slot| slot.since).max().unwrap_or(old.room.counted_until);
-    let room = Portion { count: total(&jobs), counted_until, ..old.room };
-    let mut next = reserve(cx, room, &old.for_whom, &jobs, (family, whole));
+    let Some(mut next) = reserve_portion(cx, (node, parent), &jobs, (counted_until, Some(old)))
+    else {
+        return Ruling { to: to(old.room.count), ..Ruling::release(LeaseState::DemandGone) };
+    };
+    let (jobs, count) = (demand.take(jobs), next.room.count);
     let is_same_job = to_start == old.room.count;
     let promised = old.ready_by.filter(|_| is_same_job);
     next.ready_by = Some(ready_by(promised, node.time_at(now), leased.wait));
 
-    let ready_since = room.each.fits_in(parent.size).then(|| {
+    let ready_since = free.holds(&next.room.each, next.room.unfit()).then(|| {
         let before = cx.history.notes.as_ref().and_then(|notes| notes.ready.get(&node.name));
         let is_same = is_same_job && next.for_whom == old.for_whom;
         before.copied().filter(|_| is_same).unwrap_or(now)
     });
+    // The room is often ready in a part of the wait that is expected.
+    let soonest = now + Duration::from_secs(seconds(leased.wait.hours)) / BACKFILL_MARGIN;
+    let is_late =
+        |(class, _): &(usize, u32)| !cx.fits.still_starts(*class, parent.profile, &empty, soonest);
     let note = match ready_since {
         Some(since) if is_unclaimed(cx, now.since(since), &jobs) => LeaseState::Unclaimed,
         Some(_) => LeaseState::Ready,
+        None if jobs.iter().all(is_late) => LeaseState::ClosesTooSoon,
         None => leased.gathering(cx, max_value(cx, &jobs)),
     };
     let goal =
         if note.releases() { Goal::Open } else { Goal::Reserve(leased.gate.format.fit(next)) };
     let idle_cores = leased.idle_cores;
-    Ruling { to: to(room.count), jobs, idle_cores, ready_since, ..Ruling::new(note, goal) }
+    Ruling { to: to(count), jobs, idle_cores, ready_since, ..Ruling::new(note, goal) }
 }
 
 /// Up to `count` idle jobs of one submitter that the reservation is for from now on.
 fn jobs_for(
     cx: &Context<'_>,
     leased: &Leased<'_>,
-    (old, family): (&Reservation<Portion>, Family),
+    (old, family, [free, empty]): (&Reservation<Portion>, Family, [&Offer; 2]),
     count: u32,
     before: &Purpose,
     demand: &UnmetDemand,
 ) -> JobCounts {
+    // The room keeps its size and its kind of GPU, and follows its jobs in all else.
+    let fits = |need: &Need| {
+        let each = need.portion_of(&empty.usable(need.unfit));
+        each.size.fits_in(old.room.each.size)
+            && (need.unfit == old.room.unfit() || each.size.gpus.0 == 0)
+            && (&each.beyond_size() * count).fits_in(&empty.has)
+            && leased.gate.format.can_gather(&(&each - &free.has), need.unfit)
+    };
     let find = |count: u32, jobs: &Jobs, is_wanted: &dyn Fn(&JobClass) -> bool| {
         demand.find(cx, count, leased.since(cx), jobs, |id| {
-            let fits = |need: Need| carved(need.size).fits_in(old.room.each);
-            is_wanted(cx.class(id)) && cx.fits.need(id, family).is_some_and(fits)
+            is_wanted(cx.class(id))
+                && cx
+                    .fits
+                    .need(id, family)
+                    .is_some_and(|it| jobs.least.fits_in(&it.asked) && fits(it))
+                && cx.fits.starts_in(id, family, empty)
         })
     };
     // Room with no name on it is known by the jobs that it was last for.

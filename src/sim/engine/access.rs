@@ -80,7 +80,16 @@ impl Engine {
                 RunningJob { user: ask.user.clone(), request: ask.request, limit: ask.limit };
             let Claim { size, disk, since, .. } = *claim;
             let id = startd.slots[claim.slot].id;
-            Slot { id, kind, size, disk, state: SlotState::Busy(running), since, profile }
+            Slot {
+                id,
+                kind,
+                size,
+                disk,
+                state: SlotState::Busy(running),
+                since,
+                profile,
+                ..Slot::default()
+            }
         };
         let unclaimed = match (&startd.drain, startd.phase) {
             (Some(_), _) => SlotState::Other("Drained".into()),
@@ -93,7 +102,16 @@ impl Engine {
                 (slot.id, slot.kind, slot.size, slot.disk, slot.since);
             slots.push(match slot.claim.and_then(|claim| startd.claims[claim].as_ref()) {
                 Some(claim) => busy(claim, kind),
-                None => Slot { id, kind, size, disk, state: unclaimed.clone(), since, profile },
+                None => Slot {
+                    id,
+                    kind,
+                    size,
+                    disk,
+                    state: unclaimed.clone(),
+                    since,
+                    profile,
+                    ..Slot::default()
+                },
             });
             if kind != SlotKind::Static {
                 let carved = startd.claims().filter(|claim| claim.slot == index);

@@ -128,13 +128,12 @@ impl Engine {
         let mut startd = |machine: &Machine| {
             let ad = Arc::new(ads::profile(machine, named || machine.attributes.is_some()));
             let profile = *known.entry(ad.clone()).or_insert_with(|| {
-                profiles.ads.push(ad);
-                profiles.ads.len() - 1
+                profiles.push(ad);
+                profiles.len() - 1
             });
             Startd::new(machine, policy, profile)
         };
         let nodes: Vec<_> = machines.into_iter().map(&mut startd).collect();
-        profiles.views = vec![(0..profiles.ads.len()).collect()];
         let mut engine = Self {
             now: EPOCH,
             starts: vec![None; workload.jobs.len()],

@@ -7,6 +7,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use super::quotas::{self, Share};
 use super::{Engine, Offer, ads};
 use crate::pool::SlotKind;
+use crate::resources::Resources;
 use crate::sim::inputs::Ask;
 use crate::sim::negotiation::{ConfigQuota, Filling, GroupId, ROOT};
 use crate::sim::workload::{ClassId, JobId, UserId};
@@ -308,11 +309,11 @@ impl Engine {
         let (startd, ask) = (&self.nodes[node], &self.workload.classes[class].ask);
         // The stock ads test size and nothing else, so only other ads need evaluating.
         let stock = ask.attributes.is_none() && startd.machine.attributes.is_none();
-        let profile = &self.profiles.ads[startd.profile];
+        let profile = &self.profiles[startd.profile];
         ask.request.fits_in(size)
             && ask.disk <= disk
             && (ask.parallel.is_none() || startd.dedicated.is_some())
-            && startd.admits(&startd.slots[slot], size, ask, self.now)
+            && startd.admits(&startd.slots[slot], Resources::new(size, disk), ask, self.now)
             && (stock || ads::agree(&ads::job(ask), profile, size, disk, self.now))
     }
 }

@@ -8,6 +8,7 @@ use super::ads;
 use super::heads::Heads;
 use crate::classad::Ad;
 use crate::pool::{ClassKey, JobClass, Parallel};
+use crate::resources::Resources;
 use crate::sim::inputs::EPOCH;
 use crate::sim::workload::{Class, ClassId, JobId, UserId, Workload};
 use crate::units::{Cores, Time};
@@ -160,8 +161,7 @@ impl Queue {
             example: format!("{}.0", oldest + 1),
             ad: ad.get_or_insert_with(|| Arc::new(ads::job(ask))).clone(),
             user: ask.user.clone(),
-            request: ask.request,
-            disk: ask.disk,
+            request: Resources::new(ask.request, ask.disk),
             arrivals: arrivals.iter().map(|(time, count)| (*time, count * width)).collect(),
             limit: ask.limit,
             parallel: ask.parallel.map(|_| Parallel { scheduler: None }),

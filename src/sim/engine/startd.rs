@@ -11,6 +11,7 @@ use crate::pool::{
     Applicant, Drain, Gate, Layout, Mode, Node, ProfileId, Restrictions, Setting, SlotId, SlotKind,
     SlotType, Terms, carved,
 };
+use crate::resources::{GpuSet, Resources};
 use crate::sim::inputs::{Ask, EPOCH, Machine};
 use crate::sim::workload::JobId;
 use crate::units::{Kilobytes, Size, Time};
@@ -265,18 +266,21 @@ impl Startd {
 
     /// Whether a claim on this slot, or on a part of it, gets no further job.
     pub fn ends_claim(&self, slot: &Slot, now: Time) -> bool {
-        self.restrictions(now).is_some_and(|it| it.ends_claim(slot.id, slot.kind, slot.size))
+        self.restrictions(now)
+            .is_some_and(|it| it.ends_claim(slot.id, slot.kind, slot.size, GpuSet::default()))
     }
 
     /// The gate's answer for a job in this slot, of which `left` is unclaimed.
-    pub fn admits(&self, slot: &Slot, left: Size, ask: &Ask, now: Time) -> bool {
+    pub fn admits(&self, slot: &Slot, left: Resources, ask: &Ask, now: Time) -> bool {
         let types = &self.gate.types;
         let larger = slot.slot_type.is_some_and(|index| index > 0);
         if self.machine.reserves && larger && ask.request.fits_in(types[0].size) {
             return false;
         }
         let Ask { user, request, disk, limit, .. } = ask;
-        let job = Applicant { user, request: *request, disk: *disk, limit: *limit, ranked: false };
+        let (request, unfit, left) =
+            (&Resources::new(*request, *disk), GpuSet::default(), &left.into());
+        let job = Applicant { user, request, unfit, limit: *limit, ranked: false };
         let admits =
             |it: &Restrictions| it.admission(slot.id, slot.kind, slot.size).admits(job, left, now);
         self.site_rule.admits(ask, now) && self.restrictions(now).is_none_or(admits)

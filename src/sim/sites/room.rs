@@ -130,8 +130,11 @@ fn a_job_that_outranks_does_not_bring_in_its_submitters_longer_and_larger_one() 
     let (restrictions, slot) = (node.restrictions(now), &node.slots[0]);
     let is_admitted = |jobs: &[Job]| {
         let Ask { user, request, disk, limit, .. } = &jobs[0].ask;
-        let job = Applicant { user, request: *request, disk: *disk, limit: *limit, ranked: false };
-        restrictions.admission(slot.id, slot.kind, slot.size).admits(job, NODE, now)
+        let (request, unfit) =
+            (&crate::resources::Resources::new(*request, *disk), Default::default());
+        let left = request.with_size(NODE).with_disk(*disk * 1000).into();
+        let job = Applicant { user, request, unfit, limit: *limit, ranked: false };
+        restrictions.admission(slot.id, slot.kind, slot.size).admits(job, &left, now)
     };
     assert!(is_admitted(&short) && !is_admitted(&long));
 }

@@ -15,6 +15,7 @@ use crate::pool::{
     Portion, Reservation, Setting, Submitter, Terms, rank_of,
 };
 use crate::pool::{Slot, SlotKind};
+use crate::resources::{Offer, Resources};
 use crate::units::{Kilobytes, Size, Time, UserName};
 
 const UNTIL: Time = Time(1000);
@@ -72,14 +73,19 @@ fn some_job(rng: &mut Rng) -> (Ad, Arc<JobClass>) {
 
 fn some_reservation<R>(rng: &mut Rng, room: R, jobs: &[(Ad, Arc<JobClass>)]) -> Reservation<R> {
     let some_jobs = |rng: &mut Rng| Jobs {
-        least: some_size(rng).min_each(some_size(rng)),
-        least_disk: Kilobytes(rng.u64(..3) * rng.u64(..2)),
+        least: Resources::new(
+            some_size(rng).min_each(some_size(rng)),
+            Kilobytes(rng.u64(..3) * rng.u64(..2)),
+        ),
         submitter: Submitter::of(&jobs[rng.usize(..jobs.len())].1),
     };
     // An outranking pass is for one size, which is that of a real job.
     let outranking = |rng: &mut Rng| {
         let job = &jobs[rng.usize(..jobs.len())].1;
-        Jobs { least: job.request, submitter: Submitter::of(job), ..some_jobs(rng) }
+        Jobs {
+            least: some_jobs(rng).least.with_size(job.request.size),
+            submitter: Submitter::of(job),
+        }
     };
     Reservation {
         room,
@@ -92,13 +98,14 @@ fn some_reservation<R>(rng: &mut Rng, room: R, jobs: &[(Ad, Arc<JobClass>)]) -> 
 fn some_lease(rng: &mut Rng, gate: &Gate, jobs: &[(Ad, Arc<JobClass>)]) -> Lease {
     let terms = if gate.mode == Mode::Partitionable {
         let (slot, count) = (1 + rng.u32(..8) / 7, rng.u32(1..3));
-        let room = Portion { slot, each: some_size(rng), count, counted_until: Time(5) };
-        let mut reservation = gate.format.fit(some_reservation(rng, room, jobs));
-        if gate.format == Format::One {
-            // Its knob has no field for this.
-            reservation.for_whom.least_disk = Kilobytes(0);
-        }
-        Terms::ReservedRoom(reservation)
+        let room = Portion {
+            slot,
+            each: some_size(rng).into(),
+            count,
+            counted_until: Time(5),
+            ..Portion::default()
+        };
+        Terms::ReservedRoom(gate.format.fit(some_reservation(rng, room, jobs)))
     } else {
         let keep = (0..rng.u8(..6)).map(|_| {
             let slot_type = gate.types[rng.usize(..gate.types.len())].name.clone();
@@ -115,7 +122,7 @@ fn some_lease(rng: &mut Rng, gate: &Gate, jobs: &[(Ad, Arc<JobClass>)]) -> Lease
 }
 
 /// What decided: the one pass that let the job in, if there was just one.
-fn cause(admission: &Admission, job: Applicant<'_>, left: Size, now: Time) -> &'static str {
+fn cause(admission: &Admission, job: Applicant<'_>, left: &Offer, now: Time) -> &'static str {
     let lets_in = |pass: &&Pass| Admission::Only(vec![(*pass).clone()]).admits(job, left, now);
     match admission.passes().iter().filter(lets_in).collect::<Vec<_>>()[..] {
         [] if *admission == Admission::Open => "open",
@@ -123,7 +130,7 @@ fn cause(admission: &Admission, job: Applicant<'_>, left: Size, now: Time) -> &'
         [Pass::OneOf { jobs: Jobs { submitter: None, .. }, .. }] => "anyone's",
         [it @ Pass::OneOf { most: Some(_), .. }] if *it == admission.passes()[0] => "its own",
         [Pass::OneOf { .. }] => "named",
-        [Pass::Leaves(_)] => "leaves",
+        [Pass::Leaves(..)] => "leaves",
         [Pass::Backfills { .. }] => "backfills",
         [Pass::Ranked] => "ranked",
         _ => "several",
@@ -135,7 +142,7 @@ fn compare(mut node: Installed, leases: usize) -> Vec<&'static str> {
     let (rng, mut causes) = (&mut Rng::with_seed(12), BTreeMap::<_, u32>::new());
     let mut jobs: Vec<_> = (0..200).map(|_| some_job(rng)).collect();
     // A format 1 file takes no memory for one megabyte.
-    jobs.retain(|(_, class)| node.gate().format == Format::Two || class.request.memory.0 > 0);
+    jobs.retain(|(_, class)| node.gate().format == Format::Two || class.request.size.memory.0 > 0);
     if node.gate().mode != Mode::Partitionable {
         let layout = Layout::of_counts(&[1, 1], &node.gate().types);
         node.set(&Setting { layout, ..Setting::default() });
@@ -169,8 +176,9 @@ fn compare(mut node: Installed, leases: usize) -> Vec<&'static str> {
             let (restrictions, open) = (seen.restrictions(now), seen.is_open(&slot));
             let admission = restrictions.admission(slot.id, kind, size);
             let applicant = Applicant::of(class, rank_of(&job.value("Favour")) > 0.0);
-            let admits = open && admission.admits(applicant, size, now);
-            let ends = !open || restrictions.ends_claim(slot.id, kind, size);
+            let left = &slot.offer();
+            let admits = open && admission.admits(applicant, left, now);
+            let ends = !open || restrictions.ends_claim(slot.id, kind, size, slot.gpus);
 
             let worklife = Scope { my: &ad, target: None, now: now.0 }.attr("CLAIM_WORKLIFE");
             assert_eq!(
@@ -178,7 +186,7 @@ fn compare(mut node: Installed, leases: usize) -> Vec<&'static str> {
                 (admits.to_string(), Some(if ends { 0 } else { 1200 })),
                 "{applicant:?} in {slot:?} at {now:?}, under {setting:?}"
             );
-            *causes.entry(cause(admission, applicant, size, now)).or_default() += u32::from(open);
+            *causes.entry(cause(admission, applicant, left, now)).or_default() += u32::from(open);
         }
     }
     causes
@@ -217,8 +225,7 @@ fn what_is_sent_is_bounded_however_many_submitters_wait_and_whatever_their_names
     let gate = node.gate();
     // Each of these bytes takes three in the record.
     let jobs = |number: usize, bytes: usize| Jobs {
-        least: Size::new(u32::MAX, u64::MAX, u32::MAX),
-        least_disk: Kilobytes(u64::MAX),
+        least: Resources::new(Size::new(u32::MAX, u64::MAX, u32::MAX), Kilobytes(u64::MAX)),
         submitter: UserName::from(&*format!("{number:'<bytes$}")).try_into().ok(),
     };
     let mut longest = 0;

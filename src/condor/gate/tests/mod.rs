@@ -3,6 +3,7 @@
 mod admission;
 mod files;
 mod overlay;
+mod resources;
 pub mod rig;
 
 use crate::classad::{Ad, Scope, Value};
@@ -34,7 +35,13 @@ fn under_each_lease(format: Format, mode: Mode) -> Vec<(Installed, Setting)> {
     let submitter = UserName::from("o'é %2C,$(START)@lab").try_into().ok();
     let jobs = Jobs { submitter, ..Jobs::at_least(Size::new(1, 2001, 0)) };
     let keep = format.fit_all(&[Reservation::of_type("slim".into(), jobs.clone())], &types);
-    let room = Portion { slot: 1, each: Size::new(2, 4096, 0), count: 2, counted_until: Time(5) };
+    let room = Portion {
+        slot: 1,
+        each: Size::new(2, 4096, 0).into(),
+        count: 2,
+        counted_until: Time(5),
+        ..Portion::default()
+    };
     let (base, paused) = match mode {
         Mode::Static => (Setting { layout: to.clone(), ..Setting::default() }, [].into()),
         Mode::Overlay => (Setting { open: [1, 5].into(), ..Setting::default() }, [1].into()),

@@ -159,7 +159,10 @@ impl Installed {
         self.config = Config::default();
         self.config.read(&format!(
             "NUM_CPUS = {}\nMEMORY = {}\nDETECTED_MEMORY = 1\nSTART = TARGET.Banned =!= true\n\
-             CLAIM_WORKLIFE = 1200\n{file}",
+             CLAIM_WORKLIFE = 1200\nMUST_MODIFY_REQUEST_EXPRS = false\n\
+             MODIFY_REQUEST_EXPR_REQUESTCPUS = quantize(RequestCpus, {{1}})\n\
+             MODIFY_REQUEST_EXPR_REQUESTMEMORY = quantize(RequestMemory, {{128}})\n\
+             MODIFY_REQUEST_EXPR_REQUESTDISK = quantize(RequestDisk, {{1024}})\n{file}",
             size.cpus.0, size.memory.0
         ));
     }

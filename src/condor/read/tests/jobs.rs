@@ -42,21 +42,21 @@ fn only_idle_jobs_that_take_a_slot_are_demand() {
 fn a_request_may_be_an_expression_or_a_real() {
     let grown = "RequestMemory = int(1.5 * NumJobStarts * MemoryUsage); NumJobStarts = 2;
                  MemoryUsage = 4000; RequestGPUs = 1.0; RequestCpus = 1.5";
-    assert_eq!(class(job(1, grown)).request, Size::new(2, 12_000, 1));
+    assert_eq!(class(job(1, grown)).request.size, Size::new(2, 12_000, 1));
 }
 
 #[test]
 fn a_job_may_put_its_memory_in_its_requirements_alone() {
     let job = without(job(1, "Requirements = TARGET.Memory >= 4000"), &["RequestMemory"]);
     let class = class(without(job, &["RequestCpus"]));
-    assert_eq!((class.request, &class.unreadable), (Size::new(1, 0, 0), &None));
+    assert_eq!((class.request.size, &class.unreadable), (Size::new(1, 0, 0), &None));
 }
 
 #[test]
 fn what_cannot_be_read_is_named() {
     let cases = [
         (job(1, "RequestMemory = 2 * MemoryUsage"), "MemoryUsage, for RequestMemory"),
-        (job(1, "RequestCpus = TARGET.Cpus"), "TARGET.Cpus, for RequestCpus"),
+        (job(1, "RequestCpus = TARGET.Cores"), "TARGET.Cores, for RequestCpus"),
         (job(1, "RequestMemory = -5"), "a number for RequestMemory"),
         (without(job(1, ""), &["RequestMemory"]), "RequestMemory"),
         (without(job(1, ""), &["RequestMemory", "Requirements"]), "RequestMemory, Requirements"),

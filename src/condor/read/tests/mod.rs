@@ -68,10 +68,11 @@ fn the_sample_pool_is_read_as_it_was() {
     assert_eq!(nodes, [("a.lab", 4, true), ("b.lab", 4, false), ("c.lab", 4, false)]);
     assert!(pool.nodes.iter().all(|node| node.off_limits.is_none()));
     assert!(pool.nodes.iter().all(|node| node.total == crate::units::Size::new(4, 8192, 0)));
-    let classes: Vec<_> = pool.classes.iter().map(|c| (&*c.example, c.request.memory.0)).collect();
+    let classes: Vec<_> =
+        pool.classes.iter().map(|c| (&*c.example, c.request.size.memory.0)).collect();
     assert_eq!(classes, [("3.0", 6000), ("4.0", 65536), ("5.0", 6000)]);
     assert!(pool.classes.iter().all(|class| class.unreadable.is_none()));
-    assert_eq!(pool.profiles.ads.len(), 2);
+    assert_eq!(pool.profiles.len(), 2);
 }
 
 #[test]

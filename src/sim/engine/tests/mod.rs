@@ -77,8 +77,13 @@ fn closed(paused: &[u32]) -> Terms {
 }
 
 fn room_for(request: Size) -> Terms {
-    let room =
-        Portion { slot: 1, each: crate::pool::carved(request), count: 1, counted_until: EPOCH };
+    let room = Portion {
+        slot: 1,
+        each: crate::pool::carved(request).into(),
+        count: 1,
+        counted_until: EPOCH,
+        ..Portion::default()
+    };
     Terms::ReservedRoom(Reservation::new(room, Jobs::at_least(request)))
 }
 

@@ -1,0 +1,84 @@
+//! The thread on which a running controller plans, so that no lease waits for a plan.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use super::{Decision, Planner};
+use crate::plan::Coverage;
+use crate::policy::{self, Policy};
+use crate::pool::ControllerId;
+use crate::reconcile::PoolView;
+use crate::store::Memory;
+
+pub struct Planned {
+    pub decision: Decision,
+    /// The policy, with any groups that were derived.
+    pub followed: Policy,
+    pub memory: Memory,
+    pub warnings: Option<Vec<String>>,
+}
+
+/// The thread ends when this is dropped.
+pub struct Planning(mpsc::Sender<Task>);
+
+struct Task {
+    view: PoolView,
+    policy: Arc<Policy>,
+    warn: bool,
+    reply: mpsc::Sender<Planned>,
+}
+
+impl Planning {
+    /// With no `id` it is a dry run.
+    pub fn start(id: Option<ControllerId>, memory: Option<Memory>) -> Self {
+        let (sender, tasks) = mpsc::channel();
+        std::thread::spawn(move || {
+            let mut planner =
+                memory.map_or_else(|| Planner::new(id), |it| Planner::resume(id, &it));
+            for Task { view, policy, warn, reply } in tasks {
+                // One odd snapshot must not end a controller that has nodes half way.
+                let decide =
+                    AssertUnwindSafe(|| decide(&mut planner, view, &policy, id.is_none(), warn));
+                if let Ok(planned) = catch_unwind(decide) {
+                    reply.send(planned).ok();
+                }
+            }
+        });
+        Self(sender)
+    }
+
+    /// With `warn`, the policy's warnings come too, if the pool has nodes.
+    pub fn plan(
+        &self,
+        view: PoolView,
+        policy: Arc<Policy>,
+        warn: bool,
+    ) -> impl Future<Output = Result<Planned, String>> + use<> {
+        let (reply, planned) = mpsc::channel();
+        self.0.send(Task { view, policy, warn, reply }).ok();
+        let planned = tokio::task::spawn_blocking(move || planned.recv().ok());
+        async {
+            let panicked = "the planner panicked; please report it, with `slotwright snapshot`";
+            planned.await.ok().flatten().ok_or_else(|| panicked.to_owned())
+        }
+    }
+}
+
+fn decide(
+    planner: &mut Planner,
+    view: PoolView,
+    policy: &Policy,
+    dry_run: bool,
+    warn: bool,
+) -> Planned {
+    let (snapshot, started) = (&view.snapshot, Instant::now());
+    // Until some node is enrolled, a dry run shows what enrolling them would bring.
+    let enrolled = snapshot.nodes.iter().any(|node| node.gate().is_some());
+    let coverage = if dry_run && !enrolled { Coverage::All } else { Coverage::Enrolled };
+    let warnings = (warn && !snapshot.nodes.is_empty()).then(|| policy::warnings(policy, snapshot));
+    let followed = policy.complete(snapshot);
+    let decision = planner.decide(view, &followed, coverage);
+    tracing::debug!(seconds = started.elapsed().as_secs_f64(), "diagnosed, planned and checked");
+    Planned { memory: planner.memory(decision.plan.now), decision, followed, warnings }
+}
