@@ -20,9 +20,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 LOGS = ["cerit-2013", "cerit-full", "hpc2n", "meta2009", "ricc"]
@@ -39,10 +41,13 @@ FIRST_NEGOTIATOR = "CONSUMPTION_POLICY = true\n"
 
 class Bench:
     def __init__(self, options, scratch):
-        self.options, self.scratch = options, scratch
+        self.options, self.scratch, self.writing = options, scratch, threading.Lock()
 
     def write(self, name, text):
-        (self.scratch / name).write_text(text)
+        """A name always has the same text, and another thread's run may be reading it."""
+        with self.writing:
+            if not (self.scratch / name).exists():
+                (self.scratch / name).write_text(text)
         return self.scratch / name
 
     def files(self, name):
@@ -116,14 +121,17 @@ class Bench:
             wall_s, cpu_s = wall_s + time.perf_counter() - began[0], cpu_s + cpu_seconds() - began[1]
             for strategy in strategies:
                 if strategy == "slotwright":
-                    run = ours
+                    shown = {strategy: ours}
                 elif strategy == "greedy":
-                    run = self.today(files, ["none", strategy])[1]
+                    shown = {strategy: self.today(files, ["none", strategy])[1]}
                 else:
-                    run = best(self.rivals(files, ["none", strategy], none), ours)
-                pairs = list(zip(run["replicas"], none["replicas"], strict=True))
-                pooled.setdefault(strategy, []).append(pairs)
-                row(name, strategy, *against([pairs]))
+                    # A rival has its best setting for each trace, chosen in hindsight and at any cost.
+                    runs = self.rivals(files, ["none", strategy], none)
+                    shown = {f"{strategy}, best for {it}": min(runs, key=partial(wait, which=it)) for it in ("large", "all")}
+                for title, run in shown.items():
+                    pairs = list(zip(run["replicas"], none["replicas"], strict=True))
+                    pooled.setdefault(title, []).append(pairs)
+                    row(name, title, *against([pairs]))
         for strategy, traces in pooled.items():
             row("**pooled**", strategy, *against(traces))
         print(f"\n`none` and `slotwright` took {wall_s:.0f} s, and {cpu_s:.0f} s of CPU time.")
@@ -131,19 +139,19 @@ class Bench:
     def backlogs(self):
         """Against the first release. Both binaries replay the same shifted files.
 
-        The first release simulated another negotiator. So today's controller is run under that one
-        too, where the two waits can be divided; `none` shows how nearly the simulators then agree.
-        Under the stock negotiator, each release's wait is first divided by its own `none`.
+        The first release simulated another negotiator, so under the stock one each release's wait
+        is first divided by its own `none`. As a check, today's controller can be run under the
+        first one, where the waits are divided as they are. The last column compares the two `none`s.
         """
         heading = ["trace", "negotiator", "large", "small", "large, first release", "large, ratio"]
         row(*heading, "more idle, points", "`none`, ratio", header=True)
         for name, files in self.chosen(BACKLOGS):
             replicas = [(self.shifted(files[0], it), files[1]) for it in range(self.options.replicas)]
             first = in_parallel(self.first_release, replicas)
-            for title in self.options.negotiator or ["first", "stock"]:
+            for title in self.options.negotiator or ["stock"]:
                 config = FIRST_NEGOTIATOR if title == "first" else None
-                both = ["none", "slotwright"]
-                now = in_parallel(lambda it, c=config, b=both: self.today(it, b, replicas=1, config=c), replicas)
+                play = partial(self.today, strategies=["none", "slotwright"], replicas=1, config=config)
+                now = in_parallel(play, replicas)
                 cells = [hours(statistics.mean(wait(it[1], size) for it in now)) for size in ("large", "small")]
                 if None in first:
                     row(name, title, *cells, *["needs --first-release"] * 4)
@@ -216,14 +224,15 @@ class Bench:
     def shapes(self):
         """The CPU time of one run, on a trace as it is and with every job's memory changed."""
         row("trace", "shapes", "CPU s", "shapes", "CPU s", "ratio", header=True)
-        for name, (trace, nodes) in [("five shapes", self.five_shapes()), *self.chosen(["hpc2n"])]:
+        for name, (trace, nodes) in [(f"load {it:.2f}", self.five_shapes(it)) for it in (0.75, 0.95)]:
             jobs, cells, seconds = read(trace), [], []
             for vary in (False, True):
                 counts = Counter()
                 for job in jobs if vary else []:
-                    # Less by up to a fifth, so that the load stays about the same.
+                    # Up to a tenth less or more, in turn, so that the load stays the same.
                     memory = int(job["memory_mb"])
-                    job["memory_mb"] = memory - counts[memory] % (memory // 5 + 1)
+                    step = counts[memory] // 2 % (memory // 10 + 1)
+                    job["memory_mb"] = memory + (step if counts[memory] % 2 else -step)
                     counts[memory] += 1
                 files, began = (self.save("shapes.csv", jobs), nodes), cpu_seconds()
                 self.today(files, ["slotwright"], replicas=1)
@@ -231,15 +240,17 @@ class Bench:
                 cells += [str(len({(job["cpus"], job["memory_mb"]) for job in jobs})), f"{seconds[-1]:.1f}"]
             row(name, *cells, f"{seconds[1] / seconds[0]:.1f}")
 
-    def five_shapes(self):
-        """20,000 jobs of ten users, which keep 20 nodes about nine tenths busy."""
+    def five_shapes(self, load):
+        """20,000 jobs of ten users, which ask for this part of the memory of 20 nodes."""
+        shapes = [(1, 3500)] * 28 + [(1, 16_000), (1, 32_000), (8, 32_000), (4, 64_000)]
+        work = statistics.mean(memory for _, memory in shapes) * 4000 * math.exp(0.5)
         draw, now, jobs = random.Random(1), 0.0, []
         for _ in range(20_000):
-            now += draw.expovariate(1 / 22)
-            cpus, memory = draw.choices([(1, 3500), (1, 16_000), (1, 32_000), (8, 32_000), (4, 64_000)], [88, 3, 3, 3, 3])[0]
-            runtime = round(draw.lognormvariate(math.log(4000), 1))
-            jobs.append({"submit": int(now), "runtime": runtime, "cpus": cpus, "memory_mb": memory, "user": draw.randrange(10)})
-        return self.save("five.csv", jobs), self.write("twenty.csv", "count,cpus,memory_mb\n20,32,128000\n")
+            (cpus, memory), runtime = draw.choice(shapes), round(draw.lognormvariate(math.log(4000), 1))
+            user = draw.randrange(10)
+            jobs.append({"submit": int(now), "runtime": runtime, "cpus": cpus, "memory_mb": memory, "user": user})
+            now += draw.expovariate(load * 20 * 128_000 / work)
+        return self.save(f"five-{load}.csv", jobs), self.write("twenty.csv", "count,cpus,memory_mb\n20,32,128000\n")
 
 
 def simulate(binary, words):
@@ -324,7 +335,7 @@ def main():
     option("--part", action="append", choices=PARTS, help="only this table; may be repeated")
     option("--trace", action="append", choices=LOGS + BACKLOGS, help="only this trace; may be repeated")
     option("--strategy", action="append", choices=["slotwright", "greedy", *RIVALS], help="in `logs`, only this one")
-    option("--negotiator", action="append", choices=["first", "stock"], help="in `backlogs`, only this one")
+    option("--negotiator", action="append", choices=["first", "stock"], help="in `backlogs`; default: stock")
     option("--mode", action="append", choices=["static", "overlay"], help="in `static`, this mode")
     option("--replicas", type=int, default=6, choices=range(1, 101), metavar="N", help="default: 6")
     option("--policy", type=Path, help="in place of the default policy")

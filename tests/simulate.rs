@@ -226,6 +226,8 @@ fn a_historys_own_waits_are_shown_beside_the_simulated_ones() {
     let result = site.simulate("--mode partitionable --replicas 2");
     let wait = &runs(&result, "recorded")[0]["wait"];
     assert_eq!([&wait["all"]["jobs"], &wait["all"]["mean_s"], &wait["max_s"]], [2.0, 200.0, 300.0]);
+    site.simulate("--mode partitionable --strategy recorded --report out");
+    assert!(!std::fs::read_to_string(site.0.path().join("out")).unwrap().contains("NaN"));
     assert!(runs(&site.simulate("--mode partitionable --squeeze 0.5"), "recorded").is_empty());
 }
 

@@ -56,7 +56,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     strategy: Vec<Strategy>,
     /// Replay the trace this many times, with each user's jobs shifted, to measure the noise
-    #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u16).range(1..=1000))]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u16).range(1..=100))]
     replicas: u16,
     /// Print every setting of each rival, and not only its best
     #[arg(long)]

@@ -100,7 +100,8 @@ fn grid(Table { headings, rows, key }: Table<'_>, featured: &[&Run]) -> Markup {
                     @for (run, cells) in rows {
                         @let is_featured = featured.iter().any(|it| std::ptr::eq(*it, run));
                         tr.featured[is_featured] title=(run.settings) {
-                            td { @if !cells[0].is_empty() { i class=(run.strategy) {} (cells[0]) } }
+                            @let is_first = cells[0].starts_with(&run.strategy.to_string());
+                            td { @if is_first { i class=(run.strategy) {} } (cells[0]) }
                             @for cell in &cells[1..] { td { (cell) } }
                         }
                     }

@@ -48,8 +48,8 @@ pub(super) fn ratios<'a>(runs: &[&'a Run]) -> Table<'a> {
                 [first].into_iter().chain([large, small, all, per_user, max].map(cell)).collect(),
             )
         };
-        rows.push(row(title(run), |it| ratio(it.mean)));
-        rows.push(row(String::new(), |it| interval(it).unwrap_or_default()));
+        rows.push(row(run.strategy.to_string(), |it| ratio(it.mean)));
+        rows.push(row(run.label.clone(), |it| interval(it).unwrap_or_default()));
     }
     Table {
         headings: vec!["AGAINST NONE", "LARGE", "SMALL", "ALL", "USERS", "LONGEST"],

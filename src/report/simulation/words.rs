@@ -74,9 +74,10 @@ pub fn setting(comparison: &Comparison) -> Vec<String> {
     lines
 }
 
-/// What Slotwright does for large jobs, and how sure that is, with no full stop.
+/// What Slotwright does for large jobs, at what cost to small ones, and how sure that is, with no full stop.
 pub fn headline(comparison: &Comparison) -> Option<String> {
-    let large = comparison.run(Strategy::Slotwright)?.against_none.as_ref()?.large.mean;
+    let ratios = comparison.run(Strategy::Slotwright)?.against_none.as_ref()?;
+    let (large, small) = (ratios.large.mean, ratios.small);
     if comparison.trace.large_jobs == 0 {
         return None;
     }
@@ -91,8 +92,11 @@ pub fn headline(comparison: &Comparison) -> Option<String> {
         ..=1.02 => "Slotwright would change little for large jobs".to_owned(),
         _ => format!("Slotwright would add {:.0}% to large jobs' wait", (large - 1.0) * 100.0),
     };
+    if small.mean > 1.02 && !small.is_within_noise() {
+        line += &format!(", and small jobs would wait {} times as long", ratio(small.mean));
+    }
     if has(Caveat::OneReplica) {
-        line += " in this one run";
+        line += ", in this one run";
     }
     if has(Caveat::FewJobs) {
         line += "; this rests on few jobs";

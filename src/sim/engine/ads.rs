@@ -12,6 +12,17 @@ static SLOT: LazyLock<Arc<Ad>> = LazyLock::new(|| {
     Arc::new(Ad::parse(text).expect("the stock slot ad parses"))
 });
 
+/// By whether the job asks for several cores, and then for GPUs. A trace may have as many classes
+/// as jobs, so these are parsed once.
+static SIZE_TESTS: LazyLock<[[Expr; 2]; 2]> = LazyLock::new(|| {
+    ["", " && (TARGET.Cpus >= RequestCpus)"].map(|cpus| {
+        ["", " && (TARGET.GPUs >= RequestGPUs)"].map(|gpus| {
+            let always = "(TARGET.Disk >= RequestDisk) && (TARGET.Memory >= RequestMemory)";
+            Expr::parse(&format!("{always}{cpus}{gpus}")).expect("the tests of size parse")
+        })
+    })
+});
+
 fn integer(amount: impl TryInto<i64>) -> i64 {
     amount.try_into().unwrap_or(i64::MAX)
 }
@@ -29,18 +40,18 @@ pub fn job(ask: &Ask) -> Ad {
     ad.set("RequestMemory", integer(ask.request.memory.0));
     ad.set("RequestDisk", integer(ask.disk.0));
     extend(&mut ad, ask.attributes.as_ref());
-    let mut clauses: Vec<_> =
-        ad.get("Requirements").map(|own| format!("({own})")).into_iter().collect();
-    clauses.push("(TARGET.Disk >= RequestDisk) && (TARGET.Memory >= RequestMemory)".into());
-    if ask.request.cpus.0 > 1 {
-        clauses.push("(TARGET.Cpus >= RequestCpus)".into());
-    }
     if ask.request.gpus.0 > 0 {
         ad.set("RequestGPUs", integer(ask.request.gpus.0));
-        clauses.push("(TARGET.GPUs >= RequestGPUs)".into());
     }
-    let requirements = Expr::parse(&clauses.join(" && "));
-    ad.set("Requirements", requirements.expect("a printed expression parses"));
+    let sizes =
+        &SIZE_TESTS[usize::from(ask.request.cpus.0 > 1)][usize::from(ask.request.gpus.0 > 0)];
+    let requirements = match ad.get("Requirements") {
+        Some(own) => {
+            Expr::parse(&format!("({own}) && {sizes}")).expect("a printed expression parses")
+        }
+        None => sizes.clone(),
+    };
+    ad.set("Requirements", requirements);
     ad
 }
 

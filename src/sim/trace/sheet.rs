@@ -120,7 +120,10 @@ impl<'a, const N: usize> Sheet<'a, N> {
             let text = self.body.get(start..reader.position().byte() as usize).unwrap_or_default();
             // A quote that opens a cell takes in every line up to the next quote.
             if text.trim().contains('\n') || (!is_blank && has_stray_quote(text)) {
-                return Err(Fault::at(self.line_of(&row), "has a quote that it does not close"));
+                return Err(Fault::at(
+                    self.line_of(&row),
+                    "has a quote that is not closed on this line",
+                ));
             }
             if is_blank || self.header.as_ref() == Some(&row) {
                 continue;

@@ -62,9 +62,9 @@ fn what_could_be_misread_is_refused_with_its_line() {
         ("0,5,1,3.000,x", "could be thousands"),
         ("0,5,1,\"3,000\",x", "could be thousands"),
         ("0,5,1,3 000,x", "not a plain number"),
-        ("0,5,1,1,\"x\n0,5,1,1,y", "a quote that it does not close"),
-        ("0,5,1,1,\"x\n0,5,1,1,y\"", "a quote that it does not close"),
-        ("0,5,1,1,x\"", "a quote that it does not close"),
+        ("0,5,1,1,\"x\n0,5,1,1,y", "a quote that is not closed"),
+        ("0,5,1,1,\"x\n0,5,1,1,y\"", "a quote that is not closed"),
+        ("0,5,1,1,x\"", "a quote that is not closed"),
         ("0,5,1,3,500,x", "has 6 cells"),
         ("01/02/2026,5,1,1,x", "neither seconds nor a date"),
     ] {
