@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Pool, stdout, wait_for, wait_until};
@@ -38,12 +39,14 @@ pub struct Job {
     schedd: String,
     lines: String,
     wrapper: &'static str,
+    /// What runs the job's work, which it gets as its arguments.
+    around: String,
 }
 
 impl Job {
     pub fn of(memory: u64) -> Self {
-        let (schedd, lines) = ("central".to_owned(), String::new());
-        Self { cpus: 1, memory, count: 1, seconds: None, schedd, lines, wrapper: WRAPPER }
+        let (schedd, (lines, around)) = ("central".to_owned(), Default::default());
+        Self { cpus: 1, memory, count: 1, seconds: None, schedd, lines, wrapper: WRAPPER, around }
     }
 
     pub fn cpus(self, cpus: u64) -> Self {
@@ -77,6 +80,11 @@ impl Job {
         Self { wrapper: CHECKPOINTING_WRAPPER, ..job.with("transfer_output_files = started") }
     }
 
+    /// A shell script runs in the job, and gets the job's work as its arguments.
+    pub fn through(self, script: &Path) -> Self {
+        Self { around: format!("/bin/sh {}", script.display()), ..self }
+    }
+
     /// Adds a line to the submit file.
     pub fn with(self, line: &str) -> Self {
         Self { lines: format!("{}{line}\n", self.lines), ..self }
@@ -86,6 +94,8 @@ impl Job {
 /// Jobs that were submitted together.
 pub struct Batch<'a> {
     pool: &'a Pool,
+    /// The first job's, as `12.0`.
+    pub id: String,
     name: String,
     count: usize,
     /// The jobs wait for this lock.
@@ -156,7 +166,7 @@ struct Entry {
 impl Pool {
     pub fn submit(&self, job: Job) -> Batch<'_> {
         static NEXT: AtomicUsize = AtomicUsize::new(1);
-        let Job { cpus, memory, count, seconds, schedd, lines, wrapper: script } = job;
+        let Job { cpus, memory, count, seconds, schedd, lines, wrapper: script, around } = job;
         let name = format!("{memory}mb-{}", NEXT.fetch_add(1, Ordering::Relaxed));
         let path = |file: &str| self.path(file).display().to_string();
         let (wrapper, lock_file) = (path(&format!("{name}.sh")), path(&format!("{name}.lock")));
@@ -170,7 +180,7 @@ impl Pool {
         let text = format!(
             "executable = /bin/sh\ntransfer_executable = false\nshould_transfer_files = no\n\
              length = {} + $(Process) % 4\n\
-             arguments = {wrapper} {} {name} {cpus} {memory} {work}\nlog = {}\n\
+             arguments = {wrapper} {} {name} {cpus} {memory} {around} {work}\nlog = {}\n\
              request_cpus = {cpus}\nrequest_memory = {memory}\nrequest_disk = 100\n\
              {lines}queue {count}\n",
             seconds.unwrap_or(0),
@@ -179,8 +189,9 @@ impl Pool {
         );
         let file = path(&format!("{name}.sub"));
         fs::write(&file, text).unwrap();
-        stdout(self.command_on(&schedd, "condor_submit").arg(file));
-        Batch { pool: self, name, count, lock }
+        let ids = stdout(self.command_on(&schedd, "condor_submit").arg("-terse").arg(file));
+        let id = ids.split_whitespace().next().unwrap().to_owned();
+        Batch { pool: self, id, name, count, lock }
     }
 
     fn ledger(&self) -> Vec<Entry> {
