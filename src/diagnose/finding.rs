@@ -65,9 +65,28 @@ pub enum Why {
     /// A node has the room, and would take it if it were empty.
     RefusedForNow(Obstacle),
     OnlyBackfill(NodeName),
+    /// A parallel job needs `slots` at once, and of the `usable` ones too few are free.
+    TooFewFree {
+        slots: u32,
+        free: u32,
+        usable: u32,
+    },
     Blocked(Shortfall),
+    /// A parallel job needs more `slots` than are usable. The shortfall is that of the best other slot.
+    TooFew {
+        slots: u32,
+        usable: u32,
+        short: Option<Shortfall>,
+    },
+    /// A layout could serve it, and the slots that there are do not fail it by being too small.
+    NoneOnOffer(Option<Obstacle>),
     /// With a node that is large enough.
     NoSlotType(Shortfall, NodeName),
+    /// The policy has no type at all for this node, which is large enough. The shortfall is that of
+    /// the best slot.
+    NoTypes(Option<Shortfall>, NodeName),
+    /// A type is large enough, and this is what a slot of it would meet with.
+    TypeRefused(Obstacle),
     /// With a node that is large enough, if there is one.
     TooLarge(Shortfall, Option<Obstacle>),
     /// A parallel job needs `slots` of `each` of the resource, and the empty pool holds `most`.
@@ -89,7 +108,7 @@ pub struct Shortfall {
     pub resource: Resource,
     pub needed: u64,
     pub offered: u64,
-    pub node: Option<NodeName>,
+    pub node: NodeName,
     /// Some GPUs there are of no use to the job, and are not counted.
     pub of_kind: bool,
 }
@@ -100,6 +119,8 @@ pub enum Obstacle {
     Refuses(NodeName, Refusal),
     /// The collector only remembers the node, by this word.
     Away(NodeName, &'static str),
+    /// Its partitionable slot is in this state, and so gives nothing.
+    InState(NodeName, Arc<str>),
     NotDedicated(NodeName),
 }
 
@@ -141,7 +162,7 @@ impl<'a> Nearest<'a> {
         let (resource, _) = missing(need, &offer).min_by(|a, b| b.1.total_cmp(&a.1))?;
         let (needed, offered) = (need.room.get(&resource), offer.get(&resource));
         let of_kind = resource == Resource::Gpus && !need.unfit.is_empty();
-        Some(Shortfall { resource, needed, offered, node: Some(name(node)), of_kind })
+        Some(Shortfall { resource, needed, offered, node: name(node), of_kind })
     }
 }
 
@@ -157,10 +178,13 @@ impl Why {
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Runnable => Verdict::Runnable,
-            Self::Waiting(..) | Self::RefusedForNow(_) | Self::OnlyBackfill(_) => Verdict::Waiting,
+            Self::Waiting(..)
+            | Self::RefusedForNow(_)
+            | Self::OnlyBackfill(_)
+            | Self::TooFewFree { .. } => Verdict::Waiting,
             Self::KeptOut(..) => Verdict::KeptOut,
-            Self::Blocked(_) => Verdict::Blocked,
-            Self::NoSlotType(..) => Verdict::NoSlotType,
+            Self::Blocked(_) | Self::TooFew { .. } | Self::NoneOnOffer(_) => Verdict::Blocked,
+            Self::NoSlotType(..) | Self::NoTypes(..) | Self::TypeRefused(_) => Verdict::NoSlotType,
             Self::TooLarge(..) | Self::TooWide { .. } => Verdict::TooLarge,
             Self::Unmatched(_) => Verdict::Unmatched,
             Self::Unknown(_) => Verdict::Unknown,
@@ -172,7 +196,9 @@ impl Why {
         match self {
             Self::Waiting(_, Some(short))
             | Self::Blocked(short)
+            | Self::TooFew { short: Some(short), .. }
             | Self::NoSlotType(short, _)
+            | Self::NoTypes(Some(short), _)
             | Self::TooLarge(short, _) => Some(short.resource.clone()),
             Self::TooWide { resource, .. } => Some(resource.clone()),
             _ => None,
@@ -187,15 +213,14 @@ impl Shortfall {
         let kind = if self.of_kind { " of the kind that its RequireGPUs accepts" } else { "" };
         format!("needs {needed}{kind}; {offer} has {offered}")
     }
-
-    fn place(&self, before: &str) -> String {
-        self.node.as_ref().map(|node| format!("{before}{node}")).unwrap_or_default()
-    }
 }
 
 impl Obstacle {
     pub fn node(&self) -> &NodeName {
-        let (Self::Refuses(node, _) | Self::Away(node, _) | Self::NotDedicated(node)) = self;
+        let (Self::Refuses(node, _)
+        | Self::Away(node, _)
+        | Self::InState(node, _)
+        | Self::NotDedicated(node)) = self;
         node
     }
 }
@@ -222,6 +247,9 @@ impl fmt::Display for Obstacle {
                 write!(f, "{node} cannot make a dynamic slot for what it requests there")
             }
             Self::Away(node, word) => write!(f, "{node} is {}", word.to_lowercase()),
+            Self::InState(node, state) => {
+                write!(f, "{node} is in the {} state", brief(state, MAX_CLAUSE_CHARS))
+            }
             Self::NotDedicated(node) => write!(f, "{node} lacks the job's DedicatedScheduler"),
         }
     }
@@ -237,7 +265,7 @@ impl fmt::Display for Why {
                     _ => write!(f, "all {slots} slots that are large enough are busy")?,
                 }
                 let Some(short) = short else { return Ok(()) };
-                write!(f, ": it {}{}", short.against("the best free slot"), short.place(", on "))
+                write!(f, ": it {}, on {}", short.against("the best free slot"), short.node)
             }
             Self::KeptOut(node, Some(job)) => {
                 write!(f, "it would fit on {node}, but that room is reserved for job {job}")
@@ -254,7 +282,26 @@ impl fmt::Display for Why {
                  is reserved in a backfill slot"
             ),
             Self::Blocked(short) => {
-                write!(f, "{}{}", short.against("the largest on offer"), short.place(", on "))
+                write!(f, "{}, on {}", short.against("the largest on offer"), short.node)
+            }
+            Self::TooFewFree { slots, free, usable } => write!(
+                f,
+                "needs {slots} slots at once; of the {usable} that are large enough, only {free} can be had now"
+            ),
+            Self::TooFew { slots, usable, .. } => write!(
+                f,
+                "needs {slots} slots at once; free or busy, the pool has {usable} of that size"
+            ),
+            Self::NoneOnOffer(Some(it)) => write!(f, "a slot is large enough, but {it}"),
+            Self::NoneOnOffer(None) => f.write_str("no slot that it matches is on offer"),
+            Self::TypeRefused(it) => {
+                write!(f, "a slot type is large enough, but in a slot of that size {it}")
+            }
+            Self::NoTypes(short, node) => {
+                if let Some(short) = short {
+                    write!(f, "{}; ", short.against("the largest on offer"))?;
+                }
+                write!(f, "{node} is large enough, but the policy has no slot type for that node")
             }
             Self::NoSlotType(short, node) => {
                 write!(
@@ -264,7 +311,7 @@ impl fmt::Display for Why {
                 )
             }
             Self::TooLarge(short, closed) => {
-                let node = format!("the largest node that it matches{},", short.place(", "));
+                let node = format!("the largest node that it matches, {},", short.node);
                 f.write_str(&short.against(&node))?;
                 closed
                     .iter()

@@ -65,6 +65,7 @@ pub(super) struct Hardware {
     /// The first of those that have the most disk.
     pub node: usize,
     pub profile: ProfileId,
+    /// Of nodes.
     pub count: u32,
 }
 
@@ -88,7 +89,8 @@ struct Builder<'a> {
     fits: &'a Fits<'a>,
     inventory: Inventory,
     likes: FxHashMap<(Family, Shelf, Kind), usize>,
-    machines: FxHashMap<Hardware, usize>,
+    /// Each one's place, and the last node that was counted for it.
+    machines: FxHashMap<Hardware, (usize, Option<usize>)>,
 }
 
 /// One node, with its place in the snapshot.
@@ -178,18 +180,19 @@ impl Builder<'_> {
         let mut key = Hardware { node: 0, profile: 0, ..own.clone() };
         key.empty.iter_mut().chain([&mut key.total]).for_each(|it| it.has.disk = Kilobytes(0));
         let Inventory { families, hardware } = &mut self.inventory;
-        let place = *self.machines.entry(key).or_insert_with(|| {
+        let (place, counted) = self.machines.entry(key).or_insert_with(|| {
             let stocks = stocks(self.fits, family).filter(|_| away.is_none());
             stocks.for_each(|it| families[it.0].hardware.push(hardware.len()));
             hardware.push(own.clone());
-            hardware.len() - 1
+            (hardware.len() - 1, None)
         });
-        let (count, known) = (hardware[place].count + 1, &mut hardware[place]);
+        let known = &mut hardware[*place];
+        let count = known.count + u32::from(counted.replace(node) != Some(node));
         if own.total.has.disk > known.total.has.disk {
             *known = own;
         }
         known.count = count;
-        place
+        *place
     }
 
     fn add(&mut self, at: At<'_>, shelf: Shelf, mut kind: Kind, slot: &Slot, count: usize) {

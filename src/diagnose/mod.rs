@@ -3,7 +3,8 @@
 //! Each side of a match is taken apart into clauses (`slots`, `jobs`). Those that do not depend on
 //! what a slot has to give are asked of all ads at once (`table`), which sorts slots into `families`.
 //! The others are evaluated for each class (`pair`, `need`). `matching` runs these steps within the
-//! bounds of `work`, and `fits` answers from them. A `verdict` sets that against the `inventory`.
+//! bounds of `work`, and `fits` answers from them. A `verdict` sets that against the `inventory`,
+//! and `obstacles` names what keeps a class from a node that would serve it.
 
 mod families;
 mod finding;
@@ -12,6 +13,7 @@ mod inventory;
 mod jobs;
 mod matching;
 mod need;
+mod obstacles;
 mod pair;
 mod partition;
 mod slots;

@@ -4,12 +4,12 @@ use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
 
-use super::finding::{Finding, Nearest, Obstacle, Refusal, Shortfall, Why};
-use super::inventory::{Hardware, Inventory, Like, Stock};
+use super::finding::{Finding, Nearest, Obstacle, Shortfall, Why};
+use super::inventory::{Hardware, Inventory, Like, Stock, partitionable_slot};
 use super::work::TOO_COSTLY;
 use super::{Family, Fits, Need};
 use crate::policy::{NodeGroup, Policy};
-use crate::pool::{Admission, Applicant, JobClass, Mode, ProfileId, Snapshot, carved};
+use crate::pool::{Admission, Applicant, JobClass, Mode, ProfileId, SlotState, Snapshot};
 use crate::resources::{Offer, Resource, Resources};
 use crate::units::{NodeName, Size};
 
@@ -58,16 +58,8 @@ impl Judge<'_> {
         }
     }
 
-    fn name(&self, node: usize) -> NodeName {
+    pub(super) fn name(&self, node: usize) -> NodeName {
         self.snapshot.nodes[node].name.clone()
-    }
-
-    fn node_with(&self, profile: ProfileId) -> Option<usize> {
-        let nodes = self.nodes.get_or_init(|| {
-            let nodes = self.snapshot.nodes.iter().enumerate().rev();
-            nodes.flat_map(|(at, node)| node.slots.iter().map(move |it| (it.profile, at))).collect()
-        });
-        nodes.get(&profile).copied()
     }
 }
 
@@ -75,7 +67,7 @@ impl<'a> Case<'a> {
     fn finding(&self) -> Finding {
         let needs = self.families.iter().map(|(_, need, _)| *need);
         let Some(need) = needs.min_by_key(|need| need.room.size) else {
-            return Finding { why: self.unmatched(), need: None, free: 0 };
+            return Finding { why: self.judge.unmatched(self.class), need: None, free: 0 };
         };
         // A parallel job cannot start on fewer slots than it asks for.
         let enough = if self.job.parallel.is_some() { self.job.count() } else { 1 };
@@ -86,16 +78,16 @@ impl<'a> Case<'a> {
             Why::Runnable
         } else if let Some(node) = tally.kept_on.filter(|_| all - tally.busy >= enough) {
             Why::KeptOut(self.judge.name(node), None)
+        } else if all >= enough && ready > 0 {
+            Why::TooFewFree { slots: enough, free: ready, usable: all }
         } else if all >= enough {
             Why::Waiting(all, self.nearest_free())
         } else if let Some(why) = self.too_wide(enough).or_else(|| self.waits_for_one_job()) {
             why
         } else {
-            let refusing = tally.refusing.and_then(|it| {
-                let refusal = self.fits.refusal(self.class, it.profile, &it.kind.offer)?;
-                Some(Why::RefusedForNow(Obstacle::Refuses(self.judge.name(it.node), refusal)))
-            });
-            refusing.unwrap_or_else(|| self.too_small())
+            let refusing =
+                tally.refusing.and_then(|it| self.refuses(it.node, it.profile, &it.kind.offer));
+            refusing.map_or_else(|| self.too_small(all), Why::RefusedForNow)
         };
         // A job that no layout could serve has a larger trouble than not being offered.
         let why = match self.job.wholly_unoffered().filter(|_| why.verdict().wants_slot()) {
@@ -232,10 +224,10 @@ impl<'a> Case<'a> {
         Some(Why::TooWide { slots, most, resource, each })
     }
 
-    /// No slot is large enough: could a layout make one, or only another policy, or nothing?
-    fn too_small(&self) -> Why {
+    /// Only `usable` slots would do: could a layout make more, or only another policy, or nothing?
+    fn too_small(&self, usable: u32) -> Why {
         let (mut nodes, mut types) = (Nearest::default(), Nearest::default());
-        let (mut could_hold, mut backfill) = (None, None);
+        let (mut could_hold, mut backfill, mut refused) = (None, None, None);
         for (family, need, hardware) in self.machines() {
             let (group, total) = (self.group(hardware), hardware.total.usable(need.unfit));
             let carves =
@@ -256,76 +248,73 @@ impl<'a> Case<'a> {
             could_hold.get_or_insert(hardware.node);
             let room = if carves { empty.map(|it| it.usable(need.unfit)) } else { Some(total) };
             for offer in room.iter().flat_map(|room| offers(group, room)) {
-                if need.room.fits_in(&offer)
-                    && (carves || self.fits.matches(self.class, family, offer.size))
-                {
-                    return Why::Blocked(self.nearest_slot());
+                if !need.room.fits_in(&offer) {
+                    types.consider(need, offer, hardware.node);
+                } else if carves || self.fits.matches(self.class, family, offer.size) {
+                    return self.blocked(usable);
+                } else {
+                    refused.get_or_insert((hardware, Offer::from(offer)));
                 }
-                types.consider(need, offer, hardware.node);
             }
+        }
+        if let Some(it) = refused.and_then(|(it, offer)| self.refuses(it.node, it.profile, &offer))
+        {
+            return Why::TypeRefused(it);
         }
         match (could_hold, backfill, self.shortfall(nodes)) {
-            (Some(node), ..) => {
-                let short = self.shortfall(types).unwrap_or_else(|| self.nearest_slot());
-                Why::NoSlotType(short, self.judge.name(node))
-            }
+            (Some(node), ..) => match self.shortfall(types) {
+                Some(short) => Why::NoSlotType(short, self.judge.name(node)),
+                None => Why::NoTypes(self.nearest_slot(), self.judge.name(node)),
+            },
             (None, Some(node), _) => Why::OnlyBackfill(self.judge.name(node)),
-            (None, None, Some(short)) => Why::TooLarge(short, self.large_but_closed()),
-            (None, None, None) => self.unmatched(),
+            (None, None, Some(short)) => self.too_large(short),
+            (None, None, None) => self.judge.unmatched(self.class),
         }
     }
 
-    /// A node that is large enough, and what keeps the class from it. One that the job itself would
-    /// take comes first.
-    fn large_but_closed(&self) -> Option<Obstacle> {
-        let is_large = |it: &&Hardware| match self.fits.need(self.class, it.family) {
-            Some(need) => need.is_met_by(&it.total),
-            None => self.job.request.fits_in(&it.total.has),
-        };
-        let all = self.judge.inventory.hardware.iter().filter(is_large);
-        self.obstacle(
-            all.min_by_key(|it| (!self.fits.wants(self.class, it.family), it.is_backfill))?,
-        )
+    /// For a class that a layout could serve. `usable` slots would take it, which is too few.
+    fn blocked(&self, usable: u32) -> Why {
+        if usable > 0 {
+            let short = self.nearest_slot();
+            return Why::TooFew { slots: self.job.count(), usable, short };
+        }
+        match (self.refusing_slot(), self.nearest_slot()) {
+            (None, Some(short)) => Why::Blocked(short),
+            (refusing, _) => Why::NoneOnOffer(refusing.or_else(|| self.closed_leftover())),
+        }
     }
 
-    fn obstacle(&self, hardware: &Hardware) -> Option<Obstacle> {
-        let node = self.judge.name(hardware.node);
-        let refusal = || self.refusal(hardware.profile, hardware.empty.as_ref());
-        Some(match (hardware.away, refusal()) {
-            (_, Some(refusal)) => Obstacle::Refuses(node, refusal),
-            (Some(word), None) => Obstacle::Away(node, word),
-            (None, None) if self.fits.lacks_scheduler(self.class, hardware.family) => {
-                Obstacle::NotDedicated(node)
-            }
-            (None, None) => return None,
+    /// A static slot that has all that the class needs, and is refused all the same.
+    fn refusing_slot(&self) -> Option<Obstacle> {
+        self.families.iter().find_map(|(_, need, stock)| {
+            let like = stock.fixed.iter().find(|it| need.is_met_by(&it.kind.offer))?;
+            self.refuses(like.node, like.profile, &like.kind.offer)
         })
     }
 
-    /// Of a slot that is made as large as the job asks, so that a clause on size alone is not named.
-    fn refusal(&self, profile: ProfileId, empty: Option<&Offer>) -> Option<Refusal> {
-        let request = &self.job.request;
-        let offer = match empty {
-            Some(empty) if request.fits_in(&empty.has) => empty.clone(),
-            _ => request.with_size(carved(request.size)).with_disk(super::need::AMPLE_DISK).into(),
-        };
-        self.fits.refusal(self.class, profile, &offer)
+    /// A partitionable slot that has the room, and is in no state to give it.
+    fn closed_leftover(&self) -> Option<Obstacle> {
+        self.families.iter().find_map(|(_, need, stock)| {
+            let like = stock.leftovers.iter().find(|it| need.is_met_by(&it.kind.offer))?;
+            let node = &self.judge.snapshot.nodes[like.node];
+            let SlotState::Other(state) = &partitionable_slot(node)?.0.state else { return None };
+            Some(Obstacle::InState(node.name.clone(), state.clone()))
+        })
     }
 
-    fn unmatched(&self) -> Why {
-        if let Some(cause) = self.fits.doubt(self.class) {
-            return Why::Unknown(cause.into());
+    fn refuses(&self, node: usize, profile: ProfileId, offer: &Offer) -> Option<Obstacle> {
+        let refusal = self.fits.refusal(self.class, profile, offer)?;
+        Some(Obstacle::Refuses(self.judge.name(node), refusal))
+    }
+
+    /// For a class that is larger than each node that is known to take it.
+    fn too_large(&self, short: Shortfall) -> Why {
+        let large = self.judge.large_enough(self.class);
+        let obstacle = large.and_then(|it| self.judge.obstacle(self.class, it));
+        match self.fits.doubt(self.class).filter(|_| large.is_some() && obstacle.is_none()) {
+            Some(cause) => Why::Unknown(cause.into()),
+            None => Why::TooLarge(short, obstacle),
         }
-        let all = || self.judge.inventory.hardware.iter();
-        let wanted = all().filter(|it| self.fits.wants(self.class, it.family));
-        let best =
-            wanted.min_by_key(|it| (it.is_backfill, !self.job.request.fits_in(&it.total.has)));
-        let nearest = || {
-            let profile = self.fits.nearest(self.class)?;
-            let node = self.judge.name(self.judge.node_with(profile)?);
-            Some(Obstacle::Refuses(node, self.refusal(profile, None)?))
-        };
-        let any = || self.obstacle(all().next()?);
-        Why::Unmatched(best.and_then(|it| self.obstacle(it)).or_else(nearest).or_else(any))
     }
 
     fn nearest_free(&self) -> Option<Shortfall> {
@@ -339,7 +328,7 @@ impl<'a> Case<'a> {
         self.shortfall(nearest)
     }
 
-    fn nearest_slot(&self) -> Shortfall {
+    fn nearest_slot(&self) -> Option<Shortfall> {
         let mut nearest = Nearest::default();
         for (_, need, stock) in &self.families {
             let fixed = stock.fixed.iter().map(|it| (it.kind.offer.usable(need.unfit), it.node));
@@ -347,9 +336,7 @@ impl<'a> Case<'a> {
             let offers = fixed.chain(parts).filter(|(offer, _)| !need.room.fits_in(offer));
             offers.for_each(|(offer, node)| nearest.consider(need, offer, node));
         }
-        let (resource, needed) = (Resource::Memory, self.job.request.size.memory.0);
-        let nothing = || Shortfall { resource, needed, offered: 0, node: None, of_kind: false };
-        self.shortfall(nearest).or_else(|| self.nearest_free()).unwrap_or_else(nothing)
+        self.shortfall(nearest).or_else(|| self.nearest_free())
     }
 
     fn shortfall(&self, nearest: Nearest<'_>) -> Option<Shortfall> {

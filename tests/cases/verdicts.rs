@@ -99,8 +99,85 @@ fn a_type_that_is_too_large_for_the_requirements_is_not_made() {
     let job = "RequestMemory = 3000; Requirements = Memory >= 3000 && Memory <= 4000";
     let pool = Pool::default().fixed("a", [4, 2048], 0, "").job(1, job);
     let plan = pool.types("static", [2048, 6144], "").plan();
-    assert_eq!(plan["demand"][0]["verdict"], "no_slot_type");
+    assert_eq!(verdicts(&plan), ["1.0 no_slot_type"]);
+    assert!(reason(&plan).ends_with("Requirements fail at Memory <= 4000, on a"), "{plan}");
     assert_eq!(changes(&plan), NOTHING);
+}
+
+#[test]
+fn a_slot_that_is_too_large_for_the_requirements_is_not_called_too_small() {
+    let job = "Requirements = Memory >= 1000 && Memory <= 4000";
+    let pool = Pool::default().fixed("a", [2, 6144], 0, "").job(1, job);
+    let plan = pool.types("static", [2048, 6144], "").plan();
+    assert_eq!(verdicts(&plan), ["1.0 blocked"]);
+    assert_eq!(
+        reason(&plan),
+        "a slot is large enough, but its Requirements fail at Memory <= 4000, on a"
+    );
+}
+
+#[test]
+fn an_empty_partitionable_slot_that_gives_nothing_is_named_with_its_state() {
+    let plan =
+        Pool::default().carved("a", [4, 8192], &[], r#"State = "Drained""#).job(1, "").plan();
+    assert_eq!(reason(&plan), "a slot is large enough, but a is in the Drained state");
+}
+
+#[test]
+fn a_large_node_that_is_in_no_group_is_named() {
+    let mut pool = Pool::default().fixed("a", [4, 2048], 0, "").job(1, "RequestMemory = 6000");
+    pool = pool.types("static", [2048, 6144], "");
+    pool.policy = pool.policy.map(|it| it + "match = 'Machine == \"b\"'\n");
+    let plan = pool.plan();
+    assert_eq!(verdicts(&plan), ["1.0 no_slot_type memory"]);
+    assert!(reason(&plan).ends_with("the policy has no slot type for that node"), "{plan}");
+}
+
+#[test]
+fn a_job_is_not_too_large_while_a_large_node_cannot_be_judged() {
+    let pool = Pool::default().fixed("a", [1, 2048], 0, "");
+    let pool = pool.fixed("b", [4, 2048], 0, "Start = siteCheck(TARGET.User)");
+    let plan = pool.job(1, "RequestMemory = 6000").job(2, "RequestMemory = 9000").plan();
+    assert_eq!(verdicts(&plan), ["1.0 unknown", "2.0 too_large memory"]);
+}
+
+#[test]
+fn an_offline_node_is_not_blamed_for_a_size_that_it_could_give() {
+    let pool =
+        Pool::default().fixed("a", [1, 2048], 0, "").fixed("b", [4, 2048], 0, "Offline = true");
+    let plan = pool.job(1, "Requirements = TARGET.Memory >= 4000").plan();
+    assert!(reason(&plan).ends_with("b is large enough, but b is offline"), "{plan}");
+}
+
+const DEDICATED: &str = r#"DedicatedScheduler = "DedicatedScheduler@ap""#;
+
+#[test]
+fn a_parallel_job_is_told_how_many_of_its_slots_there_are() {
+    let job = "JobUniverse = 11; MinHosts = 3";
+    let plan = Pool::default().fixed("a", [4, 2048], 2, DEDICATED).job(1, job).plan();
+    assert_eq!(verdicts(&plan), ["1.0 waiting"]);
+    assert_eq!(
+        reason(&plan),
+        "needs 3 slots at once; of the 4 that are large enough, only 2 can be had now"
+    );
+
+    let pool =
+        Pool::default().fixed("a", [2, 6144], 0, DEDICATED).fixed("b", [4, 2048], 0, DEDICATED);
+    let pool = pool.job(1, &format!("{job}; RequestMemory = 6000"));
+    let plan = pool.types("static", [2048, 6144], "").plan();
+    assert_eq!(verdicts(&plan), ["1.0 blocked memory"]);
+    assert_eq!(reason(&plan), "needs 3 slots at once; free or busy, the pool has 2 of that size");
+}
+
+#[test]
+fn a_node_whose_slots_differ_counts_once_towards_a_parallel_job() {
+    let mut pool = Pool::default();
+    for id in 1..=2 {
+        let own = format!("Start = TARGET.Project =!= {id}");
+        pool.slot("a", &format!("slot{id}"), [2, 4096], [1, 2048], &[DEDICATED, &own]);
+    }
+    let plan = pool.job(1, "JobUniverse = 11; MinHosts = 3").plan();
+    assert_eq!(verdicts(&plan), ["1.0 too_large cpus"]);
 }
 
 #[test]
