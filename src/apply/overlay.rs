@@ -36,7 +36,8 @@ pub(super) fn next(view: &View, target: &Target) -> Step {
     } else if !swap.blocked && swap.outgoing.is_subset(&paused) {
         // They were seen unclaimed after the pause was in force, so they are unclaimed still.
         let open = &(&now.open - &swap.outgoing) | &swap.incoming;
-        Step::Set(Setting { open, reshaped: Some(view.node.clock), lease: kept(), ..now.clone() })
+        let reshaped = Some(view.node.clock);
+        Step::Set(Box::new(Setting { open, reshaped, lease: kept(), ..now.clone() }))
     } else if swap.blocked && !target.wait {
         view.give_way()
     } else {

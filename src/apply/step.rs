@@ -13,7 +13,7 @@ use crate::units::roughly;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Put this in force.
-    Set(Setting),
+    Set(Box<Setting>),
     Fence,
     Unfence,
     Restart,
@@ -134,7 +134,7 @@ impl View<'_> {
 
     /// Puts the setting in force, and `then` is the step once it is.
     pub fn set(&self, setting: Setting, then: Step) -> Step {
-        if setting == self.gate.setting { then } else { Step::Set(setting) }
+        if setting == self.gate.setting { then } else { Step::Set(setting.into()) }
     }
 
     /// The end of every path. The setting comes before the fence goes, so that a restart that is

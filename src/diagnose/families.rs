@@ -122,6 +122,9 @@ pub struct Evidence<'a> {
     pub rows: &'a FxHashMap<&'a Ad, usize>,
 }
 
+/// One for each kind.
+type Settings = Rc<[Rc<Setting>]>;
+
 /// Profiles that give the same answers, but to clauses that avoid a few.
 struct Kinds<'a> {
     evidence: &'a Evidence<'a>,
@@ -129,15 +132,14 @@ struct Kinds<'a> {
     samples: Vec<ProfileId>,
     clauses: FxHashMap<&'a Question, Holding>,
     welcomes: FxHashMap<&'a Ad, Holding>,
-    views: FxHashMap<(&'a [Question], bool), Rc<[Rc<Setting>]>>,
+    views: FxHashMap<(&'a [Question], bool), Settings>,
 }
 
 /// An audience in terms of kinds.
 struct Draft {
     wanted: FixedBitSet,
     accepted: FixedBitSet,
-    /// For each kind.
-    settings: Rc<[Rc<Setting>]>,
+    settings: Settings,
     nearest: Option<ProfileId>,
     unknown: Option<Arc<str>>,
 }
@@ -201,7 +203,7 @@ impl<'a> Kinds<'a> {
         })
     }
 
-    fn view(&mut self, questions: &'a [Question], whole: bool) -> Rc<[Rc<Setting>]> {
+    fn view(&mut self, questions: &'a [Question], whole: bool) -> Settings {
         let settings = self.views.entry((questions, whole)).or_insert_with(|| {
             let Evidence { slots, of_profiles, .. } = self.evidence;
             let (answers, mut known) =
