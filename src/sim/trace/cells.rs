@@ -109,6 +109,13 @@ impl Cell<'_> {
         Ok(Some(Duration::from_secs(seconds.round() as u64)))
     }
 
+    /// Whether it could be a date as a spreadsheet stores one: days since 1900, here to a date
+    /// from 1995 to 2050. If so, whether it is finer than a count of seconds would be.
+    pub fn as_spreadsheet_date(&self) -> Option<bool> {
+        let (days, fraction) = self.text.split_once(['.', ',']).unwrap_or((self.text, ""));
+        (34_700..55_154).contains(&days.parse::<u32>().ok()?).then_some(fraction.len() > 3)
+    }
+
     /// A span since any origin, or an ISO 8601 date, taken as UTC where it has no offset.
     pub fn instant(&self) -> Reading<Duration> {
         self.span().or_else(|cause| {

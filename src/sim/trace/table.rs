@@ -73,7 +73,12 @@ pub fn jobs(text: &str) -> Result<Trace, Fault> {
     })?;
     let mut trace = Trace::default();
     let mut users = FxHashMap::<String, UserName>::default();
+    let mut in_days = Some(false);
     sheet.for_each(|[submit, runtime, cpus, memory, gpus, user, limit, group, wait]| {
+        if !submit.is_missing() {
+            in_days =
+                in_days.zip(submit.as_spreadsheet_date()).map(|(any, is_fine)| any || is_fine);
+        }
         let (submit, runtime, limit) = (submit.instant()?, runtime.span()?, limit.span()?);
         let (cpus, memory, gpus) = (cpus.count()?, memory.memory()?, gpus.count()?);
         let waited = wait.span()?;
@@ -97,6 +102,12 @@ pub fn jobs(text: &str) -> Result<Trace, Fault> {
         trace.add(job());
         Ok(())
     })?;
+    if in_days == Some(true) {
+        return Err(Fault::whole(
+            "its submit times look like a spreadsheet's count of days; write dates such as \
+             2026-01-31 14:00:00, or whole seconds",
+        ));
+    }
     Ok(trace)
 }
 

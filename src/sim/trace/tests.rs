@@ -132,6 +132,15 @@ fn a_history_whose_ads_list_attributes_is_not_taken_for_csv() {
 }
 
 #[test]
+fn dates_as_a_spreadsheets_days_are_refused() {
+    let days = jobs("46035.5833333333,5,1,1\n46036.375,5,1,1\n");
+    assert!(days.unwrap_err().contains("spreadsheet's count of days"));
+    for seconds in ["46035.125,5,1,1\n46036,5,1,1\n", "0.5833333,5,1,1\n46035.5833333,5,1,1\n"] {
+        assert_eq!(jobs(seconds).unwrap().jobs.len(), 2, "{seconds}");
+    }
+}
+
+#[test]
 fn dates_in_milliseconds_are_refused() {
     for text in [&HISTORY.replace("1800000000", "1800000000000"), "1800000000000,5,1,1\n"] {
         assert!(jobs(text).unwrap_err().contains("looks like milliseconds"), "{text}");
