@@ -126,8 +126,8 @@ pub enum Obstacle {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
+    Requirements(Expr),
     /// The clause that fails, and whether that is only in the dynamic slot that the job is given.
-    Requirements(Expr, bool),
     Start(Expr, bool),
     Uncarved,
 }
@@ -135,9 +135,7 @@ pub enum Refusal {
 impl Refusal {
     pub(super) fn new(refused: Refused, own: &[Expr], theirs: &[Expr]) -> Self {
         match refused {
-            Refused::Job { clause, in_dynamic } => {
-                Self::Requirements(own[clause].clone(), in_dynamic)
-            }
+            Refused::Job(clause) => Self::Requirements(own[clause].clone()),
             Refused::Slot { clause, in_dynamic } => Self::Start(theirs[clause].clone(), in_dynamic),
             Refused::Uncarved => Self::Uncarved,
         }
@@ -229,15 +227,9 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let quoted = |clause: &Expr| brief(&clause.to_string(), MAX_CLAUSE_CHARS);
         match self {
-            Self::Refuses(node, Refusal::Requirements(clause, false)) => {
+            Self::Refuses(node, Refusal::Requirements(clause)) => {
                 write!(f, "its Requirements fail at {}, on {node}", quoted(clause))
             }
-            Self::Refuses(node, Refusal::Requirements(clause, true)) => write!(
-                f,
-                "{node} would give it a dynamic slot of the size that it requests, and there its \
-                 Requirements fail at {}",
-                quoted(clause)
-            ),
             Self::Refuses(node, Refusal::Start(clause, in_dynamic)) => {
                 let place =
                     if *in_dynamic { " in the dynamic slot that it would be given," } else { "" };

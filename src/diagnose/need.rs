@@ -40,6 +40,7 @@ impl Pair<'_> {
         self.elastic.iter().for_each(|resource| floor.set(resource, 0));
         let one = u64::from(self.carves());
         let floor = floor.max_each(&Resources::new(Size::new(1, one, 0), Kilobytes(one)));
+        let floor = self.first_step(floor)?;
 
         let ample = floor.with_disk(AMPLE_DISK);
         let sizes = [

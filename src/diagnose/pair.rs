@@ -36,15 +36,10 @@ pub struct Match {
 
 #[derive(Clone, Copy)]
 pub enum Refused {
-    /// By this one of the job's clauses, or of the slot's, and in the dynamic slot or before it is made.
-    Job {
-        clause: usize,
-        in_dynamic: bool,
-    },
-    Slot {
-        clause: usize,
-        in_dynamic: bool,
-    },
+    /// By this one of the job's clauses.
+    Job(usize),
+    /// By this one of the slot's, in the dynamic slot or before it is made.
+    Slot { clause: usize, in_dynamic: bool },
     /// The startd cannot make a dynamic slot for it.
     Uncarved,
 }
@@ -140,10 +135,10 @@ impl Pair<'_> {
         self.work.slot_side(self.slot_meter, terms, |meter| with(scope, meter))
     }
 
-    fn job_accepts(&self, job: &Ad, slot: &Ad, in_dynamic: bool) -> Judged<()> {
+    fn job_accepts(&self, job: &Ad, slot: &Ad) -> Judged<()> {
         let scope = Scope { my: job, target: Some(slot), now: self.now.0 };
         let clause = self.work.job_side(|meter| refusing(scope, self.own, meter))?;
-        Ok(clause.map_or(Ok(()), |clause| Err(Refused::Job { clause, in_dynamic })))
+        Ok(clause.map_or(Ok(()), |clause| Err(Refused::Job(clause))))
     }
 
     fn slot_accepts(&self, job: &Ad, slot: &Ad, in_dynamic: bool) -> Judged<()> {
@@ -152,9 +147,9 @@ impl Pair<'_> {
         Ok(clause.map_or(Ok(()), |clause| Err(Refused::Slot { clause, in_dynamic })))
     }
 
-    fn both_accept(&self, job: &Ad, slot: &Ad, in_dynamic: bool) -> Judged<()> {
-        match self.job_accepts(job, slot, in_dynamic)? {
-            Ok(()) => self.slot_accepts(job, slot, in_dynamic),
+    fn both_accept(&self, job: &Ad, slot: &Ad) -> Judged<()> {
+        match self.job_accepts(job, slot)? {
+            Ok(()) => self.slot_accepts(job, slot, false),
             refused => Ok(refused),
         }
     }
@@ -166,14 +161,14 @@ impl Pair<'_> {
         let amounts = self.resources().flat_map(|it| [&it.amount, &it.whole]);
         amounts.chain([&*AVAILABLE_GPUS, &*CHILDREN]).for_each(|it| slot.set(it, poison.clone()));
         let job = &self.class.ad;
-        let sides = [self.job_accepts(job, &slot, false), self.slot_accepts(job, &slot, false)];
+        let sides = [self.job_accepts(job, &slot), self.slot_accepts(job, &slot, false)];
         sides.into_iter().flatten().find_map(Result::err)
     }
 
     /// Whether the job would start in a slot that has this much to give.
     pub fn judge(&self, offer: &Offer) -> Judged<Match> {
         let (job, slot) = (&self.class.ad, self.slot(offer, false));
-        if let Err(refused) = self.both_accept(job, &slot, false)? {
+        if let Err(refused) = self.both_accept(job, &slot)? {
             return Ok(Err(refused));
         }
         let Some(asked) = self.asked(&slot)? else { return Ok(Err(Refused::Uncarved)) };
@@ -190,18 +185,39 @@ impl Pair<'_> {
             true => self.slot_accepts(&modified, &slot, false)?,
             false => Err(Refused::Uncarved),
         };
-        let insists =
-            [&MUST_MODIFY, &CONSUMPTION_POLICY].iter().any(|it| profile::is_true(self.profile, it));
+        let has_policy = profile::is_true(self.profile, &CONSUMPTION_POLICY);
         let least = Resources::new(Size::new(1, 1, 0), Kilobytes(1));
-        let (job, takes) = match as_rounded {
+        let (claimant, takes) = match as_rounded {
             Ok(()) => (&modified, rounded.clone()),
-            Err(refused) if insists => return Ok(Err(refused)),
+            Err(refused) if self.insists() => return Ok(Err(refused)),
             Err(_) if offer.holds(&asked, self.unfit) => (&**job, asked.max_each(&least)),
             Err(_) => return Ok(Err(Refused::Uncarved)),
         };
         let gpus = (offer.gpus - self.unfit).first(takes.size.gpus.0);
         let dynamic = self.slot(&Offer { has: takes, gpus, children: 0 }, true);
-        Ok(self.both_accept(job, &dynamic, true)?.map(|()| Match { asked, rounded }))
+        // There it tests its own `Requirements` again, and not the job's: for the claim, and then for
+        // the job as it was submitted.
+        let mut accepted = self.slot_accepts(claimant, &dynamic, true)?;
+        if accepted.is_ok() && as_rounded.is_ok() && !has_policy {
+            accepted = self.slot_accepts(job, &dynamic, true)?;
+        }
+        Ok(accepted.map(|()| Match { asked, rounded }))
+    }
+
+    /// Whether a request is met only as the site rounds it.
+    fn insists(&self) -> bool {
+        [&MUST_MODIFY, &CONSUMPTION_POLICY].iter().any(|it| profile::is_true(self.profile, it))
+    }
+
+    /// A job that takes all that a slot has, where the site insists on rounding that up, starts only
+    /// at whole steps, which a bisection would miss. This raises `least` to the first step.
+    pub fn first_step(&self, least: Resources) -> Result<Resources, Unknown> {
+        if self.elastic.is_empty() || !self.carves() || !self.insists() {
+            return Ok(least);
+        }
+        let slot = self.slot(&least.clone().into(), false);
+        let Some(asked) = self.asked(&slot)? else { return Ok(least) };
+        Ok(self.rounded(&slot, &asked)?.max_each(&least))
     }
 
     /// What the job asks of a slot that has this much to give, whether or not it would start.

@@ -203,11 +203,65 @@ fn a_job_that_fits_a_node_only_unrounded_still_gets_room() {
 }
 
 #[test]
-fn requirements_that_the_dynamic_slot_would_fail_are_named() {
-    let pool = Pool::default().carved("a", [4, 8192], &[], "");
-    let plan = pool.job(1, "Requirements = TARGET.Memory >= 4000").plan();
+fn a_jobs_requirements_are_not_tested_again_in_the_dynamic_slot() {
+    let plan = |jobs| {
+        let pool = Pool::default().carved("a", [4, 8192], jobs, "");
+        pool.job(1, "Requirements = TARGET.Memory >= 4000").plan()
+    };
+    assert_eq!(verdicts(&plan(&[])), ["1.0 runnable"]);
+    assert_eq!(verdicts(&plan(&[(2048, ""); 3])), ["1.0 blocked memory"]);
+}
+
+#[test]
+fn a_start_that_refuses_only_in_the_dynamic_slot_is_named() {
+    let start = "Start = MY.Memory - TARGET.RequestMemory >= 1024";
+    let plan = Pool::default().carved("a", [4, 8192], &[], start).job(1, "").plan();
     assert_eq!(verdicts(&plan), ["1.0 unmatched"]);
-    assert_says(&plan, "1.0", "reason", &["dynamic slot", "TARGET.Memory >= 4000"]);
+    assert_says(&plan, "1.0", "reason", &["dynamic slot", ">= 1024"]);
+}
+
+#[test]
+fn the_dynamic_slot_must_also_accept_the_request_as_it_was_before_rounding() {
+    let site = "MODIFY_REQUEST_EXPR_REQUESTCPUS = quantize(RequestCpus, {2});
+        Start = MY.Cpus >= 4 || TARGET.RequestCpus > 1";
+    let pool = Pool::default().carved("a", [8, 8192], &[], site);
+    let plan = pool.job(1, "").job(2, "RequestCpus = 2").plan();
+    assert_eq!(verdicts(&plan), ["1.0 unmatched", "2.0 runnable"]);
+}
+
+#[test]
+fn a_gpu_is_asked_for_by_its_id_even_by_a_job_that_has_an_id_of_its_own() {
+    let wants = |id| {
+        format!(
+            r#"RequestGPUs = 1; Id = 3; RequireGPUs = Id == "{id}";
+            Requirements = countMatches(MY.RequireGPUs, TARGET.AvailableGPUs) >= RequestGPUs"#
+        )
+    };
+    // As a real startd's does, its `WithinResourceLimits` only counts them.
+    let slots = Pool::case("mixed-gpus").slots.replace("TARGET.RequireGPUs is undefined", "true");
+    let pool = Pool { slots, ..Pool::default() };
+    let plan = pool.job(1, &wants("g2")).job(2, &wants("g9")).plan();
+    assert_eq!(verdicts(&plan), ["1.0 runnable", "2.0 unmatched"]);
+}
+
+#[test]
+fn a_resizable_job_starts_at_the_first_whole_step_of_a_site_that_insists_on_rounding() {
+    let site = "MODIFY_REQUEST_EXPR_REQUESTMEMORY = quantize(RequestMemory, {1024});
+        MUST_MODIFY_REQUEST_EXPRS = true";
+    let plan = |jobs| {
+        let pool = Pool::default().carved("a", [8, 8192], jobs, site);
+        pool.job(1, "RequestMemory = max({2000, TARGET.Memory})").plan()
+    };
+    assert_eq!(verdicts(&plan(&[(2048, ""); 2])), ["1.0 runnable"]);
+    let full = plan(&[(1024, ""); 7]);
+    assert_eq!(room_for(&full, "1.0").unwrap().1["each"]["memory_mb"], 2048);
+}
+
+#[test]
+fn disk_that_a_startd_gains_by_rounding_its_slots_shares_is_not_counted() {
+    let pool = Pool::default().carved("a", [4, 8192], &[(128, ""); 2], "TotalSlotDisk = 23999998");
+    let plan = pool.job(1, "RequestDisk = 23999998").job(2, "RequestDisk = 23999999").plan();
+    assert_eq!(verdicts(&plan), ["1.0 blocked disk", "2.0 too_large disk"]);
 }
 
 #[test]

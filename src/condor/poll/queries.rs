@@ -57,8 +57,11 @@ impl Queries {
     /// One ad for each distinct set of values. The schedd tests `constraint` on each job and then
     /// again on each ad that it makes, so it must hold for an ad that has only `attributes`.
     async fn grouped(&self, schedd: &str, constraint: &str, attributes: &str) -> Ads {
-        self.queue(schedd, &["-group-by", "-constraint", constraint, "-attributes", attributes])
-            .await
+        let query = ["-group-by", "-constraint", constraint, "-attributes", attributes];
+        let mut ads = self.queue(schedd, &query).await?;
+        // The schedd numbers the groups, and an expression would take that for the job's own.
+        ads.iter_mut().for_each(|ad| ad.remove("Id"));
+        Ok(ads)
     }
 
     async fn queue(&self, schedd: &str, query: &[&str]) -> Ads {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classad::{Ad, Expr, Key, Meter, Name, Scope, Side, Value};
+use crate::pool::profile::REQUIRE_GPUS;
 use crate::units::Time;
 
 pub type Names = BTreeSet<Name>;
@@ -119,14 +120,17 @@ impl ReferenceCache {
         while let Some(name) = pending.pop() {
             let Some(expr) = ad.get(&name).filter(|_| seen.insert(name.key())) else { continue };
             let mut clauses = Vec::new();
+            // It is evaluated in each GPU's ad, whose properties come before the job's attributes.
+            let is_of_gpus = name == *REQUIRE_GPUS;
             for clause in expr.conjuncts() {
-                let clause = self.settled(&clause, ad, now, meter).unwrap_or(clause);
+                let settled = (!is_of_gpus).then(|| self.settled(&clause, ad, now, meter));
+                let clause = settled.flatten().unwrap_or(clause);
                 let facts = self.facts(&clause);
                 clauses.push(facts.hash);
                 for (side, name) in &facts.references {
-                    if *side != Side::Target && ad.get(name).is_some() {
-                        pending.push(name.clone());
-                    } else if *side != Side::My {
+                    let is_own = *side != Side::Target && ad.get(name).is_some();
+                    pending.extend(is_own.then(|| name.clone()));
+                    if is_of_gpus || (!is_own && *side != Side::My) {
                         digest.asks.insert(name.clone());
                     }
                 }

@@ -206,6 +206,13 @@ fn family(parent: &mut Entry, mut heard: Vec<Entry>, ids: &[GpuId]) -> Vec<Slot>
     // Its disk follows the file system's, so the slot's own word for it stands.
     (parent.size, parent.custom) = (left.size, left.custom);
     parent.kind = SlotKind::Partitionable { whole: whole.size };
+    // HTCondor 23.9 keeps each slot's disk as a share, and rounds each up to a kilobyte.
+    let (excess, slots) = (sum.disk - whole.disk, children.len() as u64 + 1);
+    if let Some(largest) =
+        children.iter_mut().max_by_key(|it| it.disk).filter(|_| excess.0 <= slots)
+    {
+        largest.disk = largest.disk - excess;
+    }
     // Cores that are gone with no ad or list to show for it are in use all the same.
     let Resources { size, disk, custom } = &whole - &sum;
     if size.cpus.0 > 0 {
