@@ -12,6 +12,7 @@ mod doctor;
 mod enrolling;
 mod faults;
 mod init;
+mod matching;
 mod mends;
 mod node_file;
 mod observe;
