@@ -8,6 +8,7 @@ the ads take 7 GB of disk, and the peer takes 5 GB of memory. Linux only.
 
 import argparse
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -132,16 +133,24 @@ def report(name: str, pool: Pool, scratch: Path, costs: str) -> int:
     return 0
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of the process itself, without the tools that it starts."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def controller(binary: str, name: str, pool: Pool, home: Path) -> None:
     (home / "policy").write_text('[control]\ninterval = "1s"\ntimeout = "5m"\n' + pool.policy())
     command = [binary, "run", "--dry-run", "-v", "--log-format", "json", "--policy", str(home / "policy")]
     tools = stand_in.install(home, pool, POLLS)
-    polled, decided = [], []
+    polled, decided, marks = [], [], [0.0]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=tools) as child:
         try:
             for line in child.stderr:
                 polled += logged([line], "polled")
-                decided += [it["seconds"] for it in logged([line], "diagnosed, planned and checked")]
+                decided += logged([line], "diagnosed, planned and checked")
+                if len(polled) + len(decided) == len(marks):
+                    marks.append(cpu_seconds(child.pid))
                 if len(decided) == POLLS:
                     break
                 if (home / "polls").stat().st_size > POLLS:
@@ -151,10 +160,11 @@ def controller(binary: str, name: str, pool: Pool, home: Path) -> None:
             status = Path(f"/proc/{child.pid}/status").read_text().split()
         finally:
             child.kill()
-    later = statistics.median(it["seconds"] for it in polled[1:])
+    spent = [after - before for before, after in itertools.pairwise(marks)]
+    polling, deciding = spent[::2], spent[1::2]
     print(
-        f"{name:<19} {polled[-1]['slot_ads']:>7} {polled[-1]['job_ads']:>7} {decided[0]:14.2f} "
-        f"{statistics.median(decided[1:]):13.2f} {max(decided[1:]):6.2f} {later:13.2f} "
+        f"{name:<19} {polled[-1]['slot_ads']:>7} {polled[-1]['job_ads']:>7} {deciding[0]:14.2f} "
+        f"{statistics.median(deciding[1:]):13.2f} {max(deciding[1:]):6.2f} {statistics.median(polling[1:]):13.2f} "
         f"{int(status[status.index('VmHWM:') + 1]) / 1024:8.0f}",
         flush=True,
     )
@@ -187,7 +197,7 @@ def main() -> None:
             folder.mkdir(parents=True, exist_ok=True)
             plans(args, {name: pool for name, pool in sized.items() if name in args.plan}, folder, Path(scratch))
         if args.run:
-            print(f"\n{'`run --dry-run`':<19} {'slots':>7} job ads first decide s  later median  worst  later poll s  peak MB")
+            print(f"\n{'`run`, CPU seconds':<19} {'slots':>7} job ads first decide s  later median  worst  later poll s  peak MB")
         now = int(time.time())
         for name in args.run:
             controller(args.binary, name, replace(sized[name], now=now), Path(scratch))
