@@ -62,7 +62,9 @@ pub fn decide(snapshot: Snapshot, policy: Option<Policy>) -> (Decision, Policy) 
         tracing::warn!("{warning}");
     }
     let started = Instant::now();
-    let decision = Planner::new(None).decide(snapshot.into(), &policy, Coverage::All);
+    // Its caches can have millions of parts, and the process is about to end.
+    let mut planner = std::mem::ManuallyDrop::new(Planner::new(None));
+    let decision = planner.decide(snapshot.into(), &policy, Coverage::All);
     tracing::debug!(seconds = started.elapsed().as_secs_f64(), "diagnosed, planned and checked");
     (decision, policy)
 }

@@ -53,7 +53,7 @@ pub(super) fn due(
         if !has_home || planned.binary_search_by_key(&at, |it| it.node).is_ok() {
             continue;
         }
-        let family = cx.fits.family(node, first.profile);
+        let family = cx.pool(node, first);
         let interest: &Vec<_> = interests
             .entry((index, family, node.total))
             .or_insert_with(|| interest(cx, demand, group, family, node.total));
