@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::expr::{Kind, Op};
 use super::reduce::{branches, is_opaque};
 use super::references::reads_clock;
-use super::{Ad, Expr, Name, Side};
+use super::{Ad, Expr, Name, Side, Value};
 
 /// The attributes that [`Ad::clauses`] writes out, which also ends a loop of them.
 const MAX_WRITTEN_OUT: usize = 8;
@@ -101,6 +101,15 @@ impl Expr {
                 });
             }
             (kind, _) => kind.for_each_child(|it| it.for_each_reachable(taken, visit)),
+        }
+    }
+
+    /// Visits each number that is written out in it.
+    pub fn for_each_number(&self, visit: &mut impl FnMut(f64)) {
+        match self.kind() {
+            Kind::Literal(Value::Int(number)) => visit(*number as f64),
+            Kind::Literal(Value::Real(number)) => visit(*number),
+            kind => kind.for_each_child(|it| it.for_each_number(visit)),
         }
     }
 

@@ -55,6 +55,8 @@ pub struct Audience {
     pub settings: Vec<Rc<Setting>>,
     /// The kins for which its own hold, in order.
     pub wanted: Vec<Kin>,
+    /// The kins for which no fixed clause fails and some cannot be evaluated, in order.
+    pub doubted: Vec<Kin>,
     /// A profile that passes as many of its own clauses as any, taken in turn.
     pub nearest: Option<ProfileId>,
     /// Why it may match more, if it may.
@@ -132,6 +134,10 @@ struct Kinds<'a> {
     samples: Vec<ProfileId>,
     clauses: FxHashMap<&'a Question, Holding>,
     welcomes: FxHashMap<&'a Ad, Holding>,
+    /// What their fixed clauses say of most jobs, and for each row of jobs the kinds that may say
+    /// something else.
+    usual_welcome: Holding,
+    unusual: Vec<FixedBitSet>,
     views: FxHashMap<(&'a [Question], bool), Settings>,
 }
 
@@ -139,6 +145,7 @@ struct Kinds<'a> {
 struct Draft {
     wanted: FixedBitSet,
     accepted: FixedBitSet,
+    doubted: FixedBitSet,
     settings: Settings,
     nearest: Option<ProfileId>,
     unknown: Option<Arc<str>>,
@@ -153,7 +160,19 @@ impl<'a> Kinds<'a> {
             kinds.split((evidence.of_profiles)(question).exceptions());
         }
         let ((kind_of, samples), (clauses, welcomes, views)) = (kinds.finish(), Default::default());
-        Self { evidence, kind_of, samples, clauses, welcomes, views }
+        let mut usual_welcome = Holding::new(samples.len(), &Answer::Holds(true));
+        let mut unusual = vec![FixedBitSet::with_capacity(samples.len()); evidence.rows.len()];
+        for (kind, profile) in samples.iter().enumerate() {
+            for answers in &evidence.of_jobs[evidence.slots.side_of[*profile]] {
+                answers.exceptions().for_each(|(row, _)| unusual[row].insert(kind));
+                match answers.usual {
+                    Answer::Holds(true) => {}
+                    Answer::Holds(false) => usual_welcome.set(kind, &answers.usual),
+                    _ => unusual.iter_mut().for_each(|it| it.insert(kind)),
+                }
+            }
+        }
+        Self { evidence, kind_of, samples, clauses, welcomes, usual_welcome, unusual, views }
     }
 
     fn draft(&mut self, fixed: &[&'a Question], tests: &'a Tests) -> Draft {
@@ -175,6 +194,7 @@ impl<'a> Kinds<'a> {
             settings: self.view(&tests.view, tests.shown.is_none()),
             nearest: nearest.minimum().map(|kind| self.samples[kind]),
             unknown: all.cause.filter(|_| all.maybe != all.surely),
+            doubted: &all.maybe ^ &all.surely,
             accepted: all.surely,
         }
     }
@@ -192,12 +212,13 @@ impl<'a> Kinds<'a> {
     fn welcome(&mut self, shown: &'a Ad) -> &Holding {
         self.welcomes.entry(shown).or_insert_with(|| {
             let (Evidence { slots, of_jobs, rows, .. }, yes) = (self.evidence, Answer::Holds(true));
-            let (row, mut holding) = (rows[shown], Holding::new(self.samples.len(), &yes));
-            for (kind, profile) in self.samples.iter().enumerate() {
-                let answers = of_jobs[slots.side_of[*profile]].iter().map(|it| it.of(row));
+            let (row, mut holding) = (rows[shown], self.usual_welcome.clone());
+            for kind in self.unusual[row].ones() {
+                let answers =
+                    of_jobs[slots.side_of[self.samples[kind]]].iter().map(|it| it.of(row));
                 let worst =
                     answers.filter(|it| **it != yes).max_by_key(|it| **it == Answer::Holds(false));
-                worst.into_iter().for_each(|answer| holding.set(kind, answer));
+                holding.set(kind, worst.unwrap_or(&yes));
             }
             holding
         })
@@ -242,6 +263,7 @@ impl Families {
                 let setting =
                     |kind| it.accepted.contains(kind).then(|| Rc::as_ptr(&it.settings[kind]));
                 kins.split(it.wanted.ones().map(|kind| (kind, setting(kind))));
+                kins.split(it.doubted.ones().map(|kind| (kind, ())));
                 drafts.push(it);
                 drafts.len() - 1
             })
@@ -317,7 +339,15 @@ impl Draft {
             (kin_of[kind], *place)
         });
         let accepted = accepted.collect();
-        let wanted = self.wanted.ones().filter(stands_for_kin).map(|kind| kin_of[kind]).collect();
-        Audience { accepted, settings, wanted, nearest: self.nearest, unknown: self.unknown }
+        let [wanted, doubted] = [self.wanted, self.doubted]
+            .map(|kinds| kinds.ones().filter(stands_for_kin).map(|kind| kin_of[kind]).collect());
+        Audience {
+            accepted,
+            settings,
+            wanted,
+            doubted,
+            nearest: self.nearest,
+            unknown: self.unknown,
+        }
     }
 }

@@ -60,6 +60,8 @@ pub enum Why {
     Runnable,
     /// So many slots would do. The shortfall is that of the best free slot, if there is one.
     Waiting(u32, Option<Shortfall>),
+    /// The same, where not all of them are in use: one, on this node, is in this state.
+    NoneFree(NodeName, Arc<str>, Option<Shortfall>),
     /// By the room on this node. The planner adds the job that it is for, if it is for one.
     KeptOut(NodeName, Option<String>),
     /// A node has the room, and would take it if it were empty.
@@ -177,6 +179,7 @@ impl Why {
         match self {
             Self::Runnable => Verdict::Runnable,
             Self::Waiting(..)
+            | Self::NoneFree(..)
             | Self::RefusedForNow(_)
             | Self::OnlyBackfill(_)
             | Self::TooFewFree { .. } => Verdict::Waiting,
@@ -193,6 +196,7 @@ impl Why {
     pub fn resource(&self) -> Option<Resource> {
         match self {
             Self::Waiting(_, Some(short))
+            | Self::NoneFree(.., Some(short))
             | Self::Blocked(short)
             | Self::TooFew { short: Some(short), .. }
             | Self::NoSlotType(short, _)
@@ -249,6 +253,10 @@ impl fmt::Display for Obstacle {
 
 impl fmt::Display for Why {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let best_free = |f: &mut fmt::Formatter<'_>, short: &Option<Shortfall>| {
+            let Some(short) = short else { return Ok(()) };
+            write!(f, ": it {}, on {}", short.against("the best free slot"), short.node)
+        };
         match self {
             Self::Runnable => f.write_str("a free slot matches it now"),
             Self::Waiting(slots, short) => {
@@ -256,8 +264,15 @@ impl fmt::Display for Why {
                     1 => f.write_str("the one slot that is large enough is busy")?,
                     _ => write!(f, "all {slots} slots that are large enough are busy")?,
                 }
-                let Some(short) = short else { return Ok(()) };
-                write!(f, ": it {}, on {}", short.against("the best free slot"), short.node)
+                best_free(f, short)
+            }
+            Self::NoneFree(node, state, short) => {
+                let state = brief(state, MAX_CLAUSE_CHARS);
+                write!(
+                    f,
+                    "no slot that is large enough is free (one on {node} is in the {state} state)"
+                )?;
+                best_free(f, short)
             }
             Self::KeptOut(node, Some(job)) => {
                 write!(f, "it would fit on {node}, but that room is reserved for job {job}")

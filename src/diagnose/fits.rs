@@ -14,7 +14,7 @@ use super::work::{Metered, TOO_COSTLY, Work};
 use crate::classad::{Meter, Name, Scope};
 use crate::pool::profile::{self, CHILDREN, REQUIREMENTS};
 use crate::pool::{Node, ProfileId, Snapshot, rank_of};
-use crate::resources::{GpuSet, Offer, Resources};
+use crate::resources::{Custom, GpuSet, Offer, Resources};
 use crate::units::{Kilobytes, Size, Time};
 
 /// For one `RANK`: enough to compile a pattern or two, as a match may.
@@ -85,6 +85,16 @@ impl<'a> Fits<'a> {
         gave_up.or_else(|| audience.unknown.as_deref().map(str::to_owned)).or_else(sized)
     }
 
+    /// Whether it is not known if the class matches the family.
+    pub(super) fn doubts(&self, class: usize, family: Family) -> bool {
+        let in_fixed = self.reach(class).is_some_and(|(_, placing, audience)| {
+            audience.doubted.binary_search(&self.member(family).kin).is_ok()
+                && placing.shuns.binary_search(&(family.0 / self.schedulers.len())).is_err()
+        });
+        (in_fixed && !self.lacks_scheduler(class, family))
+            || self.fit(class, family).is_some_and(|it| it.value.need.is_err())
+    }
+
     /// Whether the class has passed a bound, so that what was found for it is not to be trusted.
     pub(super) fn gave_up(&self, class: usize) -> bool {
         self.reach(class).is_some_and(|(reach, ..)| reach.fits.iter().any(|it| it.work.gave_up()))
@@ -147,15 +157,31 @@ impl<'a> Fits<'a> {
 
     /// Whether the class would start in a slot of the family that has this to give, disk aside.
     pub fn starts_in(&self, class: usize, family: Family, offer: &Offer) -> bool {
-        let Some(fit) = self.fit(class, family).filter(|it| need_of(it).is_some()) else {
-            return false;
-        };
+        let fit = self.fit(class, family).filter(|it| need_of(it).is_some());
         let children = if self.counts_children { offer.children } else { 0 };
-        let offer = Offer { has: offer.has.with_disk(AMPLE_DISK), gpus: offer.gpus, children };
+        let has = (offer.has.size, &offer.has.custom);
+        fit.is_some_and(|fit| self.starts(class, fit, has, offer.gpus, children))
+    }
+
+    /// The offer comes in parts, since it is mostly known and then need not be made.
+    fn starts(
+        &self,
+        class: usize,
+        fit: &Metered<Fit>,
+        (size, custom): (Size, &Custom),
+        gpus: GpuSet,
+        children: u32,
+    ) -> bool {
         let mut tried = fit.value.tried.borrow_mut();
-        if let Some((_, starts)) = tried.iter().find(|(known, _)| *known == offer) {
+        let is_it = |it: &Offer| {
+            (it.has.size, it.gpus, it.children) == (size, gpus, children)
+                && it.has.custom == *custom
+        };
+        if let Some((_, starts)) = tried.iter().find(|(known, _)| is_it(known)) {
             return *starts;
         }
+        let has = Resources { size, disk: AMPLE_DISK, custom: custom.clone() };
+        let offer = Offer { has, gpus, children };
         let starts =
             self.with_pair(class, fit, |pair| pair.judge(&offer).is_ok_and(|it| it.is_ok()));
         if tried.len() == MAX_TRIED {
@@ -167,8 +193,10 @@ impl<'a> Fits<'a> {
 
     /// The same for a static slot of this size that has all else that the class needs.
     pub fn matches(&self, class: usize, family: Family, size: Size) -> bool {
-        let offer = self.need(class, family).map(|need| need.room.with_size(size).into());
-        offer.is_some_and(|offer| self.starts_in(class, family, &offer))
+        let found = self.fit(class, family).and_then(|fit| Some((fit, need_of(fit)?)));
+        found.is_some_and(|(fit, need)| {
+            self.starts(class, fit, (size, &need.room.custom), GpuSet::default(), 0)
+        })
     }
 
     /// Whether a static slot that is made so would serve the class. It is never less than was asked.
@@ -195,7 +223,7 @@ impl<'a> Fits<'a> {
         let own = |(reach, ..): (&Reach, _, _)| {
             reach.side.value.reads_clock || (reach.side.value.reads_computed && slots.at.is_some())
         };
-        slots.sides[slots.side_of[profile]].reads_clock || self.reach(class).is_some_and(own)
+        slots.sides[slots.side_of[profile]].reads_clock() || self.reach(class).is_some_and(own)
     }
 
     /// For a class that matches the profile now: whether it still will at a later time.

@@ -2,13 +2,19 @@
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::{Family, Fits, Need};
-use crate::pool::{Admission, Mode, Node, Pass, ProfileId, Restrictions, Slot, SlotKind, Snapshot};
+use crate::pool::{
+    Admission, Mode, Node, Pass, ProfileId, Restrictions, Slot, SlotKind, SlotState, Snapshot,
+};
 use crate::resources::{GpuSet, Offer, Resources};
 use crate::units::{Kilobytes, Size};
+
+/// The states that a slot passes through on its way into a claim and out of it.
+const IN_USE: [&str; 2] = ["Matched", "Preempting"];
 
 pub(super) struct Inventory {
     /// A slot is in its family's, and in that of the family's pool.
@@ -34,6 +40,10 @@ pub(super) struct Like {
     /// The one with the most disk: its node, and its own profile.
     pub node: usize,
     pub profile: ProfileId,
+    /// The node of the free one with the most disk, and that of the one with the most in one part.
+    pub free_node: usize,
+    pub part_node: usize,
+    most_free_disk: Option<Kilobytes>,
     /// The disk of each, in order.
     free: Vec<Kilobytes>,
     busy: Vec<Kilobytes>,
@@ -44,6 +54,8 @@ pub(super) struct Kind {
     pub offer: Offer,
     pub hardware: usize,
     pub admission: Admission,
+    /// The slot's state, if it is neither free nor in a job's use.
+    pub closed: Option<Arc<str>>,
     /// The slot's profile, where the jobs that it ranks pass.
     pub ranks_by: Option<ProfileId>,
     /// For a partitionable slot: in each resource, the most that it or any of its dynamic slots has,
@@ -127,11 +139,13 @@ impl Inventory {
 }
 
 impl Builder<'_> {
-    fn add_all(&mut self, at: At<'_>, slots: &[Slot]) {
+    fn add_all(&mut self, at: At<'_>, mut slots: &[Slot]) {
         let mut last: Option<(&Slot, usize)> = None;
-        for family in slots.chunk_by(|a, b| a.id == b.id && b.kind == SlotKind::Dynamic) {
-            let (slot, children) = (&family[0], &family[1..]);
+        while let Some(slot) = slots.split_off_first() {
             if let SlotKind::Partitionable { .. } = slot.kind {
+                let is_child = |it: &&Slot| it.id == slot.id && it.kind == SlotKind::Dynamic;
+                let children;
+                (children, slots) = slots.split_at(slots.iter().take_while(is_child).count());
                 self.add_partitionable(at, slot, children);
                 continue;
             }
@@ -158,7 +172,10 @@ impl Builder<'_> {
         let total = Offer { has: empty.has.with_size(at.node.total), ..empty };
         let hardware = self.hardware(at, parent, total, Some(empty));
         let is_alike = |a: &Slot, b: &Slot| {
+            let in_use = |it: &Slot| !matches!(it.state, SlotState::Other(_));
             (a.size, a.disk, &a.custom, a.gpus) == (b.size, b.disk, &b.custom, b.gpus)
+                && in_use(a)
+                && in_use(b)
         };
         let mut left = Kind::of(at, parent, now, hardware);
         (left.largest_part, left.part_gpus) = (parent.resources(), vec![parent.gpus]);
@@ -212,6 +229,9 @@ impl Builder<'_> {
                     kind: kind.clone(),
                     node: at.place,
                     profile: slot.profile,
+                    free_node: at.place,
+                    part_node: at.place,
+                    most_free_disk: None,
                     free,
                     busy,
                 });
@@ -222,8 +242,13 @@ impl Builder<'_> {
                 (like.kind.offer.has.disk, like.node, like.profile) =
                     (disk, at.place, slot.profile);
             }
-            like.kind.largest_part.disk = like.kind.largest_part.disk.max(part_disk);
+            if part_disk > like.kind.largest_part.disk {
+                (like.kind.largest_part.disk, like.part_node) = (part_disk, at.place);
+            }
             let is_free = slot.is_free() && shelf != Shelf::Dynamic;
+            if is_free && Some(disk) > like.most_free_disk {
+                (like.most_free_disk, like.free_node) = (Some(disk), at.place);
+            }
             let disks = if is_free { &mut like.free } else { &mut like.busy };
             disks.extend(std::iter::repeat_n(disk, count));
         }
@@ -242,7 +267,13 @@ impl Kind {
         };
         let ranks_by = admission.passes().contains(&Pass::Ranked).then_some(slot.profile);
         let (largest_part, part_gpus) = Default::default();
-        Self { offer, hardware, admission, ranks_by, largest_part, part_gpus }
+        let closed = match &slot.state {
+            SlotState::Other(state) if !IN_USE.iter().any(|it| state.eq_ignore_ascii_case(it)) => {
+                Some(state.clone())
+            }
+            _ => None,
+        };
+        Self { offer, hardware, admission, closed, ranks_by, largest_part, part_gpus }
     }
 
     /// [`Kind::largest_part`], of which only the GPUs count that a job with this need can use.
@@ -266,7 +297,7 @@ impl Like {
     /// The free one that has the most disk, if any is free.
     pub fn best_free(&self) -> Option<Offer> {
         let offer = &self.kind.offer;
-        Some(Offer { has: offer.has.with_disk(*self.free.last()?), ..*offer })
+        Some(Offer { has: offer.has.with_disk(self.most_free_disk?), ..*offer })
     }
 }
 

@@ -167,7 +167,8 @@ impl Matcher {
         match self.profiles.take() {
             Some(old) if old.slots.hold_for(&snapshot.profiles, snapshot.now) => old,
             old => {
-                let slots = Rc::new(SlotSides::new(&snapshot.profiles, snapshot.now));
+                let last = old.as_ref().map(|it| &*it.slots);
+                let slots = Rc::new(SlotSides::new(&snapshot.profiles, snapshot.now, last));
                 if old.is_some_and(|old| old.slots.vocabulary != slots.vocabulary) {
                     self.classes.clear();
                 }

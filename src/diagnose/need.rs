@@ -2,12 +2,17 @@
 
 use super::pair::{Match, Pair};
 use crate::classad::{Expr, Unknown};
+use crate::pool::profile::STANDARD;
 use crate::resources::{GpuSet, Offer, Resource, Resources};
 use crate::units::{Kilobytes, Size};
 
 /// Beyond any machine, and still far from overflowing a job's arithmetic.
 const VAST: Size = Size::new(1 << 20, 1 << 36, GpuSet::CAPACITY as u32);
 pub const AMPLE_DISK: Kilobytes = Kilobytes(1 << 46);
+
+/// The amounts of one resource that are tried because a job's clauses name them: those on both sides
+/// of two bounds.
+const MAX_NAMED_AMOUNTS: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Need {
@@ -51,13 +56,38 @@ impl Pair<'_> {
         let sized =
             sizes.into_iter().chain(type_sizes.iter().copied()).map(|it| ample.with_size(it));
         let rest = [Self::vast, Self::whole, Self::as_asked].into_iter().map(|probe| probe(self));
-        for probe in [floor.clone()].into_iter().chain(sized).chain(rest) {
+        let named = std::iter::once_with(|| self.named(&ample)).flatten();
+        for probe in [floor.clone()].into_iter().chain(sized).chain(rest).chain(named) {
             let probe = Offer::from(probe.max_each(&floor));
             if let Ok(found) = self.judge(&probe)? {
                 return self.shrink(probe, found, &floor).map(Some);
             }
         }
         Ok(None)
+    }
+
+    /// The sizes above `floor` that the job's own clauses name, for one that wants more than it
+    /// requests and yet not any amount, as with `Cpus == 4`.
+    fn named(&self, floor: &Resources) -> Vec<Resources> {
+        let mut probes = vec![floor.clone()];
+        for names in STANDARD.iter().filter(|it| it.resource != Resource::Disk) {
+            let reads_it = |it: &&Expr| it.references().iter().any(|it| it.1 == names.amount);
+            let mut amounts = Vec::new();
+            for clause in self.own.iter().filter(reads_it) {
+                clause.for_each_number(&mut |it| amounts.extend([it as u64, (it + 1.0) as u64]));
+            }
+            amounts.retain(|it| *it > floor.get(&names.resource));
+            amounts.sort_unstable();
+            amounts.dedup();
+            let known = probes.clone();
+            for amount in amounts.into_iter().take(MAX_NAMED_AMOUNTS) {
+                probes.extend(known.iter().cloned().map(|mut probe| {
+                    probe.set(&names.resource, amount);
+                    probe
+                }));
+            }
+        }
+        probes.split_off(1)
     }
 
     fn vast(&self) -> Resources {

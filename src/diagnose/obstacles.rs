@@ -8,14 +8,25 @@ use crate::pool::{ProfileId, carved};
 use crate::resources::{Offer, Resources};
 
 impl Judge<'_> {
-    /// A node that is large enough, if there is one. One that the job itself would take comes first.
-    pub(super) fn large_enough(&self, class: usize) -> Option<&Hardware> {
-        let is_large = |it: &&Hardware| match self.fits.need(class, it.family) {
+    fn large_enough(&self, class: usize) -> impl Iterator<Item = &Hardware> {
+        self.inventory.hardware.iter().filter(move |it| match self.fits.need(class, it.family) {
             Some(need) => need.is_met_by(&it.total),
             None => self.request(class).fits_in(&it.total.has),
-        };
-        let all = self.inventory.hardware.iter().filter(is_large);
-        all.min_by_key(|it| (!self.fits.wants(class, it.family), it.is_backfill))
+        })
+    }
+
+    /// A node that is large enough, if there is one. One that the job itself would take comes first.
+    pub(super) fn best_large(&self, class: usize) -> Option<&Hardware> {
+        self.large_enough(class)
+            .min_by_key(|it| (!self.fits.wants(class, it.family), it.is_backfill))
+    }
+
+    /// For a class that the nodes which it is known to match cannot hold: that it cannot be judged,
+    /// if some node that may take it is large enough.
+    pub(super) fn doubt_of_size(&self, class: usize) -> Option<Why> {
+        let cause = self.fits.doubt(class)?;
+        let mut large = self.large_enough(class).filter(|it| it.away.is_none());
+        large.any(|it| self.fits.doubts(class, it.family)).then(|| Why::Unknown(cause.into()))
     }
 
     pub(super) fn obstacle(&self, class: usize, hardware: &Hardware) -> Option<Obstacle> {

@@ -24,10 +24,15 @@ pub struct SlotSides {
     pub profiles: Arc<Profiles>,
     pub vocabulary: Vocabulary,
     /// Each once, and which is each profile's.
-    pub sides: Vec<SlotSide>,
+    pub sides: Vec<Rc<SlotSide>>,
     pub side_of: Vec<usize>,
     /// When they were made, if some of them read the clock.
     pub at: Option<Time>,
+    /// For each side, a profile that has it.
+    samples: Vec<Arc<Ad>>,
+    /// The attributes that say what a slot gives a job.
+    carving: Vec<Name>,
+    sizings: FxHashSet<Rc<Sizing>>,
 }
 
 /// All that taking a job apart needs to know of the slots.
@@ -49,7 +54,7 @@ pub struct SlotSide {
     pub sized: Rc<Sizing>,
     /// With the fixed clauses too, for a job whose attributes depend on the slot.
     pub whole: Rc<Sizing>,
-    pub reads_clock: bool,
+    residue: Rc<Residue>,
 }
 
 /// What decides, on the slot's side, at which sizes a job matches.
@@ -83,7 +88,8 @@ impl Vocabulary {
 }
 
 impl SlotSides {
-    pub fn new(profiles: &Arc<Profiles>, now: Time) -> Self {
+    /// `last` only saves work: a side that does not read the clock is taken over from it.
+    pub fn new(profiles: &Arc<Profiles>, now: Time, last: Option<&Self>) -> Self {
         let custom = profile::all_custom(profiles.iter().map(|ad| &**ad));
         let mut vocabulary = Vocabulary { custom: custom.clone(), ..Vocabulary::default() };
         let mut computed = FxHashSet::default();
@@ -105,15 +111,22 @@ impl SlotSides {
         let mut carving = profile::carving(profiles.iter().map(|ad| &**ad), &custom);
         carving.extend([PARTITIONABLE.clone(), MACHINE_RESOURCES.clone()]);
         carving.retain(|name| vocabulary.has(name));
-        let (mut sides, mut known) = (Vec::new(), FxHashMap::default());
-        let mut sizings = FxHashSet::default();
+        let last = last.filter(|it| it.vocabulary.custom == custom && it.carving == carving);
+        let mut sizings = last.map(|it| it.sizings.clone()).unwrap_or_default();
+        let lasting = last.map(Self::lasting).unwrap_or_default();
+        let (mut sides, mut samples, mut known) = (Vec::new(), Vec::new(), FxHashMap::default());
         let side_of = profiles.iter().map(|ad| {
+            let old = (!lasting.is_empty()).then(|| lasting.get(&**ad).copied()).flatten();
             let requirements = ad.get(&*REQUIREMENTS).unwrap_or(&refuses);
-            let residue = reducer.reduce(ad, requirements, &Meter::new(MAX_STEPS));
+            let reduce = || reducer.reduce(ad, requirements, &Meter::new(MAX_STEPS));
+            let residue = old.map(|it| it.residue.clone()).unwrap_or_else(reduce);
             let rules = Vec::from_iter(carving.iter().map(|name| ad.get(name)));
             *known.entry((residue, rules)).or_insert_with_key(|(residue, _)| {
-                let rules = written(ad, carving.iter().cloned());
-                sides.push(SlotSide::new(ad, residue, rules, now, &mut sizings));
+                sides.push(old.cloned().unwrap_or_else(|| {
+                    let rules = written(ad, carving.iter().cloned());
+                    SlotSide::new(ad, residue, rules, now, &mut sizings).into()
+                }));
+                samples.push(ad.clone());
                 sides.len() - 1
             })
         });
@@ -121,7 +134,25 @@ impl SlotSides {
         let fixed = sides.iter().flat_map(|side| &side.fixed).flat_map(Expr::references);
         vocabulary.fixed_reads = fixed.map(|(_, name)| name).collect();
         let at = computed.iter().any(|expr| expr.depends_on_time()).then_some(now);
-        Self { profiles: profiles.clone(), vocabulary, sides, side_of, at }
+        let sizings = sides.iter().flat_map(|side| [&side.sized, &side.whole]);
+        let sizings = FxHashMap::from_iter(sizings.map(|it| (Rc::as_ptr(it), it)));
+        let sizings = sizings.into_values().cloned().collect();
+        Self {
+            profiles: profiles.clone(),
+            vocabulary,
+            sides,
+            side_of,
+            at,
+            samples,
+            carving,
+            sizings,
+        }
+    }
+
+    /// The sides that hold at any time, each by a profile that has it.
+    fn lasting(&self) -> FxHashMap<&Ad, &Rc<SlotSide>> {
+        let all = self.samples.iter().map(|ad| &**ad).zip(&self.sides);
+        all.filter(|(_, side)| !side.reads_clock() && side.whole.at.is_none()).collect()
     }
 
     /// Whether making them afresh would give the same.
@@ -134,7 +165,7 @@ impl SlotSide {
     /// `known` makes equal sizings one.
     fn new(
         ad: &Ad,
-        residue: &Residue,
+        residue: &Rc<Residue>,
         rules: Vec<(Name, Expr)>,
         now: Time,
         known: &mut FxHashSet<Rc<Sizing>>,
@@ -156,6 +187,10 @@ impl SlotSide {
                 sizing
             })
         });
-        Self { fixed, sized, whole, reads_clock: residue.clock }
+        Self { fixed, sized, whole, residue: residue.clone() }
+    }
+
+    pub fn reads_clock(&self) -> bool {
+        self.residue.clock
     }
 }

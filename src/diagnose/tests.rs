@@ -149,6 +149,18 @@ fn a_job_that_reads_the_clock_is_judged_anew_and_the_others_are_not() {
 }
 
 #[test]
+fn a_slots_side_is_kept_from_poll_to_poll_unless_it_reads_the_clock() {
+    let starts = ["Start = TARGET.Project == 1", "Start = TARGET.Project < time()"];
+    let slots = [slot("a", starts[0]), slot("b", starts[1])];
+    let sides =
+        |now, last| slots::SlotSides::new(&pool(&slots, &[], now).profiles, Time(now), last);
+    let before = sides(1000, None);
+    let after = sides(2000, Some(&before));
+    let kept = before.sides.iter().zip(&after.sides).map(|(a, b)| std::rc::Rc::ptr_eq(a, b));
+    assert_eq!(Vec::from_iter(kept), [true, false]);
+}
+
+#[test]
 fn jobs_that_each_avoid_another_machine_make_few_kinds_of_node_and_keep_exact_verdicts() {
     let busy = |node| if node == 7 { "" } else { r#"State = "Claimed""# };
     let slots = Vec::from_iter((0..100).map(|node| slot(&format!("n{node}"), busy(node))));

@@ -1,15 +1,16 @@
 //! One class's verdict, from what the pool has for it.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::finding::{Finding, Nearest, Obstacle, Shortfall, Why};
-use super::inventory::{Hardware, Inventory, Like, Stock, partitionable_slot};
+use super::inventory::{Hardware, Inventory, Like, Stock};
 use super::work::TOO_COSTLY;
 use super::{Family, Fits, Need};
 use crate::policy::{NodeGroup, Policy};
-use crate::pool::{Admission, Applicant, JobClass, Mode, ProfileId, SlotState, Snapshot};
+use crate::pool::{Admission, Applicant, JobClass, Mode, ProfileId, Snapshot};
 use crate::resources::{Offer, Resource, Resources};
 use crate::units::{NodeName, Size};
 
@@ -43,6 +44,16 @@ struct Tally<'a> {
     kept_on: Option<usize>,
     /// A leftover that refuses it for now.
     refusing: Option<&'a Like>,
+    /// One of the `busy` that no job uses: its node and its state.
+    closed: Option<(usize, &'a Arc<str>)>,
+}
+
+impl<'a> Tally<'a> {
+    fn add_busy(&mut self, like: &'a Like, slots: u32) {
+        self.busy += slots;
+        let state = like.kind.closed.as_ref().filter(|_| slots > 0);
+        self.closed = self.closed.or(state.map(|it| (like.node, it)));
+    }
 }
 
 impl Judge<'_> {
@@ -81,13 +92,15 @@ impl<'a> Case<'a> {
         } else if all >= enough && ready > 0 {
             Why::TooFewFree { slots: enough, free: ready, usable: all }
         } else if all >= enough {
-            Why::Waiting(all, self.nearest_free())
-        } else if let Some(why) = self.too_wide(enough).or_else(|| self.waits_for_one_job()) {
-            why
+            self.refused_for_now(&tally).unwrap_or_else(|| match tally.closed {
+                Some((node, state)) => {
+                    Why::NoneFree(self.judge.name(node), state.clone(), self.nearest_free())
+                }
+                None => Why::Waiting(all, self.nearest_free()),
+            })
         } else {
-            let refusing =
-                tally.refusing.and_then(|it| self.refuses(it.node, it.profile, &it.kind.offer));
-            refusing.map_or_else(|| self.too_small(all), Why::RefusedForNow)
+            let why = self.too_wide(enough).or_else(|| self.waits_for_one_job());
+            why.or_else(|| self.refused_for_now(&tally)).unwrap_or_else(|| self.too_small(all))
         };
         // A job that no layout could serve has a larger trouble than not being offered.
         let why = match self.job.wholly_unoffered().filter(|_| why.verdict().wants_slot()) {
@@ -105,7 +118,7 @@ impl<'a> Case<'a> {
                 if free + busy > 0 && self.fits.starts_in(self.class, family, &like.kind.offer) {
                     let admitted = self.admits(family, need, like, free, &mut tally);
                     tally.free += free * u32::from(admitted);
-                    tally.busy += busy;
+                    tally.add_busy(like, busy);
                 }
             }
         }
@@ -124,7 +137,7 @@ impl<'a> Case<'a> {
         for &(family, need, stock) in &self.families {
             let large = stock.dynamic.iter().filter(|it| need.is_met_by(&it.kind.offer));
             let usable = large.filter(|it| self.starts_when_empty(family, need, self.hardware(it)));
-            tally.busy += usable.map(|like| like.counts(need.room.disk).1).sum::<u32>();
+            usable.for_each(|like| tally.add_busy(like, like.counts(need.room.disk).1));
         }
         tally
     }
@@ -161,7 +174,7 @@ impl<'a> Case<'a> {
         let admitted = kind.admission.admits(job, &kind.offer, clock);
         if !admitted {
             tally.kept = tally.kept.saturating_add(slots);
-            tally.kept_on.get_or_insert(like.node);
+            tally.kept_on.get_or_insert(like.free_node);
         }
         admitted
     }
@@ -184,6 +197,11 @@ impl<'a> Case<'a> {
 
     fn group(&self, hardware: &Hardware) -> Option<&'a NodeGroup> {
         hardware.group.map(|group| &self.judge.policy.groups[group])
+    }
+
+    fn refused_for_now(&self, tally: &Tally<'_>) -> Option<Why> {
+        let like = tally.refusing?;
+        self.refuses(like.free_node, like.profile, &like.best_free()?).map(Why::RefusedForNow)
     }
 
     /// Where all else is free and one job has the GPUs or custom resources, its end is all that is needed.
@@ -221,7 +239,7 @@ impl<'a> Case<'a> {
             tightest = tightest.or(limit.filter(|_| each > 0));
         }
         let (resource, each) = tightest.filter(|_| most < slots)?;
-        Some(Why::TooWide { slots, most, resource, each })
+        self.judge.doubt_of_size(self.class).or(Some(Why::TooWide { slots, most, resource, each }))
     }
 
     /// Only `usable` slots would do: could a layout make more, or only another policy, or nothing?
@@ -295,10 +313,10 @@ impl<'a> Case<'a> {
     /// A partitionable slot that has the room, and is in no state to give it.
     fn closed_leftover(&self) -> Option<Obstacle> {
         self.families.iter().find_map(|(_, need, stock)| {
-            let like = stock.leftovers.iter().find(|it| need.is_met_by(&it.kind.offer))?;
-            let node = &self.judge.snapshot.nodes[like.node];
-            let SlotState::Other(state) = &partitionable_slot(node)?.0.state else { return None };
-            Some(Obstacle::InState(node.name.clone(), state.clone()))
+            let mut large = stock.leftovers.iter().filter(|it| need.is_met_by(&it.kind.offer));
+            large.find_map(|it| {
+                Some(Obstacle::InState(self.judge.name(it.node), it.kind.closed.clone()?))
+            })
         })
     }
 
@@ -309,12 +327,9 @@ impl<'a> Case<'a> {
 
     /// For a class that is larger than each node that is known to take it.
     fn too_large(&self, short: Shortfall) -> Why {
-        let large = self.judge.large_enough(self.class);
-        let obstacle = large.and_then(|it| self.judge.obstacle(self.class, it));
-        match self.fits.doubt(self.class).filter(|_| large.is_some() && obstacle.is_none()) {
-            Some(cause) => Why::Unknown(cause.into()),
-            None => Why::TooLarge(short, obstacle),
-        }
+        let (judge, class) = (self.judge, self.class);
+        let obstacle = || judge.obstacle(class, judge.best_large(class)?);
+        judge.doubt_of_size(class).unwrap_or_else(|| Why::TooLarge(short, obstacle()))
     }
 
     fn nearest_free(&self) -> Option<Shortfall> {
@@ -322,7 +337,7 @@ impl<'a> Case<'a> {
         for (_, need, stock) in &self.families {
             for like in stock.fixed.iter().chain(stock.best_leftovers()) {
                 let offers = like.best_free().into_iter();
-                offers.for_each(|it| nearest.consider(need, it.usable(need.unfit), like.node));
+                offers.for_each(|it| nearest.consider(need, it.usable(need.unfit), like.free_node));
             }
         }
         self.shortfall(nearest)
@@ -332,7 +347,7 @@ impl<'a> Case<'a> {
         let mut nearest = Nearest::default();
         for (_, need, stock) in &self.families {
             let fixed = stock.fixed.iter().map(|it| (it.kind.offer.usable(need.unfit), it.node));
-            let parts = stock.best_parts().map(|it| (it.kind.largest_part_for(need), it.node));
+            let parts = stock.best_parts().map(|it| (it.kind.largest_part_for(need), it.part_node));
             let offers = fixed.chain(parts).filter(|(offer, _)| !need.room.fits_in(offer));
             offers.for_each(|(offer, node)| nearest.consider(need, offer, node));
         }

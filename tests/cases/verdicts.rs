@@ -149,6 +149,77 @@ fn an_offline_node_is_not_blamed_for_a_size_that_it_could_give() {
     assert!(reason(&plan).ends_with("b is large enough, but b is offline"), "{plan}");
 }
 
+#[test]
+fn a_job_that_wants_a_size_that_no_type_has_is_runnable_in_a_slot_of_that_size() {
+    for wanted in ["Cpus == 4", "Cpus > 3 && Cpus < 6 && Memory > 7000 && Memory <= 9000"] {
+        let mut pool = Pool::default();
+        pool.slot("a", "slot1", [4, 8192], [4, 8192], &[]);
+        let pool = pool.job(1, &format!("Requirements = {wanted}"));
+        let plan = pool.types("static", [2048, 6144], "").plan();
+        assert_eq!(verdicts(&plan), ["1.0 runnable"], "{wanted}");
+    }
+}
+
+#[test]
+fn the_best_free_slot_is_on_a_node_that_has_a_free_one() {
+    let pool = Pool::default().fixed("a", [2, 2048], 2, "").fixed("b", [2, 2048], 1, "");
+    let plan = pool.fixed("c", [1, 8192], 1, "").job(1, "RequestMemory = 6000").plan();
+    assert!(reason(&plan).ends_with("the best free slot has 2 GB, on b"), "{plan}");
+}
+
+#[test]
+fn the_largest_part_of_a_disk_is_on_the_node_that_is_named() {
+    let (small, large) = ([(1024, "Disk = 1000"); 2], [(1024, "Disk = 20000000"); 2]);
+    let pool = Pool::default().carved("a", [3, 4096], &small, "Disk = 9000000");
+    let pool = pool.carved("b", [3, 4096], &large, "Disk = 1000");
+    let plan = pool.job(1, "RequestDisk = 30000000").plan();
+    assert_eq!(verdicts(&plan), ["1.0 blocked disk"]);
+    assert!(reason(&plan).ends_with(", on b"), "{plan}");
+}
+
+#[test]
+fn a_slot_that_no_job_uses_is_not_called_busy() {
+    let pool = Pool::default().fixed("a", [1, 2048], 1, "");
+    let plan = pool.fixed("b", [1, 2048], 0, r#"State = "Drained""#).job(1, "").plan();
+    assert_eq!(verdicts(&plan), ["1.0 waiting"]);
+    assert_eq!(
+        reason(&plan),
+        "no slot that is large enough is free (one on b is in the Drained state)"
+    );
+}
+
+#[test]
+fn free_room_that_refuses_a_job_for_now_is_named_although_busy_slots_would_do() {
+    let start = "Start = NumDynamicSlots =!= 1";
+    let plan = Pool::default().carved("a", [4, 8192], &[(2048, "")], start).job(1, "").plan();
+    assert_eq!(verdicts(&plan), ["1.0 waiting"]);
+    assert!(reason(&plan).starts_with("it would fit, but until running jobs end"), "{plan}");
+}
+
+#[test]
+fn each_dynamic_slot_counts_although_its_parent_was_not_seen() {
+    let mut pool = Pool::default();
+    for (name, memory) in [("slot1_1", 1024), ("slot1_2", 6144)] {
+        pool.slot("a", name, [4, 8192], [1, memory], &[BUSY, r#"SlotType = "Dynamic""#]);
+    }
+    assert_eq!(verdicts(&pool.job(1, "RequestMemory = 6000").plan()), ["1.0 waiting"]);
+}
+
+#[test]
+fn a_large_node_that_refuses_a_job_does_not_hide_one_that_cannot_be_judged() {
+    let pool =
+        Pool::default().fixed("a", [1, 2048], 0, "").fixed("b", [4, 2048], 0, "Start = false");
+    let pool = pool.fixed("c", [4, 2048], 0, "Start = siteCheck(TARGET.User)");
+    assert_eq!(verdicts(&pool.job(1, "RequestMemory = 6000").plan()), ["1.0 unknown"]);
+}
+
+#[test]
+fn a_parallel_job_is_not_too_wide_while_more_nodes_cannot_be_judged() {
+    let odd = format!("{DEDICATED}; Start = siteCheck(TARGET.User)");
+    let pool = Pool::default().fixed("a", [2, 2048], 0, DEDICATED).fixed("b", [2, 2048], 0, &odd);
+    assert_eq!(verdicts(&pool.job(1, "JobUniverse = 11; MinHosts = 3").plan()), ["1.0 unknown"]);
+}
+
 const DEDICATED: &str = r#"DedicatedScheduler = "DedicatedScheduler@ap""#;
 
 #[test]
