@@ -105,7 +105,8 @@ def plans(args: argparse.Namespace, chosen: dict[str, Pool], folder: Path, scrat
     for name, pool in chosen.items():
         slots, jobs, policy = map(str, files(pool, style, folder))
         command = [args.binary, "plan", "-v", "--log-format", "json", "--format", "json"]
-        wall, cpu, peak = measure([*command, "--slots", slots, "--jobs", jobs, "--policy", policy], scratch)
+        command += ["--slots", slots, "--jobs", jobs, "--policy", policy]
+        wall, cpu, peak = min((measure(command, scratch) for _ in range(args.runs)), key=lambda it: it[1])
         units[1] = cpu if name == "plain" else units[1]
         ratios = "  ".join(f"{cpu / unit:6.2f}" if unit else f"{'':6}" for unit in units)
         # In a child, since a process that is started from a large one counts as having been as large.
@@ -178,6 +179,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--plan", **listed, help="time `plan` on these, from files")
     parser.add_argument("--run", **listed, help="time a controller on these, with 1%% of the ads new at each poll")
     parser.add_argument("--nodes", type=int, default=10_000, help="default: 10000")
+    parser.add_argument("--runs", type=int, default=3, help="of each `plan`; the least CPU time counts (default: 3)")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the ads here, and use those that are there")
     parser.add_argument("--json", action="store_true", help="write the files as -json does, not as -long")
     parser.add_argument("--no-peer", action="store_true")
