@@ -126,8 +126,13 @@ fn a_large_job_gets_room_beside_a_backfill_slot_whose_job_alone_is_evicted() {
     pool.assert_no_harm();
 }
 
-/// Each of `kinds` is the `require_gpus` line of one stream of jobs that take one GPU.
-fn both_large_gpus_are_gathered_while_the_small_ones_stay_in_use(order: GpuOrder, kinds: &[&str]) {
+/// Each of `kinds` is the `require_gpus` line of one stream of jobs that take one GPU. The node
+/// gets the config `later` once the room is reserved.
+fn both_large_gpus_are_gathered_while_the_small_ones_stay_in_use(
+    order: GpuOrder,
+    kinds: &[&str],
+    later: &str,
+) {
     let pool = pool_of(8, 8192, |pool| pool.gpus(order));
     let script = pool.path("on-gpus");
     fs::write(&script, ON_GPUS).unwrap();
@@ -155,9 +160,14 @@ fn both_large_gpus_are_gathered_while_the_small_ones_stay_in_use(order: GpuOrder
         let slots = pool.slots("a", &["DynamicSlot", "AssignedGPUs"]);
         !slots.is_empty() && !slots.contains(&format!("true {free}"))
     });
+    // As `docs/modes.md` says, a 23.9 negotiator gives no new claim there to a job that takes any.
+    if kinds.contains(&ONLY_SMALL) || pool.version() >= [24, 0, 0] {
+        pool.install("a", "60-later.conf", later);
+        pool.reconfig("a");
+    }
     let (before, on_free) = (SMALL_GPUS.map(starts_on), starts_on(free));
-    wait_until("two more jobs on each small GPU", || {
-        SMALL_GPUS.iter().zip(before).all(|(id, before)| starts_on(id) >= before + 2)
+    wait_until("three more jobs on each small GPU", || {
+        SMALL_GPUS.iter().zip(before).all(|(id, before)| starts_on(id) >= before + 3)
     });
     assert_eq!((starts_on(free), large.started()), (on_free, 0));
     assert!(pool.lease("a").is_some_and(|it| it.in_force && it.terms == Terms::Held));
@@ -170,7 +180,7 @@ fn both_large_gpus_are_gathered_while_the_small_ones_stay_in_use(order: GpuOrder
 }
 
 macro_rules! gpu_tests {
-    ($($name:ident: $order:ident, $kinds:expr;)*) => {
+    ($($name:ident: $order:ident, $kinds:expr, $later:expr;)*) => {
         mod both_large_gpus_are_gathered_while_the_small_ones_stay_in_use {
             use super::*;
             $(
@@ -180,6 +190,7 @@ macro_rules! gpu_tests {
                     both_large_gpus_are_gathered_while_the_small_ones_stay_in_use(
                         GpuOrder::$order,
                         &$kinds,
+                        $later,
                     );
                 }
             )*
@@ -187,9 +198,13 @@ macro_rules! gpu_tests {
     };
 }
 
+/// Each job needs a new dynamic slot, and so has to pass the gate.
+const NO_REUSE: &str = "CLAIM_WORKLIFE = 0";
+
 gpu_tests! {
-    by_jobs_that_take_any_with_the_large_first: LargeFirst, [""];
-    by_jobs_that_take_any_with_the_small_first: SmallFirst, [""];
-    by_jobs_that_require_them_with_the_large_first: LargeFirst, [ONLY_SMALL, ""];
-    by_jobs_that_require_them_with_the_small_first: SmallFirst, [ONLY_SMALL, ""];
+    by_jobs_that_take_any_with_the_large_first: LargeFirst, [""], "";
+    by_jobs_that_take_any_with_the_small_first: SmallFirst, [""], NO_REUSE;
+    by_jobs_that_require_them_with_the_large_first: LargeFirst, [ONLY_SMALL, ""], "";
+    by_jobs_that_require_them_with_the_small_first: SmallFirst, [ONLY_SMALL, ""], NO_REUSE;
+    while_others_require_a_large_one: LargeFirst, [ONLY_SMALL, ONLY_LARGE], NO_REUSE;
 }

@@ -28,7 +28,12 @@ pub fn admits(restrictions: &Restrictions) -> String {
     each.fold("true".to_owned(), |otherwise, (slots, admission)| {
         let passes = match admission {
             Admission::Open => "true".to_owned(),
-            Admission::Only(passes) => any(passes.iter().map(pass)),
+            Admission::Only(passes) => {
+                // Nothing may be evaluated after `leaves_gpus`.
+                let mut passes = Vec::from_iter(passes);
+                passes.sort_by_key(|it| matches!(it, Pass::Leaves(_, Some(_))));
+                any(passes.into_iter().map(pass))
+            }
         };
         format!("ifThenElse({}, {passes}, {otherwise})", covers(slots))
     })
@@ -89,16 +94,13 @@ fn leaves(room: &Resources, kind: Option<&GpuKind>) -> String {
         format!("MY.Cpus >= {} && MY.Memory >= {}", least.cpus.0, least.memory.0),
         asks_at_most("Cpus", format!("MY.Cpus - {cpus}")),
         asks_at_most("Memory", steps),
-        kind.map_or_else(
-            || asks_at_most("GPUs", spare("MY.GPUs", gpus)),
-            |it| leaves_gpus(it, gpus),
-        ),
     ];
+    let any_gpus = kind.is_none().then(|| asks_at_most("GPUs", spare("MY.GPUs", gpus)));
     let more = room.beyond_size();
     let more = more.iter().map(|(it, amount)| {
         asks_at_most(it.attribute(), spare(&format!("MY.{}", it.attribute()), amount))
     });
-    all(sized.into_iter().chain(more))
+    all(sized.into_iter().chain(any_gpus).chain(more).chain(kind.map(|it| leaves_gpus(it, gpus))))
 }
 
 fn spare(has: &str, reserved: u64) -> String {
@@ -107,23 +109,28 @@ fn spare(has: &str, reserved: u64) -> String {
 
 /// The startd gives a job the first free GPUs that its `RequireGPUs` accepts. That attribute has a
 /// value only for a GPU, so a job that lacks it is known by accepting none.
+///
+/// A `countMatches` of the job's attribute leaves HTCondor evaluating in the job's ad, or in none if
+/// the job lacks it. So no `MY` or `TARGET` may be evaluated after the first such call.
 fn leaves_gpus(kind: &GpuKind, reserved: u64) -> String {
-    let accepts = |set: GpuSet| {
+    let accepts = |scope: &str, set: GpuSet| {
         let gpus: Vec<_> = set.iter().map(|place| kind.ids[place].attribute()).collect();
-        format!("countMatches(TARGET.RequireGPUs, {{{}}})", gpus.join(", "))
+        format!("countMatches({scope}RequireGPUs, {{{}}})", gpus.join(", "))
     };
     let (wanted, ahead) = (kind.wanted(), kind.ahead());
-    let is_choosy = format!("({} > 0) =?= true", accepts(kind.all()));
-    let mut most = spare(&free(kind, wanted), reserved);
+    let is_choosy = format!("({} > 0) =?= true", accepts("TARGET.", kind.all()));
+    let shuns_wanted = format!("{} =?= 0", accepts("", wanted));
+    let unreserved = spare(&free(kind, wanted), reserved);
+    let mut takes_others = format!("{is_choosy} && {shuns_wanted}");
     if !ahead.is_empty() {
-        let skips = format!("{is_choosy} && {} =!= {}", accepts(ahead), ahead.len());
-        most += &format!(" + ifThenElse({skips}, 0, {})", free(kind, ahead));
+        let fits_ahead = asks_at_most("GPUs", format!("{unreserved} + {}", free(kind, ahead)));
+        let takes_ahead = format!("{} =?= {}", accepts("", ahead), ahead.len());
+        takes_others = format!(
+            "ifThenElse({fits_ahead}, \
+             ifThenElse({is_choosy}, {shuns_wanted} || {takes_ahead}, true), {takes_others})"
+        );
     }
-    any([
-        asks_at_most("GPUs", most),
-        format!("{} =?= 0", free(kind, wanted)),
-        format!("{is_choosy} && {} =?= 0", accepts(wanted)),
-    ])
+    any([asks_at_most("GPUs", unreserved), format!("{} =?= 0", free(kind, wanted)), takes_others])
 }
 
 /// How many of these GPUs the slot has to give.
