@@ -29,7 +29,7 @@ from pathlib import Path
 
 LOGS = ["cerit-2013", "cerit-full", "hpc2n", "meta2009", "ricc"]
 BACKLOGS = ["bursts", "wlcg", "gpu", "hpc2n-backlog", "meta2009-backlog"]
-PARTS = ["logs", "backlogs", "quotas", "static", "shapes"]
+PARTS = ["logs", "backlogs", "quotas", "static", "shapes", "forecasts"]
 RIVALS = ["defrag", "counter", "queue-drain"]
 WAITS = ["large", "small", "all", "per_user", "max"]
 # A rival idles no more cores than Slotwright if it is within this much of the pool.
@@ -239,6 +239,15 @@ class Bench:
                 seconds.append(cpu_seconds() - began)
                 cells += [str(len({(job["cpus"], job["memory_mb"]) for job in jobs})), f"{seconds[-1]:.1f}"]
             row(name, *cells, f"{seconds[1] / seconds[0]:.1f}")
+
+    def forecasts(self):
+        """No job waits long enough to get room, so the controller only watches and learns."""
+        watch = self.write("watch.toml", '[control]\nmin_wait = "1000d"\n')
+        row("trace", "error: learnt", "declared limit", "known", "overran", header=True)
+        for name, files in self.chosen(LOGS):
+            (run,) = simulate(self.options.binary, [*self.command(files, ["slotwright"], replicas=1), "--policy", watch])
+            forms = {"error": "{:.1f}", "limit_error": "{:.1f}", "known": "{:.0%}", "overran": "{:.0%}"}
+            row(name, *("-" if (it := run["forecasts"][key]) is None else form.format(it) for key, form in forms.items()))
 
     def five_shapes(self, load):
         """20,000 jobs of ten users, which ask for this part of the memory of 20 nodes."""

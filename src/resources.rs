@@ -25,8 +25,46 @@ pub enum Resource {
 #[serde(try_from = "String")]
 pub struct ResourceName(Arc<str>);
 
-/// The custom resources of which there is any.
-pub type Custom = BTreeMap<ResourceName, u64>;
+/// The custom resources of which there is any. Most pools have none, and it then costs nothing to
+/// copy or to drop.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "Amounts", into = "Amounts")]
+pub struct Custom(Option<Arc<Amounts>>);
+
+type Amounts = BTreeMap<ResourceName, u64>;
+
+impl Custom {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    fn get(&self, name: &ResourceName) -> u64 {
+        self.0.as_ref().and_then(|it| it.get(name)).copied().unwrap_or(0)
+    }
+
+    fn set(&mut self, name: &ResourceName, amount: u64) {
+        let mut amounts = Amounts::from(std::mem::take(self));
+        amounts.insert(name.clone(), amount);
+        *self = amounts.into();
+    }
+
+    fn names(&self) -> impl Iterator<Item = &ResourceName> {
+        self.0.iter().flat_map(|it| it.keys())
+    }
+}
+
+impl From<Amounts> for Custom {
+    fn from(mut amounts: Amounts) -> Self {
+        amounts.retain(|_, amount| *amount > 0);
+        Self((!amounts.is_empty()).then(|| Arc::new(amounts)))
+    }
+}
+
+impl From<Custom> for Amounts {
+    fn from(custom: Custom) -> Self {
+        custom.0.map(Arc::unwrap_or_clone).unwrap_or_default()
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Resources {
@@ -113,7 +151,7 @@ impl Serialize for Resource {
 
 impl Resources {
     pub fn new(size: Size, disk: Kilobytes) -> Self {
-        Self { size, disk, custom: Custom::new() }
+        Self { size, disk, custom: Custom::default() }
     }
 
     pub fn get(&self, resource: &Resource) -> u64 {
@@ -122,7 +160,7 @@ impl Resources {
             Resource::Cpus => self.size.cpus.0.into(),
             Resource::Gpus => self.size.gpus.0.into(),
             Resource::Disk => self.disk.0,
-            Resource::Custom(name) => self.custom.get(name).copied().unwrap_or(0),
+            Resource::Custom(name) => self.custom.get(name),
         }
     }
 
@@ -132,15 +170,14 @@ impl Resources {
             Resource::Cpus => self.size.cpus = Cores(narrow(amount)),
             Resource::Gpus => self.size.gpus = Gpus(narrow(amount)),
             Resource::Disk => self.disk = Kilobytes(amount),
-            Resource::Custom(name) if amount == 0 => drop(self.custom.remove(name)),
-            Resource::Custom(name) => drop(self.custom.insert(name.clone(), amount)),
+            Resource::Custom(name) => self.custom.set(name, amount),
         }
     }
 
     /// Each resource of which there is any.
     pub fn iter(&self) -> impl Iterator<Item = (Resource, u64)> {
         let all = Resource::STANDARD.into_iter();
-        let all = all.chain(self.custom.keys().cloned().map(Resource::Custom));
+        let all = all.chain(self.custom.names().cloned().map(Resource::Custom));
         all.map(|it| (self.get(&it), it)).filter(|it| it.0 > 0).map(|(amount, it)| (it, amount))
     }
 
@@ -170,7 +207,8 @@ impl Resources {
     pub fn fits_in(&self, room: &Self) -> bool {
         self.size.fits_in(room.size)
             && self.disk <= room.disk
-            && self.custom.iter().all(|(name, amount)| room.custom.get(name) >= Some(amount))
+            && (self.custom.is_empty()
+                || self.custom.names().all(|it| self.custom.get(it) <= room.custom.get(it)))
     }
 
     /// How many of this `room` holds; `u32::MAX` if this is nothing.
@@ -193,9 +231,10 @@ impl Resources {
 
     fn zip(&self, other: &Self, size: Size, with: impl Fn(u64, u64) -> u64) -> Self {
         let mut all = Self::new(size, Kilobytes(with(self.disk.0, other.disk.0)));
-        for name in self.custom.keys().chain(other.custom.keys()) {
-            let it = &Resource::Custom(name.clone());
-            all.set(it, with(self.get(it), other.get(it)));
+        let (own, other) = (&self.custom, &other.custom);
+        if !own.is_empty() || !other.is_empty() {
+            let each = |it: &ResourceName| (it.clone(), with(own.get(it), other.get(it)));
+            all.custom = Amounts::from_iter(own.names().chain(other.names()).map(each)).into();
         }
         all
     }

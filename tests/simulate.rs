@@ -211,9 +211,8 @@ fn leaving_out_needless_polls_changes_little() {
     let site = Site::new(starving());
     for mode in ["partitionable", "overlay", "static"] {
         let [some, all] = ["", "--every-poll"].map(|flag| {
-            large_wait(
-                &site.simulate(&format!("--mode {mode} --strategy slotwright {flag}"))["runs"][0],
-            )
+            let args = format!("--mode {mode} --strategy slotwright --replicas 6 {flag}");
+            large_wait(runs(&site.simulate(&args), "slotwright")[0])
         });
         assert!((some / all - 1.0).abs() < 0.1, "{mode}: {some} against {all}");
     }

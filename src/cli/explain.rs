@@ -44,7 +44,7 @@ impl Args {
     pub async fn run(self) -> Result<(), Error> {
         let (policy, source) = (self.input.policy.load()?, &self.input.source);
         let stated = policy.clone().unwrap_or_default();
-        let dump = source.dump(stated.control.timeout, &stated.matches()).await?;
+        let dump = source.dump(&stated.control, &stated.matches()).await?;
         let job = JobRef::parse(&self.subject);
         let mut ad = job.and_then(|job| job.among(&dump.jobs));
         // A live poll gives counts of like jobs, and not each job.

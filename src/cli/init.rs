@@ -59,7 +59,7 @@ impl Args {
     pub async fn run(mut self) -> Result<(), Error> {
         self.output.take_if(|path| path == Path::new("-"));
         let config = read_config(&self.import)?;
-        let source = self.source.open(Control::default().timeout, &[draft::attributes_read()])?;
+        let source = self.source.open(&Control::default(), &[draft::attributes_read()])?;
         let snapshot = source.observe().await.map_err(Error::failure)?;
         if snapshot.nodes.is_empty() {
             return Err(Error::failure("the pool has no nodes to fit a policy to"));

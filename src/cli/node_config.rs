@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Error;
 use super::common::print;
-use crate::condor::gate::{Hardware, node_config};
+use crate::condor::gate::{Hardware, limits_config, node_config};
 use crate::policy::{self, parse_memory};
 use crate::pool::Mode;
 use crate::units::{Cores, Gpus, Kilobytes, Megabytes};
@@ -51,6 +51,6 @@ impl Args {
         if group.mode == Mode::Overlay && self.disk.is_none() {
             tracing::warn!("without --disk, the node's disk is divided among its closed slots too");
         }
-        print(&file)
+        print(&(file + &limits_config(&policy.control.limit_attributes)))
     }
 }

@@ -42,7 +42,7 @@ pub struct Input {
 impl Input {
     /// Opens the source so that it has what the policy's groups test.
     pub fn open(&self, policy: &Policy) -> Result<Source, Error> {
-        self.source.open(policy.control.timeout, &policy.matches())
+        self.source.open(&policy.control, &policy.matches())
     }
 }
 

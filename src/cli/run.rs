@@ -68,7 +68,7 @@ impl Args {
     pub async fn run(self) -> Result<(), Error> {
         let mut hangup = listen(SignalKind::hangup())?;
         let policy = self.policy()?;
-        let source = self.input.open(&policy)?;
+        let source = self.input.open(&policy)?.with_history();
         if !self.dry_run && !source.is_live() {
             return Err(Error::input("saved files cannot be changed; add --dry-run"));
         }
@@ -112,7 +112,7 @@ impl Args {
                 let request = tokio::select! {
                     () = signals.stop() => Request::Stop,
                     _ = hangup.recv() => {
-                        Request::Reload(self.reload(&mut policy).map_err(|error| error.to_string()))
+                        Request::Reload(Box::new(self.reload(&mut policy).map_err(|error| error.to_string())))
                     }
                 };
                 let _ = requests.send(request);
@@ -142,8 +142,7 @@ impl Args {
     fn reload(&self, current: &mut Policy) -> Result<(Policy, Option<Source>), Error> {
         let policy = self.policy()?;
         let needs = |policy: &Policy| {
-            let matches = policy.groups.iter().filter_map(|group| group.matches.clone());
-            (policy.control.timeout, matches.collect::<Vec<_>>())
+            (policy.control.timeout, policy.control.limit_attributes.clone(), policy.matches())
         };
         let source =
             (needs(&policy) != needs(current)).then(|| self.input.open(&policy)).transpose()?;

@@ -43,12 +43,12 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<(), Error> {
         let policy = self.policy.load()?;
-        let timeout = policy.as_ref().map_or(Control::default().timeout, |p| p.control.timeout);
+        let control = policy.as_ref().map_or_else(Control::default, |it| it.control.clone());
         let groups = policy.iter().flat_map(|policy| &policy.groups);
         let (names, matches): (Vec<_>, Vec<_>) =
             groups.filter_map(|group| Some((&group.name, group.matches.clone()?))).unzip();
 
-        let dump = self.source.dump(timeout, &matches).await?;
+        let dump = self.source.dump(&control, &matches).await?;
         for schedd in &dump.unheard {
             tracing::warn!("the snapshot lacks the jobs of {schedd}");
         }

@@ -10,6 +10,7 @@ use crate::condor::read::{self, Dump, DumpError};
 use crate::condor::saved;
 use crate::condor::tools::Tools;
 use crate::input;
+use crate::policy::Control;
 use crate::pool::{Observe, PoolError, Snapshot};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -58,33 +59,44 @@ pub struct Source {
 enum Way {
     Tools(Box<Poller<Queries>>),
     Restd(Box<Poller<Restd>>),
-    Files(Snapshot),
+    Files(Box<Snapshot>),
 }
 
 impl SourceArgs {
-    /// Files are read here; a live pool is not asked until it is observed. `timeout` is for each
-    /// call, and `extra` is what will be evaluated in a node's ad: the groups' `match`.
-    pub fn open(&self, timeout: Duration, extra: &[Expr]) -> Result<Source, Error> {
-        if let Some(dump) = self.files(extra)? {
+    /// Files are read here; a live pool is not asked until it is observed. `extra`
+    /// is what will be evaluated in a node's ad: the groups' `match`.
+    pub fn open(&self, control: &Control, extra: &[Expr]) -> Result<Source, Error> {
+        let (timeout, limits) = (control.timeout, &control.limit_attributes);
+        if let Some(mut dump) = self.files(extra)? {
+            read::adopt_limits(dump.slots.iter_mut().chain(&mut dump.jobs), limits);
             let snapshot = read::snapshot(dump).map_err(|error| self.blame(error))?;
-            return Ok(Source { tools: None, way: Way::Files(snapshot) });
+            return Ok(Source { tools: None, way: Way::Files(Box::new(snapshot)) });
         }
         let tools = self.tools(timeout);
         let way = match self.restd(timeout)? {
-            Some(restd) => Way::Restd(Box::new(Poller::new(restd, extra))),
-            None => Way::Tools(Box::new(Poller::new(Queries::new(tools.clone()), extra))),
+            Some(restd) => Way::Restd(Box::new(Poller::new(restd, extra).with_limits(limits))),
+            None => Way::Tools(Box::new(
+                Poller::new(Queries::new(tools.clone()), extra).with_limits(limits),
+            )),
         };
         Ok(Source { tools: Some(tools), way })
     }
 
     /// The ads themselves, once.
-    pub async fn dump(&self, timeout: Duration, extra: &[Expr]) -> Result<Dump, Error> {
-        if let Some(dump) = self.files(extra)? {
+    pub async fn dump(&self, control: &Control, extra: &[Expr]) -> Result<Dump, Error> {
+        let (timeout, limits) = (control.timeout, &control.limit_attributes);
+        if let Some(mut dump) = self.files(extra)? {
+            read::adopt_limits(dump.slots.iter_mut().chain(&mut dump.jobs), limits);
             return Ok(dump);
         }
         let dump = match self.restd(timeout)? {
-            Some(restd) => Poller::new(restd, extra).dump().await,
-            None => Poller::new(Queries::new(self.tools(timeout)), extra).dump().await,
+            Some(restd) => Poller::new(restd, extra).with_limits(limits).dump().await,
+            None => {
+                Poller::new(Queries::new(self.tools(timeout)), extra)
+                    .with_limits(limits)
+                    .dump()
+                    .await
+            }
         };
         dump.map_err(Error::failure)
     }
@@ -162,6 +174,14 @@ impl Source {
         self.tools.as_ref()
     }
 
+    /// Has each schedd asked once for its recent history, where the tools observe the pool.
+    pub fn with_history(mut self) -> Self {
+        if let Way::Tools(poller) = &mut self.way {
+            poller.recall_history();
+        }
+        self
+    }
+
     pub fn is_live(&self) -> bool {
         self.tools.is_some()
     }
@@ -172,7 +192,7 @@ impl Observe for Source {
         match &self.way {
             Way::Tools(poller) => poller.observe().await,
             Way::Restd(poller) => poller.observe().await,
-            Way::Files(snapshot) => Ok(snapshot.clone()),
+            Way::Files(snapshot) => Ok(Snapshot::clone(snapshot)),
         }
     }
 }
@@ -186,7 +206,7 @@ mod tests {
         let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/pool");
         let [slots, jobs] = ["slots.json", "jobs.json"].map(|name| Some(samples.join(name)));
         let args = SourceArgs { slots, jobs, ..SourceArgs::default() };
-        let source = args.open(Duration::ZERO, &[]).unwrap();
+        let source = args.open(&Control::default(), &[]).unwrap();
         assert!(!source.is_live());
         let snapshot = tokio::spawn(async move { source.observe().await }).await.unwrap().unwrap();
         assert_eq!(snapshot.nodes.len(), 3);

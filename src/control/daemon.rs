@@ -28,14 +28,14 @@ const LONGEST_PLANNING: Duration = Duration::from_secs(300);
 
 pub enum Request<P> {
     /// A new policy, with a new way to the pool if it needs one, or else why there is none.
-    Reload(Result<(Policy, Option<P>), String>),
+    Reload(Box<Result<(Policy, Option<P>), String>>),
     /// The first winds down, and the second stops at once.
     Stop,
 }
 
 /// The end of a step of the cycle.
 enum Step {
-    Polled(Result<Snapshot, PoolError>),
+    Polled(Result<Box<Snapshot>, PoolError>),
     Planned(Box<Result<Planned, String>>),
 }
 
@@ -108,13 +108,13 @@ impl<P: Observe + Act + 'static> Daemon<P> {
                 Some(request) = requests.recv() => match request {
                     Request::Stop if self.stopping.is_some() => break,
                     Request::Stop => self.stop(),
-                    Request::Reload(loaded) => self.reload(loaded),
+                    Request::Reload(loaded) => self.reload(*loaded),
                 },
                 () = when(deadline.map(sleep_until)) => break,
                 _ = heartbeat.tick() => self.beat(),
                 (order, progress) = self.executor.next(&self.pool) => self.finish(&order, &progress),
                 step = when(self.step.as_mut()) => match step {
-                    Step::Polled(Ok(snapshot)) => self.plan(snapshot),
+                    Step::Polled(Ok(snapshot)) => self.plan(*snapshot),
                     Step::Polled(Err(error)) => self.end_cycle(Err(error.to_string()), &mut show),
                     Step::Planned(done) => {
                         self.is_planning = false;
@@ -130,7 +130,7 @@ impl<P: Observe + Act + 'static> Daemon<P> {
         let pool = self.pool.clone();
         let poll = async move {
             sleep_until(start).await;
-            Step::Polled(pool.observe().await)
+            Step::Polled(pool.observe().await.map(Box::new))
         };
         (self.step, self.step_began) = (Some(poll.boxed_local()), start);
     }

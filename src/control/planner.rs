@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::diagnose::{Matcher, diagnose};
+use crate::estimate::RuntimeModel;
 use crate::plan::{self, Coverage, History, LeaseState, Plan, PlanningInput, Restraint};
 use crate::policy::Policy;
 use crate::pool::{ControllerId, Mode, Snapshot};
@@ -51,6 +52,7 @@ impl Planner {
     pub fn decide(&mut self, view: PoolView, policy: &Policy, coverage: Coverage) -> Decision {
         let PoolView { snapshot, backoffs, restraint, pending } = view;
         self.history.backoffs = backoffs;
+        self.history.pending.clone_from(&pending);
         // By then the leases have run out, and slots that stood unwanted may have been in use.
         if self.recalled.take().is_some_and(|at| snapshot.now.since(at) > policy.control.lease) {
             self.history.notes = None;
@@ -85,6 +87,10 @@ impl Planner {
         plan.notes.unclaimed.clone_from(&notes.unclaimed);
         plan.notes.given_up.clone_from(&notes.given_up);
         Decision { snapshot, plan }
+    }
+
+    pub fn runtimes(&self) -> &RuntimeModel {
+        &self.history.runtimes
     }
 
     /// Whether some slots stand unwanted, so that time alone may bring a change.

@@ -7,6 +7,7 @@ use super::context::{Context, JobCounts, total};
 use super::layouts::{Layouts, family_of, portion_as_layout};
 use super::model::{Action, Change, Planned};
 use super::nodes::NodeState;
+use super::order::Place;
 use super::reason::Motive;
 use super::reserve::{least_request, needs, reserve, reserve_portion};
 use super::select::{Grant, Pick};
@@ -104,7 +105,18 @@ fn layout(
     let needs = jobs.iter().filter_map(|(class, _)| cx.finding(*class).need.as_ref());
     let share = needs.map(|it| it.room.beyond_size()).reduce(|a, b| a.max_each(&b));
     let share = share.filter(|_| !layouts.swaps).unwrap_or_default();
-    layouts.fill(&mut counts, first, layouts.slots_with(&share));
+    let most_slots = layouts.slots_with(&share);
+    // A node that will be spare has no small slots, whose jobs would hold up its next change.
+    let mut large = vec![0; counts.len()];
+    let granted = pick.grants.iter().filter_map(|it| it.kind);
+    granted.filter(|kind| layouts.home[*kind] == 0).for_each(|kind| large[kind] = u32::MAX);
+    let mut spare = counts.clone();
+    layouts.raise(&mut spare, &layouts.min, most_slots);
+    layouts.raise(&mut spare, &large, most_slots);
+    if state.expected.is_some_and(|it| it.keeps(cx, &layouts, &spare).is_some()) {
+        counts = spare;
+    }
+    layouts.fill(&mut counts, first, most_slots);
     let (from, to) = (node.layout(&group.types), layouts.layout(&counts));
 
     let old = &state.committed.keep;
@@ -146,7 +158,13 @@ fn reserve_type(
     jobs.sort_by_key(user);
     let each = jobs.chunk_by(|a, b| user(a) == user(b)).filter_map(|own| {
         let (own, room) = (own.to_vec(), Slots { slot_type: kind.name.clone() });
-        Some(reserve(cx, room, &Jobs::at_least(least(&own)?), &own, (family, kind.size)))
+        Some(reserve(
+            cx,
+            room,
+            &Jobs::at_least(least(&own)?),
+            &own,
+            Place { family, most: kind.size, carves: false },
+        ))
     });
     each.collect()
 }

@@ -1,7 +1,8 @@
 //! What a plan follows from, and the look-ups in it that every stage needs.
 
 use super::History;
-use super::order::JobOrder;
+use super::order::{JobOrder, small};
+use super::standing::Standing;
 use super::tuning::NEW_USER_PRIORITY;
 use crate::diagnose::{Diagnosis, Family, Finding, Fits, Verdict};
 use crate::policy::{Control, Policy};
@@ -67,6 +68,9 @@ pub(super) struct Context<'a> {
     pub fits: &'a Fits<'a>,
     /// In each resource, the most that any node has.
     pub largest_node: Size,
+    /// The most that a job can ask for and not be large.
+    pub small: Size,
+    pub standing: Standing<'a>,
     pub order: JobOrder,
 }
 
@@ -74,7 +78,7 @@ impl<'a> Context<'a> {
     pub fn new(input: PlanningInput<'a>, diagnosis: &'a Diagnosis<'a>) -> Self {
         let PlanningInput { snapshot, policy, history, .. } = input;
         let sizes = snapshot.nodes.iter().map(|node| node.total);
-        let unordered = Self {
+        let mut cx = Self {
             input,
             snapshot,
             control: &policy.control,
@@ -82,9 +86,17 @@ impl<'a> Context<'a> {
             diagnosis,
             fits: &diagnosis.fits,
             largest_node: sizes.fold(Size::ZERO, Size::max_each),
+            small: small(history.runtimes.median_request(snapshot)),
+            standing: Standing::default(),
             order: JobOrder::default(),
         };
-        Self { order: JobOrder::of(&unordered), ..unordered }
+        cx.standing = Standing::of(&cx);
+        cx.order = JobOrder::of(&cx);
+        cx
+    }
+
+    pub fn is_large(&self, request: Size) -> bool {
+        !request.fits_in(self.small)
     }
 
     pub fn class(&self, class: ClassId) -> &'a JobClass {

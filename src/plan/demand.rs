@@ -8,6 +8,7 @@ use super::context::{ClassId, Context, JobCounts};
 use super::model::Planned;
 use super::nodes::NodeState;
 use super::reason::HeldBack;
+use super::standing::Allowed;
 use crate::diagnose::Family;
 use crate::pool::{JobClass, Jobs, SlotKind};
 use crate::resources::Offer;
@@ -30,6 +31,8 @@ pub(super) struct Counts {
     pub eligible: u32,
     /// Those of them that have waited `min_wait`.
     ripe: u32,
+    /// Set if a quota lets only some of them have room that running jobs must first give up.
+    pub allowed: Option<Allowed>,
     /// Those that a lease in force is making room for.
     pub under_way: u32,
     /// Those that partitionable slots have room for now.
@@ -75,6 +78,17 @@ impl Counts {
         self.ripe.saturating_sub(self.under_way).saturating_sub(self.carvable)
     }
 
+    /// For how many more the quotas let room be gathered.
+    pub fn within_quota(&self) -> u32 {
+        let allowed = self.allowed.as_ref().map_or(u32::MAX, |it| it.jobs);
+        allowed.saturating_sub(self.under_way).saturating_sub(self.carvable)
+    }
+
+    /// Whether as many have waited `min_wait` as have room on the way.
+    pub fn is_ripe(&self) -> bool {
+        self.ripe >= self.under_way
+    }
+
     pub fn expect(&mut self, hours: f64) {
         self.soonest = Some(self.soonest.map_or(hours, |soonest| soonest.min(hours)));
     }
@@ -88,7 +102,9 @@ impl UnmetDemand {
             true => Counts::of(cx, cx.class(class), &mut rooms),
             false => Counts::default(),
         });
-        let counts: Vec<_> = counts.collect();
+        let mut counts: Vec<_> = counts.collect();
+        let allowed = cx.standing.allowed(cx, |class| counts[class].eligible);
+        counts.iter_mut().zip(allowed).for_each(|(counts, allowed)| counts.allowed = allowed);
         let mut by_size: Vec<_> = (0..counts.len()).filter(|it| counts[*it].eligible > 0).collect();
         by_size.sort_by_key(|class| {
             let size = cx.size_of(*class);
@@ -143,7 +159,7 @@ impl UnmetDemand {
     pub fn less_leftovers(mut self, cx: &Context<'_>, nodes: &[NodeState<'_>]) -> Self {
         let mut leftovers = vec![Vec::<Offer>::new(); cx.fits.family_count()];
         for NodeState { node, committed, .. } in nodes {
-            let primary = (!committed.changing).then_some(&node.slots);
+            let primary = (!committed.changing && !committed.reopened).then_some(&node.slots);
             for slots in primary.into_iter().chain([&node.backfill]) {
                 let free = slots.iter().filter(|it| it.is_free() && it.size.cpus.0 > 0);
                 for slot in free.filter(|it| matches!(it.kind, SlotKind::Partitionable { .. })) {

@@ -1,12 +1,13 @@
 //! What the planner needs to know of earlier cycles, beyond what the ads tell.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::ongoing::Purpose;
+use super::spare::Arrivals;
 use crate::estimate::RuntimeModel;
 use crate::pool::ClassKey;
 use crate::units::{NodeName, Time, TypeName};
@@ -14,6 +15,8 @@ use crate::units::{NodeName, Time, TypeName};
 #[derive(Default)]
 pub struct History {
     pub backoffs: Backoffs,
+    /// The nodes whose leases are only presumed, since an order is on its way.
+    pub pending: BTreeSet<NodeName>,
     pub runtimes: RuntimeModel,
     /// From the last plan. `None` before the first.
     pub notes: Option<Notes>,
@@ -31,8 +34,11 @@ pub struct Notes {
     /// Since when each node's reserved room has stood ready.
     pub ready: FxHashMap<NodeName, Time>,
     pub unwanted: Unwanted,
+    pub arrivals: Arrivals,
     pub purposes: FxHashMap<NodeName, Purpose>,
     pub rejected: Rejected,
+    /// When the reservations that are gathering room were last decided anew.
+    pub reconsidered: Time,
     /// Classes whose room went unclaimed.
     pub unclaimed: Vec<ClassKey>,
     /// Nodes whose change was given up or lost its demand.

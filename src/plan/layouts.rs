@@ -59,6 +59,12 @@ impl<'a> Layouts<'a> {
         self.types.iter().zip(counts).map(|(kind, count)| kind.size * *count).sum()
     }
 
+    /// Those of the types that the home layout has.
+    pub fn home_sizes(&self) -> Vec<Size> {
+        let types = self.types.iter().zip(&self.home);
+        types.filter(|(_, count)| **count > 0).map(|(kind, _)| kind.size).collect()
+    }
+
     pub fn room(&self, counts: &[u32]) -> Size {
         self.node.total - self.size(counts)
     }

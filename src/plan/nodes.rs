@@ -1,9 +1,12 @@
 //! The first stage: each node's group, whether a change may begin on it, and how many may.
 
+use std::time::Duration;
+
 use super::context::Context;
 use super::history::Rejected;
 use super::model::Planned;
 use super::reason::Bar;
+use super::spare::Expected;
 use super::{Coverage, Hazard, PlanningInput, Restraint, hazards};
 use crate::diagnose::partitionable_slot;
 use crate::policy::{Allowance, NodeGroup};
@@ -15,6 +18,10 @@ pub(super) struct NodeState<'a> {
     pub group: Option<(usize, &'a NodeGroup)>,
     pub bar: Option<Bar>,
     pub committed: Commitment,
+    /// It is kept for large jobs that are yet to come, until it has stood unwanted for so long.
+    pub spare: Option<Duration>,
+    /// Set if it is spare, or may become so.
+    pub expected: Option<Expected>,
 }
 
 /// What a node's lease takes of it.
@@ -22,6 +29,8 @@ pub(super) struct NodeState<'a> {
 pub(super) struct Commitment {
     /// It is closed or is gathering room, and so counts against `max_changing`.
     pub changing: bool,
+    /// Its room is being decided anew, so it is free to change, and its free room is no leftover.
+    pub reopened: bool,
     /// Another controller has it, or we cannot tell what it is needed for.
     pub hands_off: bool,
     /// The reservations of its slots that stay in force.
@@ -42,7 +51,14 @@ pub(super) fn survey<'a>(cx: &Context<'a>, rejected: &Rejected) -> Vec<NodeState
             (None, Some((_, group))) => bar(&cx.input, node, group, hazard),
             (None, None) => Some(Bar::NoGroup),
         };
-        NodeState { node, group, bar, committed: Commitment::default() }
+        NodeState {
+            node,
+            group,
+            bar,
+            committed: Commitment::default(),
+            spare: None,
+            expected: None,
+        }
     });
     states.collect()
 }

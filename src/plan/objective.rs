@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::context::{ClassId, Context, JobCounts};
 use super::demand::UnmetDemand;
 use super::layouts::is_misfit;
+use super::line::{self, Turn};
 use super::nodes::NodeState;
 use super::order::{ageing, run_hours};
 use super::shares::{Shares, Usage};
@@ -74,8 +75,12 @@ pub(super) struct ClassDemand<'a> {
     pub turnover: f64,
     /// Enough small jobs wait to split up one of its slots, as soon as that comes free.
     pub is_contested: bool,
+    /// As in [`Turn`].
+    pub is_overtaken: bool,
     /// All its open jobs, in order of falling value.
     pub tiers: Vec<Tier>,
+    /// What its values and its costs are multiplied by, so that the solver serves it in its turn.
+    pub weight: f64,
     /// The minutes that it loses for each minute that new room takes.
     impatience: f64,
 }
@@ -94,6 +99,10 @@ impl ClassDemand<'_> {
         self.tiers.first().map_or(0.0, |tier| tier.value)
     }
 
+    pub fn weighted_value(&self) -> f64 {
+        self.top_value() * self.weight
+    }
+
     /// What a slot loses of its value by coming so many hours from now. That is always less than the
     /// horizon, so delay alone never rules out the only way to start a job.
     pub fn delay_cost(&self, hours: f64) -> f64 {
@@ -108,7 +117,16 @@ pub(super) fn classes<'a>(
     demand: &UnmetDemand,
     shares: &Shares<'a>,
 ) -> Vec<ClassDemand<'a>> {
-    let entitlements = shares.entitlements(cx, demand);
+    let mut entitlements = shares.entitlements(cx, demand);
+    let line = line::turns(cx, nodes, demand);
+    for (class, counts) in demand.counts.iter().enumerate() {
+        let free = cx.finding(class).free.min(counts.open());
+        // Where priorities are not known no small job can pass, so the shares limit the room instead.
+        let takes_turns = line[class].is_some() && !cx.snapshot.priorities.is_empty();
+        let fair = if takes_turns { counts.open() - free } else { entitlements[class] };
+        let allowed = counts.within_quota().saturating_sub(free);
+        entitlements[class] = fair.min(allowed);
+    }
     let turnovers = turnovers(cx, nodes, &entitlements);
     let queued = QueuedShares::of(cx, demand);
     let open: Vec<_> = (0..turnovers.len()).filter(|it| demand.counts[*it].open() > 0).collect();
@@ -123,6 +141,24 @@ pub(super) fn classes<'a>(
         let turnover = turnovers[class] * (1.0 - lost) + f64::from(provided) / run_hours;
         let queue = Queue { jobs: counts.open() - free, turnover, run_hours };
         let usage = shares.usage(&job.user, size);
+
+        let is_contested = contested >= 1.0;
+        if let Some(Turn { value, is_overtaken }) = line[class] {
+            let tiers = tiers_in_line(cx, class, counts.open(), free + entitled);
+            let weight = value / (ageing * MINUTES_AN_HOUR * HORIZON_HOURS);
+            let (turnover, impatience) = (turnovers[class], ageing);
+            return ClassDemand {
+                class,
+                usage,
+                entitled,
+                turnover,
+                is_contested,
+                is_overtaken,
+                tiers,
+                weight,
+                impatience,
+            };
+        }
 
         let at_work = |from: u32, to: u32| {
             let slots = f64::from(usage.alike_jobs) + (f64::from(from + 1) * f64::from(to)).sqrt();
@@ -148,10 +184,42 @@ pub(super) fn classes<'a>(
         };
         // Where slots come free anyway, one that comes late is worth that much less.
         let impatience = ageing * (MIN_DELAY_COST + turnovers[class] * run_hours).min(1.0);
-        let (turnover, is_contested) = (turnovers[class], contested >= 1.0);
-        ClassDemand { class, usage, entitled, turnover, is_contested, tiers, impatience }
+        let (turnover, is_overtaken, weight) = (turnovers[class], false, 1.0);
+        ClassDemand {
+            class,
+            usage,
+            entitled,
+            turnover,
+            is_contested,
+            is_overtaken,
+            tiers,
+            weight,
+            impatience,
+        }
     };
     open.into_iter().map(value).collect()
+}
+
+/// For a class that is in line, whose jobs are each worth the horizon. `entitled` of them may have
+/// room that is gathered, or is free, and the others only room that is idle.
+fn tiers_in_line(cx: &Context<'_>, class: ClassId, open: u32, entitled: u32) -> Vec<Tier> {
+    let (job, is_gang) = (cx.class(class), cx.class(class).parallel.is_some());
+    let ageing = ageing(job, cx.snapshot.now);
+    let entitled = if is_gang && entitled < open { 0 } else { entitled };
+    // Its first slot may be made worth more than the others: see `select`.
+    let first = u32::from(cx.is_blocked(class) && !is_gang).min(entitled);
+    let tier = |count, minutes, entitled| Tier { count, value: ageing * minutes, entitled };
+    let saved = MINUTES_AN_HOUR * HORIZON_HOURS;
+    let tiers = [
+        tier(first, saved, true),
+        tier(entitled - first, saved, true),
+        tier(
+            open - entitled,
+            IDLE_ROOM_MINUTES * cx.size_of(class).share_of(cx.largest_node),
+            false,
+        ),
+    ];
+    tiers.into_iter().filter(|it| it.count > 0).collect()
 }
 
 /// The queue by size. Each entry is one job's share of the largest node, and the sum of the shares of

@@ -6,9 +6,10 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::context::{ClassId, Context, JobCounts};
-use super::tuning::{HORIZON_HOURS, ORDER_PRIORITY_POWER};
+use super::tuning::{HORIZON_HOURS, LARGE_RATIO, ORDER_PRIORITY_POWER, ORDER_RUN_TIME_POWER};
 use crate::diagnose::Family;
 use crate::pool::{JobClass, Jobs, MAX_OUTRANKING, RunningJob, Submitter, carved};
+use crate::resources::narrow;
 use crate::units::{Size, Time, hours};
 
 /// The one rule for ageing: how many times an hour of the class's waiting counts.
@@ -18,73 +19,103 @@ pub(super) fn ageing(class: &JobClass, now: Time) -> f64 {
 
 /// How long one of the class's jobs is expected to run.
 pub(super) fn run_hours(cx: &Context<'_>, class: ClassId) -> f64 {
-    let JobClass { user, limit, .. } = cx.class(class);
-    let job = RunningJob { user: user.clone(), request: cx.size_of(class), limit: *limit };
+    let JobClass { user, limit, request, .. } = cx.class(class);
+    let job = RunningJob { user: user.clone(), request: request.size, limit: *limit };
     f64::from(cx.history.runtimes.outlook(&job, Duration::ZERO).mean_seconds) / 3600.0
 }
 
-/// The classes that want a slot. One comes first if it takes little for a short time, if its
-/// submitter's priority is good, and if it has waited long.
+/// The classes that want a slot. Those that the site's shares favour come first, and among equals the
+/// large ones. Then one comes first if it takes little for a short time, if its submitter's priority
+/// is good, and if it has waited long.
 #[derive(Default)]
 pub(super) struct JobOrder {
     best_first: Vec<ClassId>,
-    /// By class. Lower is better.
-    ranks: Vec<f64>,
+    /// By class, its place in `best_first`.
+    places: Vec<usize>,
     /// For each size of room and each place, the first jobs that could take it. Most reservations
     /// share a few of these.
     rivals: RefCell<FxHashMap<(Jobs, Place), Vec<Rival>>>,
 }
 
-/// Where room is: its slot's family, and the most that the slot can have.
-pub(super) type Place = (Family, Size);
+/// Where room is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    pub family: Family,
+    /// The most that its slot can have.
+    pub most: Size,
+    /// The slot is partitionable, so a smaller job takes only a part of the room.
+    pub carves: bool,
+}
 
-/// Some jobs, after their rank.
-type Rival = (f64, Jobs);
+/// Some jobs, after their place in the order.
+type Rival = (usize, Jobs);
+
+/// The most that a job can ask for and not be large. Where most jobs have no GPU, any GPU is too many.
+pub(super) fn small(median: Size) -> Size {
+    let [cpus, memory, gpus] =
+        median.amounts().map(|it| it.saturating_mul(LARGE_RATIO).saturating_sub(1));
+    Size::new(narrow(cpus), memory, narrow(gpus))
+}
 
 impl JobOrder {
     pub fn of(cx: &Context<'_>) -> Self {
-        let mut ranks = vec![f64::INFINITY; cx.snapshot.classes.len()];
-        let mut best_first: Vec<_> = (0..ranks.len()).filter(|it| cx.wants_slot(*it)).collect();
-        for &id in &best_first {
+        let rank = |id: ClassId| {
             let class = cx.class(id);
-            let work = cx.size_of(id).share_of(cx.largest_node) * run_hours(cx, id);
+            let work = cx.size_of(id).share_of(cx.largest_node)
+                * run_hours(cx, id).powf(ORDER_RUN_TIME_POWER);
             let priority = cx.priority(&class.user).powf(ORDER_PRIORITY_POWER);
-            ranks[id] = work * priority / ageing(class, cx.snapshot.now);
-        }
-        best_first.sort_by(|a, b| ranks[*a].total_cmp(&ranks[*b]));
-        Self { best_first, ranks, rivals: RefCell::default() }
+            let first = (cx.standing.claim(cx, &class.user), !cx.is_large(class.request.size));
+            (first, work * priority / ageing(class, cx.snapshot.now), id)
+        };
+        let classes = 0..cx.snapshot.classes.len();
+        let mut ranked: Vec<_> =
+            classes.clone().filter(|it| cx.wants_slot(*it)).map(rank).collect();
+        ranked.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        let best_first: Vec<_> = ranked.into_iter().map(|(.., id)| id).collect();
+        let mut places = vec![usize::MAX; classes.len()];
+        best_first.iter().enumerate().for_each(|(place, id)| places[*id] = place);
+        Self { best_first, places, rivals: RefCell::default() }
+    }
+
+    pub fn best_first(&self) -> &[ClassId] {
+        &self.best_first
+    }
+
+    pub fn place(&self, class: ClassId) -> usize {
+        self.places[class]
     }
 
     /// The class that comes first.
     pub fn first(&self, jobs: &JobCounts) -> Option<ClassId> {
         let classes = jobs.iter().map(|(class, _)| *class);
-        classes.min_by(|a, b| self.ranks[*a].total_cmp(&self.ranks[*b]))
+        classes.min_by_key(|class| self.places[*class])
     }
 
-    /// The jobs that come before `class`, and so may take its room. They must ask for at least `size`,
-    /// or every small job would come first, and the room would never be gathered.
+    /// The jobs that come before `class`, and so may take its room. They must be large, or ask for at
+    /// least `size`, or every small job would come first, and the room would never be gathered.
     pub fn before(&self, cx: &Context<'_>, class: ClassId, size: &Jobs, place: Place) -> Vec<Jobs> {
         let mut known = self.rivals.borrow_mut();
         let rivals = known.entry((size.of_anyone(), place));
         let rivals = rivals.or_insert_with_key(|(size, _)| self.first_rivals(cx, size, place));
-        let better = rivals.iter().take_while(|(rank, _)| *rank < self.ranks[class]);
+        let better = rivals.iter().take_while(|(place, _)| *place < self.places[class]);
         better.map(|(_, jobs)| jobs.clone()).collect()
     }
 
-    fn first_rivals(&self, cx: &Context<'_>, size: &Jobs, (family, most): Place) -> Vec<Rival> {
+    fn first_rivals(&self, cx: &Context<'_>, size: &Jobs, place: Place) -> Vec<Rival> {
+        let Place { family, most, carves } = place;
         let mut rivals: Vec<Rival> = Vec::new();
         for &id in &self.best_first {
             let class = cx.class(id);
             let includes = |jobs: &Jobs| jobs.include(&class.user, &class.request);
             let covers =
                 |(_, it): &Rival| includes(it) && class.request.size.fits_in(carved(it.least.size));
-            if includes(size)
+            if (includes(size) || (cx.is_large(class.request.size) && carves))
                 && !rivals.iter().any(covers)
                 && cx.fits.need(id, family).is_some_and(|need| need.room.size.fits_in(most))
                 && let submitter @ Some(_) = Submitter::of(class)
             {
-                let jobs = Jobs { submitter, least: size.least.with_size(class.request.size) };
-                rivals.push((self.ranks[id], jobs));
+                let least = size.least.min_each(&class.request).with_size(class.request.size);
+                rivals.push((self.places[id], Jobs { submitter, least }));
             }
             if rivals.len() == MAX_OUTRANKING {
                 break;

@@ -44,6 +44,10 @@ pub enum HeldBack {
     NotOffered(NotOffered),
     BackedOff(Duration),
     FairShare,
+    /// By this group's quota.
+    OverQuota(String),
+    /// By this key of the policy.
+    IdleCeiling(&'static str),
     NoGain,
     NoBudget,
     Restrained,
@@ -80,6 +84,7 @@ pub enum LeaseState {
     Switching,
     Halted,
     Keeping,
+    Spare,
     Theirs,
     Unheard,
     Refused,
@@ -94,6 +99,8 @@ pub enum LeaseState {
     Rejected,
     GangShort,
     Failed,
+    Displaced,
+    OverQuota,
 }
 
 /// What an admin should know of the whole pool, whatever the plan.
@@ -116,6 +123,7 @@ impl LeaseState {
                 | Switching
                 | Halted
                 | Keeping
+                | Spare
                 | Theirs
                 | Unheard
                 | Refused
@@ -176,6 +184,10 @@ impl fmt::Display for HeldBack {
             }
             Self::NotOffered(why) => why.fmt(f),
             Self::FairShare => f.write_str("more room would be more than its fair share"),
+            Self::OverQuota(group) => {
+                write!(f, "more room would take {group} past its quota while other groups wait")
+            }
+            Self::IdleCeiling(key) => write!(f, "making room could idle more than {key} allows"),
             Self::NoGain => f.write_str("it waits for jobs as large as itself, so no change helps"),
             Self::NoBudget => f.write_str("max_changing allows no more changes now"),
             Self::Restrained => f.write_str("changes have been failing, so no more may begin now"),
@@ -235,6 +247,10 @@ impl fmt::Display for LeaseState {
             Self::Switching => "switching to the new layout",
             Self::Halted => "drained: its restart waits until changes are no longer halted",
             Self::Keeping => "keeping slots for the jobs that need them",
+            Self::Spare => {
+                "kept for large jobs: none is waiting, but they keep coming, and to drain a node again \
+                 would cost more (keep_spares)"
+            }
             Self::Theirs => "another controller holds the lease",
             Self::Unheard => "kept for a while: it may be for the jobs of a schedd that is silent",
             Self::Refused => {
@@ -250,6 +266,10 @@ impl fmt::Display for LeaseState {
             Self::NotOurs => "released: the node may no longer be changed",
             Self::Rejected => "released: it failed the safety check",
             Self::Failed => "released: its change has failed",
+            Self::Displaced => {
+                "released: other room will be ready sooner, or other jobs come first"
+            }
+            Self::OverQuota => "released: its group has its quota, and other groups are waiting",
             Self::GangShort => "released: the parallel job cannot get all its slots",
         })
     }

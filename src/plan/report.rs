@@ -7,15 +7,17 @@ use super::model::Planned;
 use super::model::{Demand, FORMAT, LeftAlone, Plan, SolverReport, Summary};
 use super::nodes::{self, NodeState};
 use super::objective::ClassDemand;
-use super::ongoing::{Purpose, Review};
+use super::ongoing::{Purpose, Review, reconsider};
 use super::reason::{HeldBack, LeaseState};
 use super::restore::Restores;
 use super::select::Selection;
+use super::spare::Arrivals;
 use super::{Restraint, hazard};
 use crate::diagnose::{Family, Verdict, Why};
 use crate::policy::Allowance;
 use crate::resources::Resources;
 use crate::units::seconds;
+use rustc_hash::FxHashMap;
 
 pub(super) struct Stages<'a> {
     pub nodes: Vec<NodeState<'a>>,
@@ -24,6 +26,7 @@ pub(super) struct Stages<'a> {
     pub held_back: Vec<Unserved>,
     pub planned: Vec<Planned>,
     pub restores: Restores,
+    pub arrivals: Arrivals,
     pub solver: SolverReport,
 }
 
@@ -40,14 +43,17 @@ pub(super) fn held_back(
     cx: &Context<'_>,
     nodes: &[NodeState<'_>],
     classes: &[ClassDemand<'_>],
-    selection: &Selection,
+    (selection, planned, refused): (&Selection, &[Planned], &[(Planned, HeldBack)]),
     demand: &UnmetDemand,
     budget: &Allowance,
 ) -> Vec<Unserved> {
-    let mut granted = vec![0; demand.counts.len()];
+    let [mut granted, mut made] = [(); 2].map(|()| vec![0; demand.counts.len()]);
+    planned.iter().flat_map(|it| &it.jobs).for_each(|(class, count)| made[*class] += count);
     for grant in selection.picks.iter().flat_map(|pick| &pick.grants) {
         granted[grant.class] += grant.count;
     }
+    let refused = refused.iter().flat_map(|(it, why)| it.jobs.iter().map(move |job| (job.0, why)));
+    let refused: FxHashMap<_, _> = refused.collect();
     // The nodes that could change but for their group's budget, and those that are left alone.
     let is_spent = |it: &&NodeState<'_>| it.open_to_change().is_some_and(|it| budget.of(it.0) == 0);
     let spent = one_of_each_kind(cx, nodes.iter().filter(is_spent));
@@ -69,10 +75,15 @@ pub(super) fn held_back(
         let has_room = if selection.picks.is_empty() {
             free
         } else {
-            counts.planned.max(granted[class].min(counts.planned + free))
+            made[class].max(granted[class].min(made[class] + free))
         };
-        let why = if has_room >= counts.open() || counts.planned >= valued.entitled {
-            (free + valued.entitled < counts.open()).then_some(HeldBack::FairShare)
+        let why = if has_room >= counts.open() || made[class] >= valued.entitled {
+            let quota =
+                counts.allowed.as_ref().filter(|_| counts.within_quota() <= free + valued.entitled);
+            let why = quota.map_or(HeldBack::FairShare, |it| HeldBack::OverQuota(it.group.clone()));
+            (free + valued.entitled < counts.open()).then_some(why)
+        } else if let Some(why) = refused.get(&class) {
+            Some(HeldBack::clone(why))
         } else if budget.total() == 0 && cx.input.restraint != Restraint::None {
             Some(HeldBack::Restrained)
         } else if let Some(named) = left_alone().filter(|_| !has_other()) {
@@ -110,12 +121,13 @@ fn one_of_each_kind<'n, 'a>(
 }
 
 pub(super) fn plan(cx: &Context<'_>, stages: Stages<'_>) -> Plan {
-    let Stages { nodes, mut reviews, mut demand, held_back, planned, restores, solver } = stages;
+    let Stages { nodes, mut reviews, mut demand, held_back, planned, restores, arrivals, solver } =
+        stages;
     let snapshot = cx.snapshot;
     // The jobs of a lease that is ending were left out of this plan, but have no room on the way.
     let ending = reviews.iter().filter(|it| it.entry.reason.releases()).flat_map(|it| &it.jobs);
     ending.for_each(|(class, count)| demand.counts[*class].under_way -= count);
-    let notes = Notes { unwanted: restores.unwanted, ..notes(cx, &reviews, &planned) };
+    let notes = Notes { unwanted: restores.unwanted, arrivals, ..notes(cx, &reviews, &planned) };
     let planned = planned.into_iter().map(|it| (it.node, it.change));
     let mut changes: Vec<_> = planned.chain(restores.changes).collect();
     changes.sort_by_key(|(node, _)| *node);
@@ -151,7 +163,7 @@ pub(super) fn plan(cx: &Context<'_>, stages: Stages<'_>) -> Plan {
 }
 
 fn notes(cx: &Context<'_>, reviews: &[Review], planned: &[Planned]) -> Notes {
-    let mut notes = Notes::default();
+    let mut notes = Notes { reconsidered: reconsider::last_time(cx), ..Notes::default() };
     for Review { entry, jobs, purpose, ready_since, given_up, .. } in reviews {
         notes.purposes.extend(purpose.clone().map(|it| (entry.node.clone(), it)));
         notes.ready.extend(ready_since.map(|since| (entry.node.clone(), since)));

@@ -78,7 +78,13 @@ pub(super) fn reserve_portion(
     });
     let elastic = jobs.iter().any(|(class, _)| cx.fits.is_elastic(*class));
     let room = Portion { slot: parent.id, each, count, counted_until, gpu_kind, elastic };
-    Some(reserve(cx, room, &Jobs::at_least(least), jobs, (family, whole.size)))
+    Some(reserve(
+        cx,
+        room,
+        &Jobs::at_least(least),
+        jobs,
+        Place { family, most: whole.size, carves: true },
+    ))
 }
 
 /// Whether the slot has GPUs, and none but these.

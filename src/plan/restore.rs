@@ -5,6 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::candidates::wait_for;
+use super::ceiling::{Headroom, Idle};
 use super::context::{Context, NodeId};
 use super::demand::UnmetDemand;
 use super::history::Unwanted;
@@ -42,7 +43,7 @@ pub(super) fn due(
     nodes: &[NodeState<'_>],
     planned: &[Planned],
     demand: &UnmetDemand,
-    mut budget: Allowance,
+    (mut budget, mut headroom): (Allowance, Headroom),
 ) -> Restores {
     let (mut restores, mut interests) = (Restores::default(), FxHashMap::default());
     for (at, state @ NodeState { node, .. }) in nodes.iter().enumerate() {
@@ -61,9 +62,13 @@ pub(super) fn due(
         restores.changes.extend(change.map(|change| (at, change)));
     }
     restores.changes.sort_by_key(|(_, change)| change.idle_core_s);
-    restores
-        .changes
-        .retain(|(at, _)| nodes[*at].group_index().is_some_and(|it| budget.try_take(it)));
+    restores.changes.retain(|(at, change)| {
+        let (state, mut left) = (&nodes[*at], headroom);
+        let fits = left.take(Idle::of_goal(state.node, &change.goal)).is_ok()
+            && state.group_index().is_some_and(|it| budget.try_take(it));
+        headroom = if fits { left } else { headroom };
+        fits
+    });
     restores
 }
 
@@ -99,7 +104,8 @@ fn restore(
     interest: &[Interest],
     unwanted: &mut Unwanted,
 ) -> Option<Change> {
-    let (node, now, after) = (state.node, cx.snapshot.now, cx.control.restore_after);
+    let (node, now) = (state.node, cx.snapshot.now);
+    let after = cx.control.restore_after.max(state.spare.unwrap_or_default());
     let layouts = Layouts::new(node, group);
     let Layouts { current, home, .. } = &layouts;
     // Slots of another size are the admin's own, on a node that is yet to be enrolled.

@@ -98,7 +98,7 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// A starved user's first slot is assured by `shares`, so a full budget must not deny it. Where one
+    /// A starved user's first slot is assured, so a full budget must not deny it. Where one
     /// does, such slots are made worth more than any node's worth of others, and the program solved again.
     fn with_first_slots(
         &mut self,

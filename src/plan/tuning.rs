@@ -6,15 +6,31 @@ use std::time::Duration;
 /// more for each such span that it has waited, so that in the end any room is worth making.
 pub const HORIZON_HOURS: f64 = 24.0;
 
-/// In the order of jobs, a submitter's priority value counts to this power.
-pub const ORDER_PRIORITY_POWER: f64 = 0.5;
+/// In the order of jobs, a submitter's priority value counts to this power. With more, large jobs
+/// wait longer, and with less the typical user does.
+pub const ORDER_PRIORITY_POWER: f64 = 0.25;
+
+/// The expected run time counts to this one. Forecasts lean towards the typical job, so they
+/// understate how far two classes differ.
+pub const ORDER_RUN_TIME_POWER: f64 = 1.5;
 
 /// In shares it counts to this one. Priorities differ a thousandfold between an idle user and a busy
 /// one, and swing as usage does. This keeps their order without letting layouts swing too.
 pub const SHARE_PRIORITY_POWER: f64 = 0.25;
 
+/// A job is large if it asks for this many times what the median job does.
+pub const LARGE_RATIO: u64 = 4;
+
+/// A slot for the first class in the line is worth this much, one for the second half as much, and
+/// so on. So a change's fixed cost is still small beside the value of the ten-thousandth.
+pub const FIRST_IN_LINE_MINUTES: f64 = 100_000.0;
+
 /// That of a user whom the negotiator has not yet met: the best real priority, at the stock factor.
 pub const NEW_USER_PRIORITY: f64 = 500.0;
+
+/// A group's large jobs may have room made for them up to this part of its quota, although its own
+/// small jobs fill the quota.
+pub const LARGE_PART_OF_QUOTA: f64 = 0.5;
 
 /// For fairness, a user's jobs are of one size up to this ratio, as a numerator and a denominator.
 /// Sites' slot types are further apart than that, and one workflow's requests are closer.
@@ -45,9 +61,17 @@ pub const MIN_DELAY_COST: f64 = 0.25;
 pub const DEDICATED_MARKUP: f64 = 0.5;
 pub const UNENROLLED_MARKUP: f64 = 0.25;
 
+/// When reservations are decided anew, a node that is already reserved costs this part of what
+/// another would. What it has gathered is lost if it is given up.
+pub const RESERVED_DISCOUNT: f64 = 0.7;
+
 /// A change in flight goes on until what it has yet to idle is this many times what it can save.
 /// Forecasts waver, and one that is given up has idled its cores for nothing.
 pub const GO_ON_MARGIN: f64 = 2.0;
+
+/// Large jobs are no longer expected once none has come for this many times the longest gap between
+/// their bursts.
+pub const QUIET_GAPS: u64 = 2;
 
 /// For one kind of node in one cycle, submitters are weighed apart until there are so many sizes of
 /// request, the most valuable first. One type may have twice as many sizes in all. The others get

@@ -28,6 +28,22 @@ impl Budget {
     }
 }
 
+/// The most of the pool's cores, or of its GPUs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ceiling {
+    Percent(f64),
+    Count(u32),
+}
+
+impl Ceiling {
+    pub fn of(self, all: u32) -> f64 {
+        match self {
+            Self::Percent(percent) => f64::from(all) * percent / 100.0,
+            Self::Count(count) => f64::from(count),
+        }
+    }
+}
+
 /// How many more nodes may begin to change.
 #[derive(Clone, Debug)]
 pub struct Allowance {

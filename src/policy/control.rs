@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::error::{Mistake, quoted};
 use super::file::{ControlTable, Field};
-use super::quantity::{parse_budget, parse_duration};
-use super::{Budget, Control};
+use super::quantity::{parse_budget, parse_ceiling, parse_duration};
+use super::{Budget, Ceiling, Control};
+use crate::pool::{LimitAttribute, MAX_LIMIT_ATTRIBUTES};
 use crate::units::roughly;
 
 /// A lease is renewed at a poll. With fewer polls than this in it, one slow poll would let small
@@ -28,10 +29,14 @@ pub fn read(table: &ControlTable) -> Result<Control, Mistake> {
         min_wait: any(&table.min_wait)?.unwrap_or(default.min_wait),
         cooldown: any(&table.cooldown)?.unwrap_or(default.cooldown),
         restore_after: any(&table.restore_after)?.unwrap_or(default.restore_after),
+        keep_spares: table.keep_spares.as_ref().map_or(Ok(default.keep_spares), truth)?,
         claim_within: duration(&table.claim_within, SHORTEST_SPAN)?.unwrap_or(default.claim_within),
         timeout: duration(&table.timeout, SHORTEST_SPAN)?.unwrap_or(default.timeout),
         max_changing: budget(&table.max_changing)?.unwrap_or(default.max_changing),
         urgency: table.urgency.as_ref().map(urgency).transpose()?.unwrap_or(default.urgency),
+        max_idle_cores: ceiling(&table.max_idle_cores)?,
+        max_idle_gpus: ceiling(&table.max_idle_gpus)?,
+        limit_attributes: limit_attributes(table)?,
         greedy: default.greedy,
         with_preemption: table
             .with_preemption
@@ -78,6 +83,25 @@ fn duration(field: &Option<Field>, least: Duration) -> Result<Option<Duration>, 
 pub fn budget(field: &Option<Field>) -> Result<Option<Budget>, Mistake> {
     let help = "write a percentage, as in \"10%\", or a count, as in 3";
     field.as_ref().map(|field| field.read(parse_budget, help)).transpose()
+}
+
+fn ceiling(field: &Option<Field>) -> Result<Option<Ceiling>, Mistake> {
+    let help = "write a percentage of the pool's, as in \"5%\", or a count, as in 64";
+    field.as_ref().map(|field| field.read(parse_ceiling, help)).transpose()
+}
+
+fn limit_attributes(table: &ControlTable) -> Result<Vec<LimitAttribute>, Mistake> {
+    let fields = table.limit_attributes.as_ref().map_or(&[][..], |it| it.get_ref());
+    if let Some(field) = fields.get(MAX_LIMIT_ATTRIBUTES) {
+        let help = format!("name at most {MAX_LIMIT_ATTRIBUTES}");
+        return Err(field.mistake("there are too many `limit_attributes`", help));
+    }
+    let parse = |text: &str| {
+        LimitAttribute::try_from(text.to_owned())
+            .map_err(|cause| format!("{} {cause}", quoted(text)))
+    };
+    let help = "write a job attribute's name alone, as in \"JobTimeLimit\"";
+    fields.iter().map(|field| field.read(parse, help)).collect()
 }
 
 fn truth(field: &Field) -> Result<bool, Mistake> {

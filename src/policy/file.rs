@@ -56,6 +56,9 @@ pub struct ControlTable {
     /// An unwanted layout goes home after this long.
     #[schemars(with = "TextOrNumber")]
     pub restore_after: Option<Field>,
+    /// Keep drained static nodes for large jobs between their bursts, where that pays.
+    #[schemars(with = "bool")]
+    pub keep_spares: Option<Field>,
     /// A closure or reservation that is not renewed ends after this long. At least three intervals.
     #[schemars(with = "TextOrNumber")]
     pub lease: Option<Field>,
@@ -72,6 +75,15 @@ pub struct ControlTable {
     /// How many core-hours may stand idle to save one job an hour of waiting.
     #[schemars(with = "f64", extend("exclusiveMinimum" = 0))]
     pub urgency: Option<Field>,
+    /// The most cores that reservations may keep idle at once: a count, or a percentage of the pool's.
+    #[schemars(with = "TextOrNumber")]
+    pub max_idle_cores: Option<Field>,
+    /// The same for GPUs. By default neither has a ceiling.
+    #[schemars(with = "TextOrNumber")]
+    pub max_idle_gpus: Option<Field>,
+    /// The site's own job attributes that give a run-time limit, in seconds.
+    #[schemars(with = "Vec<String>")]
+    pub limit_attributes: Option<Spanned<Vec<Field>>>,
     /// Make room although the negotiator preempts by priority, and so may evict a job.
     #[schemars(with = "bool")]
     pub with_preemption: Option<Field>,

@@ -14,7 +14,7 @@ mod quantity;
 mod read;
 mod warnings;
 
-pub use budget::{Allowance, Budget};
+pub use budget::{Allowance, Budget, Ceiling};
 pub use derive::derive;
 pub use error::{Mistake, PolicyError, quoted};
 pub use file::schema;

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Budget;
+use super::Ceiling;
 use crate::classad::{Expr, Scope};
+use crate::pool::LimitAttribute;
 use crate::pool::{Gate, Layout, Mode, Node, SlotKind, SlotType};
 use crate::units::{NodeName, Size, TypeName};
 
@@ -24,6 +26,8 @@ pub struct Control {
     pub cooldown: Duration,
     /// An unwanted layout goes home after this long.
     pub restore_after: Duration,
+    /// Keep drained static nodes for large jobs between their bursts, where that pays.
+    pub keep_spares: bool,
     /// A closure or reservation that is not renewed ends after this long.
     pub lease: Duration,
     /// Room that stands ready and unclaimed for this long is released.
@@ -33,6 +37,11 @@ pub struct Control {
     pub max_changing: Budget,
     /// How many core-hours may stand idle to save one job an hour of waiting.
     pub urgency: f64,
+    /// The most that reservations may keep idle at once.
+    pub max_idle_cores: Option<Ceiling>,
+    pub max_idle_gpus: Option<Ceiling>,
+    /// The site's own names for a job's run-time limit, in seconds.
+    pub limit_attributes: Vec<LimitAttribute>,
     /// Make room although the negotiator preempts by priority.
     pub with_preemption: bool,
     /// Plan without the solver. No policy file can say so: it is for `simulate`.
@@ -47,11 +56,15 @@ impl Default for Control {
             min_wait: minutes(2),
             cooldown: minutes(10),
             restore_after: minutes(30),
+            keep_spares: true,
             lease: minutes(10),
             claim_within: minutes(10),
             timeout: minutes(1),
             max_changing: Budget::Auto,
             urgency: 10.0,
+            max_idle_cores: None,
+            max_idle_gpus: None,
+            limit_attributes: Vec::new(),
             with_preemption: false,
             greedy: false,
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Budget;
+use super::Ceiling;
 use super::error::quoted;
 use crate::units::Megabytes;
 
@@ -69,6 +70,16 @@ pub fn parse_budget(text: &str) -> Result<Budget, String> {
             "{} is neither a count of nodes nor 0% to 100%, nor \"auto\"",
             quoted(text)
         )),
+    }
+}
+
+pub fn parse_ceiling(text: &str) -> Result<Ceiling, String> {
+    match parse_budget(text) {
+        Ok(Budget::Percent(percent)) => Ok(Ceiling::Percent(percent)),
+        Ok(Budget::Count(count)) => Ok(Ceiling::Count(count.try_into().unwrap_or(u32::MAX))),
+        Ok(Budget::Auto) | Err(_) => {
+            Err(format!("{} is neither a count nor 0% to 100%", quoted(text)))
+        }
     }
 }
 

@@ -238,7 +238,7 @@ fn a_stated_interval_or_lease_moves_the_others_default() {
     }
 }
 
-/// The first TOML block of the reference, which has every key.
+/// The first TOML block of the reference.
 fn reference() -> &'static str {
     let page = include_str!("../../docs/policy.md");
     page.split("```toml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap()

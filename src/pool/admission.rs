@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::{Backfill, GpuKind, Guests, ShortJobs, Submitter, Terms, carved};
 use super::{Gate, JobClass, Jobs, Lease, Mode, Portion, Reservation, SlotId, SlotKind, Slots};
-use super::{GpuKind, Terms, carved};
 use crate::resources::{GpuSet, Offer, Resources};
 use crate::units::{Gpus, Size, Time, UserName};
 
@@ -30,8 +30,11 @@ pub enum Pass {
     OneOf { jobs: Jobs, most: Option<Size> },
     /// It leaves this much of the slot free. Of GPUs, only those of the kind count.
     Leaves(Resources, Option<GpuKind>),
-    /// The slot cannot yet hold `each`, and the job's declared limit ends well before `ready_by`.
-    Backfills { each: Resources, kind: Option<GpuKind>, ready_by: Time },
+    /// It is one of these submitters', and asks for no more than `most`.
+    Favoured { submitters: Vec<Submitter>, most: Size },
+    /// The slot cannot yet hold `each`, and the job should end well before `ready_by`: by its
+    /// declared limit, or by what is `known`.
+    Backfills { each: Resources, kind: Option<GpuKind>, ready_by: Time, known: Backfill },
     /// The node's `RANK` favours it, so it would preempt a running job if it were kept out.
     Ranked,
 }
@@ -123,13 +126,38 @@ impl Pass {
                 carved(job.request.size).fits_in(spare.size)
                     && room.beyond_size().iter().all(leaves)
             }
-            Self::Backfills { each, kind, ready_by } => {
-                let in_time = |limit: Duration| limit <= ready_by.since(now) / BACKFILL_MARGIN;
+            Self::Favoured { submitters, most } => {
+                job.request.size.fits_in(*most) && submitters.iter().any(|it| it.name() == job.user)
+            }
+            Self::Backfills { each, kind, ready_by, known } => {
+                let in_time = |run: Duration| ends_in_time(run, *ready_by, now);
+                let is_trusted = || !known.overrunning.iter().any(|it| it.name() == job.user);
+                let is_short =
+                    |it: &ShortJobs| it.include(job.user, job.limit) && in_time(it.run());
                 let unfit = kind.as_ref().map(|it| it.unfit).unwrap_or_default();
-                job.limit.is_some_and(in_time) && !left.holds(each, unfit)
+                ((job.limit.is_some_and(in_time) && is_trusted())
+                    || known.short.iter().any(is_short))
+                    && !left.holds(each, unfit)
             }
             Self::Ranked => job.ranked,
         }
+    }
+}
+
+/// Whether a job that starts `now`, and takes `run`, may backfill.
+pub fn ends_in_time(run: Duration, ready_by: Time, now: Time) -> bool {
+    run <= ready_by.since(now) / BACKFILL_MARGIN
+}
+
+impl ShortJobs {
+    /// At least a second, so that no job backfills once the room is overdue.
+    pub fn run(&self) -> Duration {
+        Duration::from_secs(self.run_s.max(1))
+    }
+
+    pub fn include(&self, user: &UserName, limit: Option<Duration>) -> bool {
+        let is_within = |most| limit.is_some_and(|it| it.as_secs() <= most);
+        self.submitter.name() == user && self.limit_s.is_none_or(is_within)
     }
 }
 
@@ -167,8 +195,11 @@ impl Reservation<Portion> {
     fn admission(&self) -> Vec<Pass> {
         let (each, kind) = (self.room.each.clone(), self.room.gpu_kind.clone());
         let leaves = Pass::Leaves(self.room.total(), kind.clone());
-        let backfill = self.ready_by.map(|ready_by| Pass::Backfills { each, kind, ready_by });
-        self.passes(self.most()).chain([leaves]).chain(backfill).collect()
+        let Guests { favoured: submitters, small: most, backfill: known } = *self.guests.clone();
+        let favoured = (!submitters.is_empty()).then_some(Pass::Favoured { submitters, most });
+        let backfill =
+            self.ready_by.map(|ready_by| Pass::Backfills { each, kind, ready_by, known });
+        self.passes(self.most()).chain([leaves]).chain(favoured).chain(backfill).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Jobs, Layout, MAX_OUTRANKING, MAX_SUBMITTERS_PER_NODE, Mode, Portion};
-use super::{Reservation, SlotId, SlotType, Slots};
+use super::{MAX_GUESTS, Reservation, SlotId, SlotType, Slots};
 use crate::resources::{GpuSet, Resources};
 use crate::units::{Kilobytes, Size, Time};
 
@@ -104,6 +104,9 @@ impl Format {
     /// As much of the reservation as a file of this format can hold.
     pub fn fit(self, reservation: Reservation<Portion>) -> Reservation<Portion> {
         let mut fitted = self.fit_jobs(reservation);
+        fitted.guests.favoured.truncate(MAX_GUESTS);
+        fitted.guests.backfill.short.truncate(MAX_GUESTS);
+        fitted.guests.backfill.overrunning.truncate(MAX_GUESTS);
         if self == Self::One {
             let Portion { slot, count, counted_until, ref each, .. } = fitted.room;
             let each = each.size.into();

@@ -54,6 +54,14 @@ pub struct Parallel {
     pub scheduler: Option<String>,
 }
 
+/// One that a schedd's history tells of. Its request is not known.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FinishedJob {
+    pub job: super::RunningJob,
+    pub at: Time,
+    pub ran: Duration,
+}
+
 /// A concurrency limit or a group quota.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cap {

@@ -38,6 +38,7 @@ pub struct Snapshot {
     pub profiles: Arc<Profiles>,
     /// Effective priorities, where lower is better. Empty if they cannot be had.
     pub priorities: BTreeMap<UserName, f64>,
+    pub shares: SiteShares,
     /// The concurrency limits and group quotas that idle jobs are charged to.
     pub caps: Vec<Cap>,
     /// The schedds that did not answer, each with the cause. While there are any, a job that is
@@ -45,6 +46,8 @@ pub struct Snapshot {
     pub unheard: Vec<Unheard>,
     /// What else could not be read.
     pub unread: Vec<Unread>,
+    /// The recent history of each schedd that has answered for the first time, if that was asked for.
+    pub finished: Vec<FinishedJob>,
     /// That of a stock negotiator, if it cannot be had.
     pub preemption: Preemption,
     /// The nodes that run a job which checkpoints itself. A live pool is asked for these only while

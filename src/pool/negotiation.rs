@@ -1,10 +1,12 @@
 //! What bears on a match besides the two ads: preemption, and which jobs a schedd offers.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::classad::Value;
+use crate::units::UserName;
 use crate::units::{Time, roughly};
 
 /// When the negotiator gives a job a slot that is in use.
@@ -182,5 +184,32 @@ impl fmt::Display for NotOffered {
                  FLOCK_TO and FLOCK_BY_DEFAULT on the schedd, and `flock_to` in the job",
             ),
         }
+    }
+}
+
+/// What the site has said of who is due how much, beyond priorities. Amounts are in cores.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SiteShares {
+    /// By the group's name in lower case.
+    pub quotas: BTreeMap<String, GroupQuota>,
+    pub floors: BTreeMap<UserName, f64>,
+    /// The priority factors that are not the stock one.
+    pub factors: BTreeMap<UserName, f64>,
+}
+
+/// A priority is about the cores that its submitter has been using, times a factor.
+pub const STOCK_PRIORITY_FACTOR: f64 = 1000.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GroupQuota {
+    /// For the group and its subgroups together.
+    pub cores: f64,
+    pub takes_surplus: bool,
+}
+
+impl SiteShares {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
     }
 }

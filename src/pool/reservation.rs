@@ -15,8 +15,11 @@ use crate::units::{Kilobytes, Size, Time, TypeName, UserName};
 
 /// With the limit on a name, these bound the expression that every slot of a node advertises.
 pub const MAX_OUTRANKING: usize = 8;
+pub const MAX_GUESTS: usize = 16;
 pub const MAX_SUBMITTERS_PER_NODE: usize = 4;
 const MAX_SUBMITTER_BYTES: usize = 128;
+pub const MAX_LIMIT_ATTRIBUTES: usize = 8;
+const MAX_ATTRIBUTE_BYTES: usize = 64;
 const MAX_GPU_ID_BYTES: usize = 64;
 
 /// `R` is the kind of room: a [`Portion`] of a partitionable slot, or the [`Slots`] of one type.
@@ -32,6 +35,80 @@ pub struct Reservation<R> {
     /// When the room is expected to be free, on the node's clock. Backfill works to this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready_by: Option<Time>,
+    #[serde(default, skip_serializing_if = "Guests::is_empty")]
+    pub guests: Box<Guests>,
+}
+
+/// Which other submitters' jobs may start in a [`Portion`]. Each list has [`MAX_GUESTS`] at the most.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Guests {
+    /// Their jobs of up to `small` may, because the site's shares put them first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub favoured: Vec<Submitter>,
+    pub small: Size,
+    #[serde(flatten)]
+    pub backfill: Backfill,
+}
+
+/// What is known of how long jobs run, beyond the limits that they declare.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Backfill {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub short: Vec<ShortJobs>,
+    /// Their jobs keep running past their limits, so a limit gives them no pass.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overrunning: Vec<Submitter>,
+    /// Where jobs declare a limit at this site, beside HTCondor's own attributes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub limit_attributes: Vec<LimitAttribute>,
+}
+
+/// An attribute's name that is safe to write in an expression, a projection and a config file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct LimitAttribute(String);
+
+impl TryFrom<String> for LimitAttribute {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        const KEYWORDS: [&str; 6] = ["true", "false", "undefined", "error", "is", "isnt"];
+        let is_word = name.len() <= MAX_ATTRIBUTE_BYTES
+            && name.starts_with(|it: char| !it.is_ascii_digit())
+            && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+            && !KEYWORDS.iter().any(|it| it.eq_ignore_ascii_case(&name));
+        is_word.then_some(Self(name)).ok_or("is not the name of an attribute")
+    }
+}
+
+impl LimitAttribute {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// One submitter's jobs, most of which have been seen to end within `run_s`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ShortJobs {
+    pub submitter: Submitter,
+    /// If set, only those that declare no longer a limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit_s: Option<u64>,
+    pub run_s: u64,
+}
+
+impl Guests {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn submitters_mut(&mut self) -> impl Iterator<Item = &mut Submitter> {
+        let Backfill { short, overrunning, .. } = &mut self.backfill;
+        let short = short.iter_mut().map(|it| &mut it.submitter);
+        self.favoured.iter_mut().chain(short).chain(overrunning)
+    }
 }
 
 /// Room for `count` jobs in a partitionable slot.
@@ -167,6 +244,10 @@ impl Submitter {
         class.user.clone().try_into().ok().filter(|_| class.parallel.is_none())
     }
 
+    pub fn nobody() -> Self {
+        Self("@".into())
+    }
+
     pub fn name(&self) -> &UserName {
         &self.0
     }
@@ -204,7 +285,8 @@ impl Jobs {
 
 impl<R> Reservation<R> {
     pub fn new(room: R, for_whom: Jobs) -> Self {
-        Self { room, for_whom, outranked_by: Vec::new(), ready_by: None }
+        let (outranked_by, ready_by, guests) = Default::default();
+        Self { room, for_whom, outranked_by, ready_by, guests }
     }
 }
 

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::engine::{Counts, GroupUse};
+use super::forecasts::ForecastErrors;
 use super::measure::{Bands, Waits};
 use super::replay::{Replay, SAMPLES, Sample, spread};
 use super::replicas::{Outcome, Ratios, pooled};
@@ -92,6 +93,8 @@ pub struct Run {
     pub unstarted: usize,
     pub wait: Waits,
     pub groups: Vec<GroupUse>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forecasts: Option<ForecastErrors>,
     /// Where doing nothing was run too.
     pub against_none: Option<Ratios>,
     pub replicas: Vec<Outcome>,
@@ -191,6 +194,10 @@ fn runs(study: &Study, contest: &Contest, bar: &ProgressBar) -> Vec<Run> {
             unstarted: played.iter().map(|it| it.unstarted).sum(),
             wait,
             groups,
+            forecasts: played.iter().filter_map(|it| it.replay.forecasts).reduce(|mut sum, it| {
+                sum += it;
+                sum
+            }),
             against_none: nothing.map(|nothing| Ratios::of(&replicas, &nothing.replicas)),
             replicas,
             label,

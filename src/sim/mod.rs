@@ -4,6 +4,7 @@
 mod compare;
 mod demo;
 mod engine;
+mod forecasts;
 mod inputs;
 mod measure;
 mod negotiation;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 
 use super::engine::{Counts, Engine, GroupUse, Pool};
+use super::forecasts::ForecastErrors;
 use super::inputs::Machine;
 use super::steer::Steer;
 use super::study::Study;
@@ -30,6 +31,8 @@ pub struct Replay {
     pub samples: Vec<Sample>,
     /// Up to the study's horizon.
     pub groups: Vec<GroupUse>,
+    /// Where a controller made any.
+    pub forecasts: Option<ForecastErrors>,
 }
 
 /// The pool at one moment.
@@ -100,6 +103,7 @@ impl Study {
             Some(u32::try_from(start?.since(job.at).as_secs()).unwrap_or(u32::MAX))
         };
         Replay {
+            forecasts: None,
             waits: starts.clone().zip(&self.workload.jobs).map(wait).collect(),
             last_start: starts.flatten().max().unwrap_or(first),
             counts: engine.counts,
@@ -111,6 +115,7 @@ impl Study {
     /// What really happened, as far as the trace says. A job with no recorded wait has none here.
     pub fn recorded(&self) -> Replay {
         Replay {
+            forecasts: None,
             waits: self.workload.jobs.iter().map(|job| job.waited).collect(),
             last_start: self.workload.span().0,
             counts: Counts::default(),

@@ -5,13 +5,14 @@ use std::time::Duration;
 use futures_util::FutureExt;
 
 use super::engine::{Engine, Pool};
+use super::forecasts::ForecastErrors;
 use super::inputs::EPOCH;
 use super::workload::JobId;
 use crate::apply;
 use crate::control::{Decision, Planner};
 use crate::plan::{Coverage, Plan};
 use crate::policy::Policy;
-use crate::pool::ControllerId;
+use crate::pool::{ControllerId, RunningJob};
 use crate::reconcile::{Faults, Now, Reconciler, Role};
 use crate::units::Time;
 
@@ -51,6 +52,9 @@ pub struct Slotwright {
     changes_seen: u64,
     /// The first job that had not waited `min_wait` at the last beat.
     unripe: JobId,
+    /// The first job that had not been submitted at the last poll.
+    unseen: JobId,
+    pub forecasts: ForecastErrors,
     /// The newest.
     pub plan: Option<Plan>,
     /// The polls of whose plan some part failed the check.
@@ -71,6 +75,8 @@ impl Slotwright {
             next_beat: EPOCH,
             changes_seen: 0,
             unripe: 0,
+            unseen: 0,
+            forecasts: ForecastErrors::default(),
             plan: None,
             failed_cycles: 0,
         }
@@ -102,7 +108,17 @@ impl Slotwright {
         has_ripened || !plan.changes.is_empty() || (has_changed && is_wanted())
     }
 
+    fn judge_forecasts(&mut self, Engine { workload, now, .. }: &Engine) {
+        while let Some(next) = workload.jobs.get(self.unseen).filter(|job| job.at <= *now) {
+            let ask = workload.ask(self.unseen);
+            let job = RunningJob { user: ask.user.clone(), request: ask.request, limit: ask.limit };
+            self.forecasts.add(self.planner.runtimes(), &job, next.runtime);
+            self.unseen += 1;
+        }
+    }
+
     fn poll(&mut self, pool: &Pool, now: Now) {
+        self.judge_forecasts(&pool.engine());
         self.changes_seen = pool.engine().changes;
         let view = self.reconciler.observe(pool.engine().snapshot());
         let Decision { snapshot, plan } =

@@ -129,7 +129,8 @@ impl Entrant {
                 (policy.control.urgency, policy.control.greedy) = (*urgency, *greedy);
                 let mut controller = Slotwright::new(policy, ControllerId(1), study.polls);
                 let replay = study.replay(machines, &mut controller, bar);
-                return (replay, controller.failed_cycles);
+                let forecasts = Some(controller.forecasts);
+                return (Replay { forecasts, ..replay }, controller.failed_cycles);
             }
             Self::Defrag(it) => study.replay(machines, &mut it.clone(), bar),
             Self::Counter(it) => study.replay(machines, &mut it.clone(), bar),

@@ -239,6 +239,8 @@ impl From<&HeldBack> for Reason {
             HeldBack::NotOffered(..) => "not_offered",
             HeldBack::BackedOff(..) => "backed_off",
             HeldBack::FairShare => "fair_share",
+            HeldBack::OverQuota(..) => "over_quota",
+            HeldBack::IdleCeiling(..) => "idle_ceiling",
             HeldBack::NoGain => "no_gain",
             HeldBack::NoBudget => "no_budget",
             HeldBack::Restrained => "restrained",
@@ -264,7 +266,7 @@ enum ActionName { Reshape, Drain, #[serde(rename = "hold")] Reserve, Restore }
 enum LeaseStateName {
     Gathering, Ready, Switching, Halted, Keeping, Theirs, Unheard, Refused, NotOffered,
     Served, DemandGone, Unclaimed, TooCostly, Lapsed, NotOurs, Rejected, GangShort, Failed,
-    ClosesTooSoon,
+    ClosesTooSoon, Displaced, OverQuota, Spare,
 }
 
 impl Event {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Lease;
 use crate::estimate::Evidence;
-use crate::plan::{Notes, Purpose};
+use crate::plan::{Arrivals, Notes, Purpose};
 use crate::units::{NodeName, Time, TypeName};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,18 +29,25 @@ pub struct StoredNotes {
     ready: BTreeMap<NodeName, Time>,
     purposes: BTreeMap<NodeName, Purpose>,
     unwanted: Vec<((NodeName, TypeName), Time)>,
+    arrivals: Arrivals,
 }
 
 impl From<Notes> for StoredNotes {
-    fn from(Notes { ready, purposes, unwanted, .. }: Notes) -> Self {
+    fn from(Notes { ready, purposes, unwanted, arrivals, .. }: Notes) -> Self {
         let (ready, purposes) = (ready.into_iter().collect(), purposes.into_iter().collect());
-        Self { ready, purposes, unwanted: unwanted.into_iter().collect() }
+        Self { ready, purposes, unwanted: unwanted.into_iter().collect(), arrivals }
     }
 }
 
 impl From<StoredNotes> for Notes {
-    fn from(StoredNotes { ready, purposes, unwanted }: StoredNotes) -> Self {
+    fn from(StoredNotes { ready, purposes, unwanted, arrivals }: StoredNotes) -> Self {
         let (ready, purposes) = (ready.into_iter().collect(), purposes.into_iter().collect());
-        Self { ready, purposes, unwanted: unwanted.into_iter().collect(), ..Self::default() }
+        Self {
+            ready,
+            purposes,
+            unwanted: unwanted.into_iter().collect(),
+            arrivals,
+            ..Self::default()
+        }
     }
 }

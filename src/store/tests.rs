@@ -124,8 +124,14 @@ fn a_stored_memory_is_read_and_written_again_as_it_was() {
             "ready": {"a": 60},
             "purposes": {"a": {"classes": [u64::MAX], "silent": ["west"], "at": 90}},
             "unwanted": [[["b", "fat"], 30]],
+            "arrivals": {"workers": {"last": 20, "latest_gap_s": 5, "longest_gap_s": 9}},
         },
-        "runtimes": {"by_limit": [[null, counts]], "by_user": [["ann", 3600, counts]]},
+        "runtimes": {
+            "by_limit": [[null, counts]], "by_user": [["ann", 3600, counts]], "until": 80,
+            "by_shape": [["ann", 3600, [63, 52, 64], counts]],
+            "punctuality": [["ann", {"kept": 3.0, "overran": 0.5}]],
+            "requests": [{"1": 3}, {"2048": 2, "4096": 1}, {"0": 3}],
+        },
         "leases": [{
             "node": "a", "dry_run": false, "mode": "partitionable", "since": 10, "reason": "ready",
             "jobs": ["2.0"], "users": ["bob"], "unblocks": 1,

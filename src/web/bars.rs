@@ -49,7 +49,7 @@ pub fn parts(node: &Node, restrictions: &Restrictions, mut each: impl FnMut(Use,
         let reserved = admission.passes().iter().rev().find_map(|pass| match pass {
             Pass::Leaves(room, _) => Some(slot.size.min_each(room.size)),
             Pass::OneOf { .. } => Some(slot.size),
-            Pass::Backfills { .. } | Pass::Ranked => None,
+            Pass::Favoured { .. } | Pass::Backfills { .. } | Pass::Ranked => None,
         });
         match (&slot.state, admission, reserved) {
             (SlotState::Busy(_), ..) => each(Use::Busy, slot.size),

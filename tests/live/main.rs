@@ -4,6 +4,7 @@
 mod harness;
 
 mod admission;
+mod backfill;
 mod busy;
 mod checkpoints;
 mod crash;
@@ -20,6 +21,7 @@ mod odd_jobs;
 mod offers;
 mod overlay;
 mod preemption;
+mod quotas;
 mod record;
 mod release_1;
 mod reservations;

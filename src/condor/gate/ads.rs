@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::expression::SUBMITTER;
+use super::expression::{LIMIT, SUBMITTER};
 use super::rules::{OPEN_FITS, TAKEN};
 use super::schema::{Schema, parse_size};
 use super::{format1, format2};
@@ -45,6 +45,7 @@ static ADVERTISED: LazyLock<Vec<Name>> = LazyLock::new(|| {
         format2::ADMIT,
         format2::END_CLAIMS,
         SUBMITTER.0,
+        LIMIT,
         "SlotwrightFits",
         "SlotwrightEndsClaim",
         "SlotwrightMayEnd",

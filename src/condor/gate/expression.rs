@@ -3,12 +3,12 @@
 //! Each part is true or false whatever the job's ad lacks. They keep to `ifThenElse` and plain
 //! comparisons, for the reason given in `rules`.
 
-use crate::condor::read::RUN_LIMITS;
 use crate::pool::{
-    Admission, BACKFILL_MARGIN, GpuKind, Jobs, MEMORY_STEP_MB, Pass, Restrictions, Where, carved,
+    Admission, BACKFILL_MARGIN, Backfill, GpuKind, Jobs, MEMORY_STEP_MB, Pass, Restrictions,
+    Submitter, Where, carved,
 };
 use crate::resources::{GpuSet, Resource, Resources};
-use crate::units::Size;
+use crate::units::{Size, Time};
 
 /// The attribute that gives a job's submitter as the negotiator names it, and its expression. An
 /// accounting group takes its user's domain.
@@ -18,6 +18,19 @@ pub const SUBMITTER: (&str, &str) = (
      ifThenElse(regexp(\"@\", TARGET.AccountingGroup), TARGET.AccountingGroup, \
      strcat(TARGET.AccountingGroup, replace(\"^.*@\", TARGET.User, \"@\"))), TARGET.User)",
 );
+
+/// The attribute that gives the longest that a job has said it will run.
+pub const LIMIT: &str = "SlotwrightLimit";
+/// Its value for a job that has not said: longer than any wait, and safe to add to a time.
+const NO_LIMIT: u64 = 1 << 60;
+
+/// The expression of [`LIMIT`], for jobs that declare a limit in any of these attributes.
+pub fn limit<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let each = names.map(|name| {
+        format!("ifThenElse((TARGET.{name} >= 1) =?= true, TARGET.{name}, {NO_LIMIT})")
+    });
+    format!("min({{{}}})", Vec::from_iter(each).join(", "))
+}
 
 /// In the order of [`Size::amounts`].
 const RESOURCES: [&str; 3] = ["Cpus", "Memory", "GPUs"];
@@ -68,7 +81,11 @@ fn pass(pass: &Pass) -> String {
             all(bounds.map(|(name, most)| asks_at_most(name, most)).chain(one_of(jobs)))
         }
         Pass::Leaves(room, kind) => leaves(room, kind.as_ref()),
-        Pass::Backfills { each, kind, ready_by } => {
+        Pass::Favoured { submitters, most } => {
+            let bounds = amounts(*most).map(|(name, most)| asks_at_most(name, most));
+            all(bounds.chain([any(submitters.iter().map(is_from))]))
+        }
+        Pass::Backfills { each, kind, ready_by, known } => {
             let lacks = each.iter().map(|(resource, amount)| {
                 let has = match kind.as_ref().filter(|_| resource == Resource::Gpus) {
                     Some(kind) => free(kind, kind.wanted()),
@@ -76,14 +93,25 @@ fn pass(pass: &Pass) -> String {
                 };
                 format!("({has} >= {amount}) =!= true")
             });
-            let in_time = RUN_LIMITS.iter().map(|name| {
-                let ends = format!("time() + {BACKFILL_MARGIN} * TARGET.{name}");
-                format!("(TARGET.{name} >= 1 && {ends} <= {}) =?= true", ready_by.0)
-            });
-            all([any(lacks), any(in_time)])
+            all([any(lacks), ends_in_time(*ready_by, known)])
         }
         Pass::Ranked => "(MY.Rank > 0) =?= true || MY.Rank =?= true".to_owned(),
     }
+}
+
+fn ends_in_time(ready_by: Time, Backfill { short, overrunning, .. }: &Backfill) -> String {
+    let declared = format!("(time() + {BACKFILL_MARGIN} * MY.{LIMIT} <= {}) =?= true", ready_by.0);
+    let trusted = overrunning.iter().map(|name| format!("MY.{} =!= \"{name}\"", SUBMITTER.0));
+    let short = short.iter().map(|it| {
+        let until = ready_by - it.run().saturating_mul(BACKFILL_MARGIN);
+        let limit = it.limit_s.map(|most| format!("(MY.{LIMIT} > {most}) =?= false"));
+        all([is_from(&it.submitter), format!("time() <= {}", until.0)].into_iter().chain(limit))
+    });
+    any([all([declared].into_iter().chain(trusted))].into_iter().chain(short))
+}
+
+fn is_from(name: &Submitter) -> String {
+    format!("MY.{} =?= \"{name}\"", SUBMITTER.0)
 }
 
 fn leaves(room: &Resources, kind: Option<&GpuKind>) -> String {
@@ -146,7 +174,7 @@ fn one_of(jobs: &Jobs) -> impl Iterator<Item = String> {
     let sizes = least.map(|(it, amount)| {
         format!("(TARGET.Request{} > {}) =?= true", it.attribute(), amount - 1)
     });
-    sizes.chain(jobs.submitter.iter().map(|name| format!("MY.{} =?= \"{name}\"", SUBMITTER.0)))
+    sizes.chain(jobs.submitter.iter().map(is_from))
 }
 
 fn asks_at_most(name: &str, most: impl std::fmt::Display) -> String {

@@ -9,6 +9,7 @@ use super::schema::{Schema, escape, size_text};
 use super::{home, rules};
 use crate::condor::read::CHECKPOINTS;
 use crate::policy::NodeGroup;
+use crate::pool::LimitAttribute;
 use crate::pool::{Format, Mode};
 use crate::units::{Cores, Gpus, Kilobytes, Megabytes, Size};
 
@@ -55,6 +56,17 @@ pub fn node_config(group: &NodeGroup, hardware: Hardware) -> Result<String, Stri
     }
     file.gate(&schema, &home::digits(group, &schema));
     Ok(file.0)
+}
+
+/// What a file ends with if the site has its own names for a job's limit.
+pub fn limits_config(names: &[LimitAttribute]) -> String {
+    let mut file = File::default();
+    if !names.is_empty() {
+        let names: Vec<_> = names.iter().map(|it| it.as_str()).collect();
+        file.note("The policy's limit_attributes, so that busy slots tell their jobs' limits.");
+        file.set("STARTD_JOB_ATTRS", format!("$(STARTD_JOB_ATTRS) {}", names.join(" ")));
+    }
+    file.0
 }
 
 pub(super) fn schema(group: &NodeGroup, given: Hardware) -> Result<Schema, String> {

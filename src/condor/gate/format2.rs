@@ -9,10 +9,11 @@ use percent_encoding::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::expression::{self, SUBMITTER};
+use super::expression::{self, LIMIT, SUBMITTER};
 use super::schema::Schema;
 use crate::classad::Ad;
-use crate::condor::read::Fields;
+use crate::condor::read::{Fields, RUN_LIMITS};
+use crate::pool::Submitter;
 use crate::pool::{Gate, Jobs, Layout, Lease, Mode, Reservation, Restrictions, Setting, Terms};
 use crate::units::{Time, UserName};
 
@@ -68,6 +69,10 @@ pub fn publication(schema: &Schema, gate: &Gate, setting: &Setting) -> String {
         (SUBMITTER.0, SUBMITTER.1.to_owned()),
         (RECORD, format!("\"{}\"", record.text(IN_A_STRING))),
     ];
+    if let Some(Terms::ReservedRoom(it)) = lease.map(|lease| &lease.terms) {
+        let own = it.guests.backfill.limit_attributes.iter().map(|it| it.as_str());
+        attributes.push((LIMIT, expression::limit(RUN_LIMITS.into_iter().chain(own))));
+    }
     if schema.mode == Mode::Overlay {
         let digit = |id| if setting.open.contains(&id) { '1' } else { '0' };
         let digits: String = (1..).take(schema.slot_count()).map(digit).collect();
@@ -134,7 +139,14 @@ pub fn rename_submitters(ad: &mut Ad, mut rename: impl FnMut(&UserName) -> UserN
     }
     let mut record = Record::of(ad).unwrap_or_default();
     let jobs: Vec<_> = match record.lease.as_mut().map(|lease| &mut lease.terms) {
-        Some(Terms::ReservedRoom(it)) => all(it).collect(),
+        Some(Terms::ReservedRoom(it)) => {
+            for name in it.guests.submitters_mut() {
+                // No submitter has this name, so the entry then does nothing.
+                let renamed = rename(name.name()).try_into();
+                *name = renamed.unwrap_or_else(|_| Submitter::nobody());
+            }
+            all(it).collect()
+        }
         Some(Terms::ReservedSlots(keep) | Terms::Closed { keep, .. }) => {
             keep.iter_mut().flat_map(all).collect()
         }

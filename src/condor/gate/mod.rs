@@ -17,7 +17,7 @@ pub mod tests;
 pub use ads::{
     ATTRIBUTES, assignment, enrolment, evicts_checkpoints, hardware, publication, set_aside,
 };
-pub use file::{Hardware, node_config};
+pub use file::{Hardware, limits_config, node_config};
 pub use format2::rename_submitters;
 #[cfg(any(test, fuzzing))]
 pub use schema::Schema;

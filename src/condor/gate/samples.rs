@@ -16,6 +16,7 @@ use crate::pool::{
     Applicant, ControllerId, Format, Gate, Jobs, Layout, Lease, Mode, Portion, Reservation,
     Restrictions, Setting, SlotId, SlotKind, SlotType, Terms, carved,
 };
+use crate::pool::{Backfill, Guests, ShortJobs, Submitter};
 use crate::resources::{GpuSet, Resources};
 use crate::units::{Kilobytes, Size, Time, UserName};
 
@@ -138,7 +139,22 @@ fn reservation<R>(rng: &mut Rng, jobs: &[Job], room: impl FnOnce(&Jobs) -> R) ->
     let (for_whom, outranked_by) = (some(), vec![some(), some()]);
     let outranked_by = outranked_by.into_iter().filter(|it| it.submitter.is_some()).collect();
     let ready_by = one_of(rng, &[None, Some(PAST), Some(FUTURE), Some(FUTURE)]);
-    Reservation { room: room(&for_whom), for_whom, outranked_by, ready_by }
+    Reservation { room: room(&for_whom), for_whom, outranked_by, ready_by, guests: Box::default() }
+}
+
+fn guests(rng: &mut Rng, jobs: &[Job]) -> Guests {
+    let mut some = || {
+        let job = one_of(rng, &Vec::from_iter(jobs));
+        Vec::from_iter(Submitter::try_from(job.user.1.clone()).ok())
+    };
+    let (favoured, short, overrunning) = (some(), some(), some());
+    let short = short.into_iter().map(|submitter| ShortJobs {
+        submitter,
+        limit_s: one_of(rng, &[None, None, Some(1499), Some(1500), Some(3 << 29)]),
+        run_s: one_of(rng, &[1500, 1500, 3 << 29]),
+    });
+    let backfill = Backfill { short: short.collect(), overrunning, ..Backfill::default() };
+    Guests { favoured, small: Size::new(2, 4096, 1), backfill }
 }
 
 fn setting(rng: &mut Rng, group: &NodeGroup, jobs: &[Job], round: usize) -> Setting {
@@ -154,7 +170,10 @@ fn setting(rng: &mut Rng, group: &NodeGroup, jobs: &[Job], round: usize) -> Sett
             counted_until: PAST,
             ..Portion::default()
         };
-        Terms::ReservedRoom(reservation(rng, jobs, room))
+        Terms::ReservedRoom(Reservation {
+            guests: guests(rng, jobs).into(),
+            ..reservation(rng, jobs, room)
+        })
     } else {
         let of_type = |at: usize| {
             let slot_type = group.types[at].name.clone();

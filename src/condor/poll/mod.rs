@@ -29,7 +29,9 @@ pub use restd::Restd;
 use super::gate;
 use super::read::{self, Accounting, Dump, Fields, Limits, Names, Needs, SCHEDD, Schedd};
 use crate::classad::{Ad, Expected, Expr, Name, Wrapping, read_expected};
-use crate::pool::{Figure, Observe, PoolError, Snapshot, Unheard, Unread};
+use crate::pool::{
+    Figure, FinishedJob, LimitAttribute, Observe, PoolError, Snapshot, Unheard, Unread,
+};
 use crate::units::Time;
 
 /// Schedds asked at once. Each query costs the collector a look-up, and us a process.
@@ -46,6 +48,9 @@ const REMEMBERED_POLLS: u64 = 100;
 /// A collector that has restarted learns of each schedd only at its next update, and drops one
 /// that is silent for this long (`CLASSAD_LIFETIME`). Until then a schedd that was there is missed.
 const SCHEDD_LIFE: Duration = Duration::from_secs(900);
+
+/// Run times are seeded from jobs that ended no longer ago than this.
+const RECENT_HISTORY: Duration = Duration::from_secs(7 * 86_400);
 
 /// A way to ask a pool's daemons.
 pub trait Daemons: Send + Sync {
@@ -68,6 +73,17 @@ pub trait Daemons: Send + Sync {
 
     /// The jobs that [`read::checkpointing`] selects, each with its `RemoteHost`.
     fn checkpointing(&self, schedd: &str) -> impl Future<Output = Ads> + Send;
+
+    /// Some of the jobs that have left the queue `since` then, the newest first. None, where to ask
+    /// would have the schedd read its whole history.
+    fn history(
+        &self,
+        _schedd: &str,
+        _since: Time,
+        _attributes: &str,
+    ) -> impl Future<Output = Ads> + Send {
+        std::future::ready(Ok(Vec::new()))
+    }
 
     fn submitters(&self) -> impl Future<Output = Ads> + Send;
 
@@ -93,6 +109,9 @@ pub struct Poller<D> {
     daemons: D,
     /// Expressions that will be evaluated in a node's ad.
     extra: Arc<[Expr]>,
+    limits: Vec<LimitAttribute>,
+    /// The schedds that have been asked for their history, if any is to be.
+    recalled: Option<Mutex<BTreeSet<String>>>,
     memory: Mutex<Memory>,
 }
 
@@ -135,7 +154,23 @@ impl Projection {
 
 impl<D: Daemons> Poller<D> {
     pub fn new(daemons: D, extra: &[Expr]) -> Self {
-        Self { daemons, extra: extra.into(), memory: Mutex::default() }
+        Self {
+            daemons,
+            extra: extra.into(),
+            limits: Vec::new(),
+            recalled: None,
+            memory: Mutex::default(),
+        }
+    }
+
+    /// Reads a job's limit from these attributes too.
+    pub fn with_limits(self, limits: &[LimitAttribute]) -> Self {
+        Self { limits: limits.to_vec(), ..self }
+    }
+
+    /// From now on, fills in [`Snapshot::finished`].
+    pub fn recall_history(&mut self) {
+        self.recalled = Some(Mutex::default());
     }
 
     pub async fn dump(&self) -> Result<Dump, PoolError> {
@@ -143,6 +178,7 @@ impl<D: Daemons> Poller<D> {
         let listed = self.daemons.schedds().await?;
         let (schedds, missed) = Self::schedds(&listed, memory);
         let mut dump = self.slots_and_jobs(&schedds, memory).await?;
+        read::adopt_limits(dump.slots.iter_mut().chain(&mut dump.jobs), &self.limits);
         memory.slots.forget_unused(memory.polls);
         memory.jobs.forget_unused(memory.polls);
         memory.polls += 1;
@@ -173,6 +209,9 @@ impl<D: Daemons> Poller<D> {
         if poll == 0 {
             memory.slots.learn(&Needs::of(&[], &[], &self.extra).slots, poll);
         }
+        let limits = self.limits.iter().map(|it| Name::new(it.as_str())).collect();
+        memory.slots.learn(&limits, poll);
+        memory.jobs.learn(&limits, poll);
         // Whole ads are never asked for twice, so this ends within three rounds of the limit.
         for round in 0.. {
             let limit = if round < MAX_ROUNDS { D::MAX_LIST_BYTES } else { 0 };
@@ -264,6 +303,32 @@ impl<D: Daemons> Poller<D> {
         }
     }
 
+    /// Each schedd is asked once, since run times are learnt from the slots from then on.
+    async fn finished(&self, unheard: &[Unheard]) -> Vec<FinishedJob> {
+        let Some(recalled) = &self.recalled else { return Vec::new() };
+        let mut recalled = recalled.lock().await;
+        let mut schedds: Vec<_> = self.memory.lock().await.schedds.keys().cloned().collect();
+        schedds.retain(|it| {
+            !unheard.iter().any(|why| why.schedd == *it) && recalled.insert(it.clone())
+        });
+        let limits = read::RUN_LIMITS.into_iter().chain(self.limits.iter().map(|it| it.as_str()));
+        let attributes = Vec::from_iter(limits.chain([read::IN_FINISHED])).join(",");
+        let since = Time::now() - RECENT_HISTORY;
+        let asks = schedds.iter().map(|schedd| self.daemons.history(schedd, since, &attributes));
+        let mut ads = Vec::new();
+        for (schedd, answer) in schedds.iter().zip(bounded(asks.collect()).await) {
+            match answer {
+                Ok(more) => ads.extend(more),
+                Err(error) => tracing::warn!(
+                    "the history of {schedd} cannot be read, so its jobs' run times are learnt only \
+                     as they end: {error}"
+                ),
+            }
+        }
+        read::adopt_limits(ads.iter_mut(), &self.limits);
+        ads.iter().filter_map(read::finished).collect()
+    }
+
     /// What limits each of `schedds`. Only those that have some of `jobs` are asked.
     async fn limits(
         &self,
@@ -295,7 +360,8 @@ impl<D: Daemons> Observe for Poller<D> {
         let start = Instant::now();
         let dump = self.dump().await?;
         let (slot_ads, job_ads) = (dump.slots.len(), dump.jobs.len());
-        let snapshot = aside(move || read::snapshot(dump)).await??;
+        let mut snapshot = aside(move || read::snapshot(dump)).await??;
+        snapshot.finished = self.finished(&snapshot.unheard).await;
         tracing::debug!(seconds = start.elapsed().as_secs_f64(), slot_ads, job_ads, "polled");
         Ok(snapshot)
     }

@@ -23,6 +23,9 @@ use crate::units::Time;
 /// Linux takes no longer argument than 128 KiB.
 const MAX_ARGUMENT_BYTES: usize = 120_000;
 
+/// Half of what a schedd sends at the most (`HISTORY_HELPER_MAX_HISTORY`).
+const MAX_HISTORY_JOBS: &str = "5000";
+
 pub struct Queries {
     tools: Tools,
     negotiator: Negotiator,
@@ -197,6 +200,14 @@ impl Daemons for Queries {
     async fn checkpointing(&self, schedd: &str) -> Ads {
         let attributes = format!("JobStatus,RemoteHost,{}", CHECKPOINTS.join(","));
         self.grouped(schedd, &read::checkpointing(), &attributes).await
+    }
+
+    async fn history(&self, schedd: &str, since: Time, attributes: &str) -> Ads {
+        // `-completedsince` would stop at the first job that was removed.
+        let since = format!("EnteredCurrentStatus<={}", since.0);
+        let query = ["-since", &since, "-limit", MAX_HISTORY_JOBS, "-attributes", attributes];
+        let args = [&["-name", schedd, "-json"][..], &query].concat();
+        parse(self.tools.ask("condor_history", &args).await?, "condor_history").await
     }
 
     async fn submitters(&self) -> Ads {

@@ -9,11 +9,16 @@ use serde::{Deserialize, Serialize};
 use super::fields::Fields;
 use super::queue::IDLE;
 use crate::classad::Ad;
-use crate::pool::{Cap, JobClass, Preemption, Snapshot, Unread};
+use crate::pool::{
+    Cap, GroupQuota, JobClass, Preemption, STOCK_PRIORITY_FACTOR, SiteShares, Snapshot, Unread,
+};
 use crate::units::{Time, UserName};
 
 /// A refusal older than this, ten of the negotiator's usual cycles, says nothing about now.
 pub const REFUSAL_LIFE_S: i64 = 600;
+
+/// The accountant's name for the submitters who are in no group.
+const NO_GROUP: &str = "<none>";
 
 /// All of it is optional. Limits and groups are named in lower case, as the negotiator ignores case.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +31,8 @@ pub struct Accounting {
     pub groups: BTreeMap<String, Quota>,
     /// The cores left under each user's ceiling.
     pub ceilings: BTreeMap<UserName, f64>,
+    #[serde(skip_serializing_if = "SiteShares::is_empty")]
+    pub shares: SiteShares,
     pub preemption: Preemption,
     /// What was asked for and not had.
     pub unread: Vec<Unread>,
@@ -53,10 +60,22 @@ impl Accounting {
                 let user = UserName::from(&*name);
                 let ceiling = number("Ceiling").filter(|ceiling| *ceiling > 0.0);
                 all.ceilings.extend(ceiling.map(|ceiling| (user.clone(), room(ceiling))));
+                let floor = number("Floor").filter(|floor| *floor > 0.0);
+                all.shares.floors.extend(floor.map(|floor| (user.clone(), floor)));
+                let factor =
+                    number("PriorityFactor").filter(|it| *it > 0.0 && *it != STOCK_PRIORITY_FACTOR);
+                all.shares.factors.extend(factor.map(|factor| (user.clone(), factor)));
                 all.priorities.extend(number("Priority").filter(|p| *p > 0.0).map(|p| (user, p)));
                 continue;
             }
-            let quota = match ad.text("SurplusPolicy").as_deref() {
+            let policy = ad.text("SurplusPolicy");
+            if let (Some(cores), Some(policy)) = (number("SubtreeQuota"), &policy)
+                && *name != *NO_GROUP
+            {
+                let quota = GroupQuota { cores: cores.max(0.0), takes_surplus: **policy != *"no" };
+                all.shares.quotas.insert(name.to_lowercase(), quota);
+            }
+            let quota = match policy.as_deref() {
                 Some("no") => number("SubtreeQuota").map(|quota| Quota::Room(room(quota))),
                 Some("regroup") => Some(Quota::Regroups),
                 _ => None,
@@ -90,6 +109,7 @@ impl Accounting {
     pub fn inform(self, snapshot: &mut Snapshot, limits: &[Option<Arc<str>>]) {
         snapshot.caps = self.charge(&mut snapshot.classes, limits);
         snapshot.priorities = self.priorities;
+        snapshot.shares = self.shares;
         snapshot.unread = self.unread;
         snapshot.preemption = self.preemption;
     }

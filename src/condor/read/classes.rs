@@ -218,7 +218,7 @@ fn too_many(job: &Ad) -> Draft {
 }
 
 /// As the negotiator names it: an accounting group takes its user's domain.
-fn user(job: &Ad) -> UserName {
+pub(super) fn user(job: &Ad) -> UserName {
     let user = job.text("User").or_else(|| job.text("Owner"));
     let user = user.as_deref().unwrap_or("unknown");
     match (job.text("AccountingGroup").filter(|group| !group.is_empty()), user.rsplit_once('@')) {

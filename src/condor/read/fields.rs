@@ -4,12 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::classad::{Ad, Meter, Name, Scope, Value};
+use crate::pool::LimitAttribute;
 use crate::resources::narrow;
 use crate::units::Time;
 
 /// The ways in which a job says how long it will run. Each is a bound, so the least holds.
 pub const RUN_LIMITS: [&str; 4] =
     ["AllowedExecuteDuration", "AllowedJobDuration", "MaxRuntime", "BatchRuntime"];
+
+/// Holds the least of a job's limits under the site's own names, so that a snapshot keeps it.
+pub const SITE_LIMIT: &str = "SlotwrightSiteLimit";
 
 /// A job's own business: these often hold passwords.
 pub const JOB_PRIVATE: [&str; 4] = ["Environment", "Env", "Arguments", "Args"];
@@ -56,8 +60,18 @@ pub trait Fields {
     }
 
     fn run_limit(&self) -> Option<Duration> {
-        let seconds = RUN_LIMITS.iter().filter_map(|name| self.amount(name));
+        let seconds = RUN_LIMITS.iter().chain([&SITE_LIMIT]).filter_map(|name| self.amount(name));
         seconds.filter(|seconds| *seconds > 0).min().map(Duration::from_secs)
+    }
+}
+
+/// Has [`Fields::run_limit`] read these attributes too, in the ads of jobs or of their slots.
+pub fn adopt_limits<'a>(ads: impl Iterator<Item = &'a mut Ad>, names: &[LimitAttribute]) {
+    for ad in ads.take_while(|_| !names.is_empty()) {
+        let seconds = names.iter().filter_map(|name| ad.amount(name.as_str()));
+        if let Some(least) = seconds.filter(|seconds| *seconds > 0).min() {
+            ad.set(SITE_LIMIT, i64::try_from(least).unwrap_or(i64::MAX));
+        }
     }
 }
 

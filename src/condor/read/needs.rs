@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::branches::Branches;
 use super::classes::LABELS;
-use super::fields::{RUN_LIMITS, is_private};
+use super::fields::{RUN_LIMITS, SITE_LIMIT, is_private};
 use super::gpus;
 use super::offers::{self, SCHEDD};
 use super::queue::{ARRIVALS, CHECKPOINTS, COHORT_IDS};
@@ -71,7 +71,7 @@ impl Needs {
             job_roots.extend(in_slots.other.iter().cloned());
         };
 
-        let fixed = [gate::ATTRIBUTES, &REQUESTS, &RUN_LIMITS].concat();
+        let fixed = [gate::ATTRIBUTES, &REQUESTS, &RUN_LIMITS, &[SITE_LIMIT]].concat();
         let fixed = names(IN_SLOTS.split_whitespace().chain(fixed));
         let amounts = custom.iter().flat_map(|it| [&it.amount, &it.whole, &it.children]);
         let carving = profile::carving(slots, &custom);
@@ -88,7 +88,7 @@ impl Needs {
 }
 
 fn shared_fields() -> impl Iterator<Item = &'static str> {
-    [&LABELS[..], &RUN_LIMITS, &IN_JOBS, &CHECKPOINTS]
+    [&LABELS[..], &RUN_LIMITS, &[SITE_LIMIT], &IN_JOBS, &CHECKPOINTS]
         .concat()
         .into_iter()
         .chain(offers::attributes())

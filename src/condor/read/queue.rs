@@ -18,7 +18,7 @@ const ON_A_NODE: [i64; 3] = [2, 6, 7];
 /// The `HoldReasonCode` of a job that used more memory than it asked for.
 pub const OVER_MEMORY: i64 = 34;
 /// Scheduler, grid and local jobs run without a slot.
-const SLOTLESS_UNIVERSES: [i64; 3] = [7, 9, 12];
+pub const SLOTLESS_UNIVERSES: [i64; 3] = [7, 9, 12];
 /// MPI and parallel jobs need all their slots at once.
 const PARALLEL_UNIVERSES: [i64; 2] = [8, 11];
 

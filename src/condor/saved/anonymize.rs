@@ -15,6 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::classad::{Ad, Expr, Name, Scope, Value, quote};
 use crate::condor::gate::{FENCE_REASON, rename_submitters};
 use crate::condor::read::{Accounting, Address, Dump, Fields, Flocking, Schedd};
+use crate::pool::SiteShares;
 use crate::pool::{Unheard, Unread};
 use crate::units::UserName;
 
@@ -75,21 +76,25 @@ struct Renamer<'a> {
 /// The dump with its names replaced, and `extra` as it must be written to select the same nodes.
 pub fn anonymize(dump: &Dump, extra: &[Expr]) -> (Dump, Vec<Expr>) {
     let mut renamer = Renamer::new(dump);
-    let Accounting { priorities, limits, groups, ceilings, preemption, unread } = &dump.accounting;
+    let Accounting { priorities, limits, groups, ceilings, shares, preemption, unread } =
+        &dump.accounting;
     let mut users = |of: &BTreeMap<UserName, f64>| {
         of.iter().map(|(user, n)| (renamer.text(user.as_str()).as_str().into(), *n)).collect()
     };
     let (priorities, ceilings) = (users(priorities), users(ceilings));
+    let (floors, factors) = (users(&shares.floors), users(&shares.factors));
     let mut lower = |name: &String| renamer.text(name).to_lowercase();
     let limits = limits.iter().map(|(name, room)| (lower(name), *room)).collect();
     let groups = groups.iter().map(|(name, quota)| (lower(name), *quota)).collect();
+    let quotas = shares.quotas.iter().map(|(name, quota)| (lower(name), *quota)).collect();
+    let shares = SiteShares { quotas, floors, factors };
     let cause = "the cause is left out";
     let unread = unread.iter().map(|it| Unread { what: it.what, cause: cause.into() }).collect();
     let preemption = *preemption;
     let renamed = Dump {
         slots: dump.slots.iter().map(|ad| renamer.ad(ad)).collect(),
         jobs: dump.jobs.iter().map(|ad| renamer.ad(ad)).collect(),
-        accounting: Accounting { priorities, limits, groups, ceilings, preemption, unread },
+        accounting: Accounting { priorities, limits, groups, ceilings, shares, preemption, unread },
         schedds: dump.schedds.iter().map(|schedd| renamer.schedd(schedd)).collect(),
         unheard: vec![Unheard::new("a schedd", "it did not answer"); dump.unheard.len()],
         ..*dump

@@ -185,7 +185,13 @@ fn reserved(mode: Mode, owner: &str) -> Dump {
     };
     let terms = match mode {
         Mode::Partitionable => {
-            Terms::ReservedRoom(Reservation { outranked_by, ..Reservation::new(room, of(owner)) })
+            let favoured = Vec::from_iter(of("zoë@lab").submitter);
+            let guests = crate::pool::Guests { favoured, ..Default::default() }.into();
+            Terms::ReservedRoom(Reservation {
+                outranked_by,
+                guests,
+                ..Reservation::new(room, of(owner))
+            })
         }
         _ => Terms::ReservedSlots(vec![Reservation {
             outranked_by,

@@ -209,11 +209,11 @@ async fn a_stop_does_not_wait_out_a_hung_tool_or_poll() {
 async fn a_reload_takes_effect_at_once_and_a_bad_one_changes_nothing() {
     let site = Site::new(Format::Two, policy("overlay", "0"), 1, batch(1, "bob", LARGE, 0, 600));
     site.run(None, async |handle| {
-        handle.ask(Request::Reload(Err("line 3 is wrong".to_owned())));
+        handle.ask(Request::Reload(Box::new(Err("line 3 is wrong".to_owned()))));
         wait(601).await;
         assert_eq!((site.written().len(), handle.said("keeping the old policy: line 3")), (0, 1));
         assert_eq!((handle.said("max_changing allows no more"), handle.said("no change:")), (1, 1));
-        handle.ask(Request::Reload(Ok((policy("overlay", "1"), None))));
+        handle.ask(Request::Reload(Box::new(Ok((policy("overlay", "1"), None)))));
         wait(1).await;
         assert_eq!((site.written().len(), &handle.status.borrow().policy_fault), (1, &None));
     })

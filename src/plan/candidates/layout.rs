@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::program::{Builder, NodeKind, SizeWanted, Wanted};
 use super::{CandidateKind, Candidates, Room, is_step};
 use crate::estimate::{Forecast, Wait};
+use crate::plan::ceiling::Idle;
 use crate::plan::context::Context;
 use crate::plan::layouts::{Layouts, is_misfit, type_of};
 use crate::plan::nodes::NodeState;
@@ -19,7 +20,7 @@ use crate::units::seconds;
 
 pub(super) fn add(
     cx: &Context<'_>,
-    NodeState { node, committed, .. }: &NodeState<'_>,
+    NodeState { node, committed, spare, .. }: &NodeState<'_>,
     (index, group): (usize, &NodeGroup),
     shares: &Shares<'_>,
     builder: &mut Builder<'_>,
@@ -40,7 +41,8 @@ pub(super) fn add(
         (cx.pool(node, sample(kind.size)), cx.fits.rounded_down(&layouts.least_share(index)))
     });
     let whole = cx.fits.rounded_down(&node.resources()).into();
-    let kind = NodeKind { group: index, whole, slots: types.collect() };
+    let kept_from = spare.map(|_| layouts.home_sizes()).unwrap_or_default();
+    let kind = NodeKind { group: index, whole, slots: types.collect(), kept_from };
     let wanted = builder.wanted_of(kind, group);
 
     if has_idle_room && (layouts.swaps || taken().all(Slot::is_free)) {
@@ -76,7 +78,10 @@ pub(super) fn add(
             if wait != Wait::default() || size.lacks_share {
                 let (slots, idle_core_hours) = (misused + count, wait.idle_core_hours);
                 let delay = f64::from(slots) * class.delay_cost(wait.hours);
-                let room = Room { slot_class: size.slot_class, slots, delay, idle_core_hours };
+                let idle =
+                    if wait == Wait::default() { Idle::default() } else { Idle::of_drain(node) };
+                let room =
+                    Room { slot_class: size.slot_class, slots, delay, idle_core_hours, idle };
                 candidates.add_room(
                     cx,
                     class,

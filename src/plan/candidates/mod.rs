@@ -6,12 +6,13 @@ mod program;
 
 pub(super) use layout::wait_for;
 
+use super::ceiling::{Headroom, Idle};
 use super::context::{Context, NodeId};
 use super::nodes::NodeState;
 use super::objective::{ClassDemand, idle_cost, pays};
 use super::reason::HeldBack;
 use super::shares::Shares;
-use super::tuning::{CHANGE_MINUTES, DEDICATED_MARKUP, UNENROLLED_MARKUP};
+use super::tuning::{CHANGE_MINUTES, DEDICATED_MARKUP, RESERVED_DISCOUNT, UNENROLLED_MARKUP};
 use crate::estimate::Wait;
 use crate::policy::Allowance;
 use crate::pool::{Mode, SlotKind};
@@ -70,6 +71,7 @@ struct Candidates {
     list: Vec<Candidate>,
     kinds: Vec<CandidateKind>,
     markup: f64,
+    headroom: Headroom,
     /// The slot classes that it could supply, each with the reason that it does not.
     passed_over: Vec<(SlotClassId, HeldBack)>,
 }
@@ -81,6 +83,8 @@ struct Room {
     /// The sum of the slots' [`ClassDemand::delay_cost`].
     delay: f64,
     idle_core_hours: f64,
+    /// The most that it idles at once.
+    idle: Idle,
 }
 
 impl Candidates {
@@ -89,7 +93,8 @@ impl Candidates {
         self.kinds.push(kind);
     }
 
-    /// Returns false, and adds nothing, if the room could not pay even at the class's top value.
+    /// Returns false, and adds nothing, if the room would idle too much, or could not pay even at
+    /// the class's top value.
     fn add_room(
         &mut self,
         cx: &Context<'_>,
@@ -97,11 +102,15 @@ impl Candidates {
         room: Room,
         kind: CandidateKind,
     ) -> bool {
-        let Room { slot_class, slots, delay, idle_core_hours } = room;
+        let Room { slot_class, slots, delay, idle_core_hours, idle } = room;
+        if let Err(why) = self.headroom.check(idle) {
+            self.passed_over.push((slot_class, why));
+            return false;
+        }
         let pays = pays(cx, class.top_value() * f64::from(slots) - delay, idle_core_hours);
         if pays {
             let supply = Supply::Fixed(vec![(slot_class, slots)]);
-            self.add(delay + idle_cost(cx, idle_core_hours), supply, kind);
+            self.add((delay + idle_cost(cx, idle_core_hours)) * class.weight, supply, kind);
         } else {
             self.passed_over.push((slot_class, HeldBack::TooCostly));
         }
@@ -119,7 +128,7 @@ pub(super) fn program(
     nodes: &[NodeState<'_>],
     classes: &[ClassDemand<'_>],
     shares: &Shares<'_>,
-    budget: &Allowance,
+    (budget, headroom): (&Allowance, Headroom),
 ) -> Program {
     if classes.is_empty() {
         return Program::default();
@@ -130,10 +139,16 @@ pub(super) fn program(
         let markup = 1.0
             + DEDICATED_MARKUP * f64::from(node.dedicated.is_some())
             + UNENROLLED_MARKUP * f64::from(node.gate().is_none());
+        let markup = if state.committed.reopened { markup * RESERVED_DISCOUNT } else { markup };
         let has_free = !free.is_empty();
         let list = vec![Candidate { cost: 0.0, supply: Supply::Fixed(free) }];
-        let mut own =
-            Candidates { list, kinds: vec![CandidateKind::Stay], markup, passed_over: Vec::new() };
+        let mut own = Candidates {
+            list,
+            kinds: vec![CandidateKind::Stay],
+            markup,
+            headroom,
+            passed_over: Vec::new(),
+        };
         match state.open_to_change().filter(|(group, _)| budget.of(*group) > 0) {
             Some(group) if group.1.mode == Mode::Partitionable => {
                 portion::add(cx, node, group, &mut builder, &mut own);

@@ -6,6 +6,7 @@ use super::program::{Builder, NodeKind};
 use super::{CandidateKind, Candidates, Room, is_step};
 use crate::diagnose::partitionable_slot;
 use crate::estimate::{Forecast, Wait};
+use crate::plan::ceiling::Idle;
 use crate::plan::context::Context;
 use crate::plan::objective::{ClassDemand, RoomCores};
 use crate::plan::reason::HeldBack;
@@ -29,7 +30,8 @@ pub(super) fn add(
     let (free, empty) = parent.now_and_empty(jobs());
     let whole = Offer { has: cx.fits.rounded_down(&empty.has), ..empty };
     let slots = vec![(cx.pool(node, parent), whole.has.beyond_size()); group.types.len().max(1)];
-    let wanted = builder.wanted_of(NodeKind { group: index, whole, slots }, group);
+    let wanted =
+        builder.wanted_of(NodeKind { group: index, whole, slots, kept_from: Vec::new() }, group);
     let mut of_all = None;
     for size in wanted.sizes.iter().filter(|it| !free.holds(&it.each, it.unfit)) {
         let (each, unfit, class) = (&size.each, size.unfit, &builder.classes[size.top]);
@@ -77,7 +79,8 @@ pub(super) fn add(
             delay += f64::from(slots - before.0) * class.delay_cost(until.hours);
             before = (slots, until.hours);
             let idle_core_hours = wait.idle_core_hours;
-            let room = Room { slot_class: size.slot_class, slots, delay, idle_core_hours };
+            let idle = Idle::of_room(each, &whole);
+            let room = Room { slot_class: size.slot_class, slots, delay, idle_core_hours, idle };
             if !candidates.add_room(cx, class, room, CandidateKind::Reserve { wait }) {
                 break;
             }
@@ -97,6 +100,9 @@ fn is_gathered(
     if (lack.size.cpus.0, lack.size.memory.0, lack.disk.0) == (0, 0, 0) {
         // A job that has as many GPUs and custom resources frees them with no reservation.
         !each.special().fits_in(has)
+    } else if class.is_overtaken {
+        // Whatever that job frees would go to one that comes later.
+        true
     } else if each.with_disk(lack.disk).fits_in(has) {
         // So does one that is as large. But its submitter may keep it from being split up.
         class.is_contested && slot.running().is_some_and(|it| it.user == cx.class(class.class).user)

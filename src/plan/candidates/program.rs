@@ -29,6 +29,14 @@ pub(super) struct NodeKind {
     /// For each type, or once if the group has none: its family, and the least disk and custom
     /// resources that it would have.
     pub slots: Vec<(Family, Resources)>,
+    /// It is spare, and is not changed for a job that a slot of one of these sizes would hold.
+    pub kept_from: Vec<Size>,
+}
+
+impl NodeKind {
+    fn is_kept_from(&self, need: &Need) -> bool {
+        self.kept_from.iter().any(|size| need.room.size.fits_in(*size))
+    }
 }
 
 /// What the queue wants of one kind of node.
@@ -86,7 +94,7 @@ pub(super) struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub fn new(cx: &'a Context<'a>, classes: &'a [ClassDemand<'a>]) -> Self {
         let mut order: Vec<_> = (0..classes.len()).collect();
-        order.sort_by(|a, b| classes[*b].top_value().total_cmp(&classes[*a].top_value()));
+        order.sort_by(|a, b| classes[*b].weighted_value().total_cmp(&classes[*a].weighted_value()));
         let mut matching = vec![Vec::new(); cx.fits.family_count()];
         for at in order {
             for (family, need) in cx.fits.pools(classes[at].class) {
@@ -172,7 +180,7 @@ impl<'a> Builder<'a> {
             for tier in &class.tiers {
                 let slot_classes = if tier.entitled { both.clone() } else { by_all.clone() };
                 if !slot_classes.is_empty() {
-                    let (count, value) = (tier.count, tier.value);
+                    let (count, value) = (tier.count, tier.value * class.weight);
                     problem.wants.push(Want { count, value, slot_classes, all_or_none });
                     owners.push(at);
                 }
@@ -212,6 +220,7 @@ impl<'a> Builder<'a> {
             let cost = CHANGE_MINUTES * kind.size.share_of(total) / 2.0;
             let serves = |class, need: &Need| {
                 kind.size.fits_in(total)
+                    && !node.is_kept_from(need)
                     && need.room.fits_in(&slot)
                     && fits.matches(class, *family, kind.size)
             };
@@ -238,7 +247,9 @@ impl<'a> Builder<'a> {
             let (at, need) = self.matching[family.0][place];
             let (at, class, share) =
                 (at as usize, &self.classes[at as usize], need.room.beyond_size());
-            if (class.entitled == 0 && share.fits_in(&least_share)) || !need.is_met_by(&node.whole)
+            if (class.entitled == 0 && share.fits_in(&least_share))
+                || !need.is_met_by(&node.whole)
+                || node.is_kept_from(need)
             {
                 continue;
             }

@@ -9,6 +9,7 @@ use crate::plan::context::{ClassId, Context, JobCounts};
 use crate::plan::demand::UnmetDemand;
 use crate::plan::layouts::{family_of, type_of};
 use crate::plan::objective::{idle_cost, max_value, pays};
+use crate::plan::order::Place;
 use crate::plan::reason::LeaseState;
 use crate::plan::reserve::reserve;
 use crate::plan::tuning::HORIZON_HOURS;
@@ -75,10 +76,15 @@ impl<'a> OfType<'a> {
             && fits.serves(id, family, &self.most)
     }
 
+    fn waits(&self, jobs: &Jobs, demand: &UnmetDemand) -> bool {
+        demand.by_size.iter().any(|class| self.can_use(*class, jobs))
+    }
+
     /// Finds jobs for so many slots, and says how the type is reserved from now on.
     ///
     /// It stays a submitter's while a slot is waiting for one of their jobs, and they take turns at
-    /// the slots. After that it is kept for any job of their size, for as long as one is queued.
+    /// the slots. After that it is kept for any job of their size, for as long as one is queued or
+    /// the node is spare.
     fn fill(&self, slots: u32, demand: &mut UnmetDemand) -> (JobCounts, Vec<Reservation<Slots>>) {
         let (cx, since) = (self.cx, self.leased.since(self.cx));
         let mut take = |count: u32, jobs: &Jobs| {
@@ -98,14 +104,20 @@ impl<'a> OfType<'a> {
         let anyones = self.anyones();
         if let Some(family) = self.family.filter(|_| !named.is_empty()) {
             let renewed = named.iter().map(|(it, jobs)| {
-                reserve(cx, it.room.clone(), &it.for_whom, jobs, (family, self.kind.size))
+                reserve(
+                    cx,
+                    it.room.clone(),
+                    &it.for_whom,
+                    jobs,
+                    Place { family, most: self.kind.size, carves: false },
+                )
             });
             let renewed = renewed.collect();
             return (named.into_iter().flat_map(|(_, jobs)| jobs).collect(), renewed);
         }
         let jobs = take(slots, &anyones.clone().unwrap_or_default());
         let wanted =
-            anyones.filter(|it| demand.by_size.iter().any(|class| self.can_use(*class, it)));
+            anyones.filter(|it| self.leased.state.spare.is_some() || self.waits(it, demand));
         (jobs, Vec::from_iter(wanted.map(|it| Reservation::of_type(self.kind.name.clone(), it))))
     }
 }
@@ -172,6 +184,7 @@ pub(super) fn rule_kept(
     let to = node.layout(&gate.types);
     let mut ruling = Ruling { to: to.clone(), ..Ruling::release(LeaseState::DemandGone) };
     let (mut keep, mut unclaimed, mut all_in_use) = (Vec::new(), false, true);
+    let mut note = LeaseState::Spare;
     for kind in &gate.types {
         let of_type = OfType::new(cx, leased, kind, old);
         let Some(size) = of_type.anyones() else { continue };
@@ -189,6 +202,9 @@ pub(super) fn rule_kept(
         slots.sort_by_key(|(_, slot)| !slot.is_free());
         all_in_use &= slots.is_empty();
         let (jobs, reserved) = of_type.fill(slots.len() as u32, demand);
+        if leased.state.spare.is_none() || of_type.waits(&size, demand) {
+            note = LeaseState::Keeping;
+        }
 
         let free = slots.iter().filter(|(_, slot)| slot.is_free() && !reserved.is_empty());
         ruling.idle_cores += free.count() as u32 * kind.size.cpus.0;
@@ -205,7 +221,7 @@ pub(super) fn rule_kept(
         ruling.note = LeaseState::Unclaimed;
     } else if !keep.is_empty() {
         let keep = gate.format.fit_all(&keep, &gate.types);
-        (ruling.note, ruling.goal) = (LeaseState::Keeping, Goal::Layout { to, wait: false, keep });
+        (ruling.note, ruling.goal) = (note, Goal::Layout { to, wait: false, keep });
     } else if all_in_use {
         ruling.note = LeaseState::Served;
     }

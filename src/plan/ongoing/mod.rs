@@ -5,6 +5,7 @@
 mod grace;
 mod layout;
 mod portion;
+pub(super) mod reconsider;
 
 pub use grace::Purpose;
 
@@ -175,6 +176,12 @@ fn is_unclaimed(cx: &Context<'_>, ready_for: Duration, jobs: &JobCounts) -> bool
         && jobs.iter().all(could_start)
 }
 
+/// Whether the node's lease need not be renewed yet.
+fn lasts(cx: &Context<'_>, node: &Node) -> bool {
+    let is_long = |(_, left)| left > Lease::renewal_margin(cx.control.lease);
+    node.live_lease(cx.snapshot.now).is_some_and(is_long) && !node.has_stale_lease()
+}
+
 fn review_one(
     cx: &Context<'_>,
     at: NodeId,
@@ -214,7 +221,6 @@ fn review_one(
     let terms = node.lease().map(|lease| &lease.terms);
     let (closed, kept) = (gate.setting.is_closed(), matches!(terms, Some(Terms::ReservedSlots(_))));
     let (unchanged, keep) = match (terms, &ruling.goal) {
-        (Some(Terms::ReservedRoom(old)), Goal::Reserve(new)) => (old == new, Vec::new()),
         (Some(Terms::ReservedSlots(old)), Goal::Layout { keep, .. }) => (old == keep, keep.clone()),
         _ => (false, Vec::new()),
     };
@@ -235,8 +241,7 @@ fn review_one(
         Some(Terms::Closed { .. }) | None => Action::Reshape,
         Some(Terms::ReservedRoom(_) | Terms::ReservedSlots(_)) => Action::Reserve,
     };
-    let lasts = time_left > Lease::renewal_margin(cx.control.lease) && !node.has_stale_lease();
-    let quiet = hands_off || (unchanged && lasts);
+    let quiet = hands_off || (unchanged && lasts(cx, node));
     let entry = InFlight {
         node: node.name.clone(),
         mode: gate.mode,
@@ -259,7 +264,7 @@ fn review_one(
         || (closed && note == LeaseState::DemandGone);
     let Ruling { jobs, ready_since, counted_on, .. } = ruling;
     let review = Review { node: at, jobs, entry, purpose, ready_since, given_up };
-    (review, Commitment { changing, hands_off, keep, counted_on })
+    (review, Commitment { changing, reopened: false, hands_off, keep, counted_on })
 }
 
 /// A parallel job gets all its slots or none, so room for only a part of it is given back.

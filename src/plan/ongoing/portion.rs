@@ -13,7 +13,7 @@ use crate::plan::objective::{RoomCores, max_value};
 use crate::plan::reason::LeaseState;
 use crate::plan::reserve::reserve_portion;
 use crate::pool::{BACKFILL_MARGIN, JobClass, Jobs, Node, Portion, Reservation, Slot, SlotKind};
-use crate::resources::Offer;
+use crate::resources::{Offer, Resources};
 use crate::units::{Time, seconds};
 
 /// The slot that the room is in, as it is now and when empty.
@@ -63,17 +63,25 @@ pub(super) fn rule(
     }
 
     let family = cx.fits.family(node, parent.profile);
-    let jobs = jobs_for(cx, leased, (old, family, [&free, &empty]), to_start, before, demand);
+    let mut jobs = jobs_for(cx, leased, (old, family, [&free, &empty]), to_start, before, demand);
+    let has_jobs = !jobs.is_empty();
+    jobs.iter_mut()
+        .for_each(|(class, count)| *count = demand.counts[*class].within_quota().min(*count));
+    jobs.retain(|(_, count)| *count > 0);
     let to = |count| portion_as_layout(leased.state, old.room.each.size, count);
     let counted_until = started().map(|slot| slot.since).max().unwrap_or(old.room.counted_until);
     let Some(mut next) = reserve_portion(cx, (node, parent), &jobs, (counted_until, Some(old)))
     else {
-        return Ruling { to: to(old.room.count), ..Ruling::release(LeaseState::DemandGone) };
+        let why = if has_jobs && jobs.is_empty() {
+            LeaseState::OverQuota
+        } else {
+            LeaseState::DemandGone
+        };
+        return Ruling { to: to(old.room.count), ..Ruling::release(why) };
     };
     let (jobs, count) = (demand.take(jobs), next.room.count);
     let is_same_job = to_start == old.room.count;
-    let promised = old.ready_by.filter(|_| is_same_job);
-    next.ready_by = Some(ready_by(promised, node.time_at(now), leased.wait));
+    next.ready_by = Some(ready_by(cx, leased, (&next.room, &free), old.ready_by));
 
     let ready_since = free.holds(&next.room.each, next.room.unfit()).then(|| {
         let before = cx.history.notes.as_ref().and_then(|notes| notes.ready.get(&node.name));
@@ -138,12 +146,32 @@ fn jobs_for(
     find(count, &anyones, &|class| Some(&class.user) == heir)
 }
 
-/// The time that backfill is to work to, given the one that it was `promised` before.
+/// The time that backfill is to work to: when the room would be ready but for the jobs that have
+/// backfilled. With those counted it would slide for ever under a backlog.
 ///
-/// That is never made later. Backfilled jobs delay the forecast, so under a backlog the room would
-/// never be ready. It is made earlier once a job that backfills by it could outlast the new `wait`.
-fn ready_by(promised: Option<Time>, clock: Time, wait: Wait) -> Time {
-    let wait = Duration::from_secs(seconds(wait.hours));
-    let is_safe = |promised: &Time| promised.since(clock) / BACKFILL_MARGIN <= wait;
-    promised.filter(is_safe).unwrap_or(clock + wait)
+/// A job is taken to have backfilled if it began under the lease, and should end by the time that
+/// was `promised`.
+fn ready_by(
+    cx: &Context<'_>,
+    leased: &Leased<'_>,
+    (room, free): (&Portion, &Offer),
+    promised: Option<Time>,
+) -> Time {
+    let (node, runtimes, unfit) = (leased.node, &cx.history.runtimes, room.unfit());
+    let clock = node.time_at(cx.snapshot.now);
+    let after = |wait: Wait| clock + Duration::from_secs(seconds(wait.hours));
+    let has_backfilled = |slot: &&Slot| {
+        slot.running().filter(|_| slot.since > leased.lease.since).is_some_and(|job| {
+            let left = runtimes.outlook(job, clock.since(slot.since)).mean_seconds;
+            Some(clock + Duration::from_secs(left as u64)) <= promised
+        })
+    };
+    let (fillers, others): (Vec<_>, Vec<_>) =
+        node.dynamic_slots(room.slot).partition(has_backfilled);
+    if fillers.is_empty() {
+        return after(leased.wait);
+    }
+    let lent: Resources = fillers.iter().map(|it| it.offer().usable(unfit)).sum();
+    let lack = &(&room.each - &free.usable(unfit)) - &lent;
+    after(Forecast::of(others.into_iter(), (&lack, unfit), runtimes, clock).until(lack, 0.0))
 }

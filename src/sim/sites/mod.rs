@@ -8,9 +8,12 @@ macro_rules! shipped {
 
 mod courtesy;
 mod golden;
+mod guests;
 mod policies;
+mod quotas;
 mod room;
 mod settling;
+mod spares;
 
 use super::{Job, Machine, Scenario, Timings};
 use crate::policy::{self, Policy};
@@ -62,6 +65,15 @@ fn packed_site(policy: Policy, machines: &[Machine], jobs: &[Vec<Job>]) -> Scena
 fn layouts(site: &Scenario) -> Vec<String> {
     let layout = |node: crate::pool::Node| node.layout(&node.gate().unwrap().types).to_string();
     site.nodes().into_iter().map(layout).collect()
+}
+
+fn start(site: &Scenario, user: &str) -> u64 {
+    site.starts(user).first().unwrap_or_else(|| panic!("{user} has not started")).at
+}
+
+fn with_limit(mut jobs: Vec<Job>, seconds: u64) -> Vec<Job> {
+    jobs.iter_mut().for_each(|job| job.ask.limit = Some(std::time::Duration::from_secs(seconds)));
+    jobs
 }
 
 /// How many jobs of the user's are running.

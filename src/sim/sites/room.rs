@@ -20,15 +20,6 @@ fn reserved_for_zoe(mode: &str, others: Vec<Job>) -> Scenario {
     site
 }
 
-fn start(site: &Scenario, user: &str) -> u64 {
-    site.starts(user).first().unwrap_or_else(|| panic!("{user} has not started")).at
-}
-
-fn with_limit(mut jobs: Vec<Job>, seconds: u64) -> Vec<Job> {
-    jobs.iter_mut().for_each(|job| job.ask.limit = Some(Duration::from_secs(seconds)));
-    jobs
-}
-
 #[test]
 fn room_goes_to_its_job_and_not_to_a_newer_one_of_its_size_even_under_a_new_controller() {
     for (mode, is_replaced) in MODES.into_iter().flat_map(|it| [(it, false), (it, true)]) {

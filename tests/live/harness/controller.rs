@@ -44,6 +44,11 @@ mode = "{mode}"
     )
 }
 
+/// The partitionable [`policy`], in which a fat slot has four cores.
+pub fn with_a_wide_type() -> String {
+    policy("partitionable").replace("cpus = 1\nmemory = \"6GB\"", "cpus = 4\nmemory = \"6GB\"")
+}
+
 /// `base` with a group for each node in place of its own. Each is named for its node, and has these
 /// lines more.
 pub fn with_groups<'a>(base: &str, nodes: impl IntoIterator<Item = (&'a str, String)>) -> String {

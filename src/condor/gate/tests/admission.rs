@@ -14,7 +14,7 @@ use crate::pool::{
     Admission, Applicant, Enrolment, Format, Gate, JobClass, Jobs, Layout, Lease, Mode, Node, Pass,
     Portion, Reservation, Setting, Submitter, Terms, rank_of,
 };
-use crate::pool::{Slot, SlotKind};
+use crate::pool::{Backfill, Guests, ShortJobs, Slot, SlotKind};
 use crate::resources::{Offer, Resources};
 use crate::units::{Kilobytes, Size, Time, UserName};
 
@@ -92,7 +92,22 @@ fn some_reservation<R>(rng: &mut Rng, room: R, jobs: &[(Ad, Arc<JobClass>)]) -> 
         for_whom: some_jobs(rng),
         outranked_by: (0..rng.u8(..6)).map(|_| outranking(rng)).collect(),
         ready_by: Some(Time(pick(rng, &[900, 1099, 1100, 1101]))).filter(|_| rng.u8(..4) > 0),
+        guests: Box::default(),
     }
+}
+
+fn some_guests(rng: &mut Rng, jobs: &[(Ad, Arc<JobClass>)]) -> Guests {
+    let some = |rng: &mut Rng| -> Vec<_> {
+        (0..rng.u8(..3)).filter_map(|_| Submitter::of(&jobs[rng.usize(..jobs.len())].1)).collect()
+    };
+    let short = some(rng).into_iter().map(|submitter| ShortJobs {
+        submitter,
+        limit_s: pick(rng, &[None, Some(49), Some(50)]),
+        run_s: pick(rng, &[0, 49, 50, 51]),
+    });
+    let (short, overrunning) = (short.collect(), some(rng));
+    let backfill = Backfill { short, overrunning, ..Backfill::default() };
+    Guests { favoured: some(rng), small: some_size(rng), backfill }
 }
 
 fn some_lease(rng: &mut Rng, gate: &Gate, jobs: &[(Ad, Arc<JobClass>)]) -> Lease {
@@ -105,7 +120,10 @@ fn some_lease(rng: &mut Rng, gate: &Gate, jobs: &[(Ad, Arc<JobClass>)]) -> Lease
             counted_until: Time(5),
             ..Portion::default()
         };
-        Terms::ReservedRoom(gate.format.fit(some_reservation(rng, room, jobs)))
+        let guests = some_guests(rng, jobs).into();
+        Terms::ReservedRoom(
+            gate.format.fit(Reservation { guests, ..some_reservation(rng, room, jobs) }),
+        )
     } else {
         let keep = (0..rng.u8(..6)).map(|_| {
             let slot_type = gate.types[rng.usize(..gate.types.len())].name.clone();
@@ -131,6 +149,12 @@ fn cause(admission: &Admission, job: Applicant<'_>, left: &Offer, now: Time) -> 
         [it @ Pass::OneOf { most: Some(_), .. }] if *it == admission.passes()[0] => "its own",
         [Pass::OneOf { .. }] => "named",
         [Pass::Leaves(..)] => "leaves",
+        [Pass::Favoured { .. }] => "favoured",
+        [Pass::Backfills { known, .. }]
+            if known.short.iter().any(|it| it.include(job.user, job.limit)) =>
+        {
+            "short"
+        }
         [Pass::Backfills { .. }] => "backfills",
         [Pass::Ranked] => "ranked",
         _ => "several",
@@ -202,7 +226,18 @@ fn a_partitionable_slot_admits_exactly_the_jobs_that_the_controller_reckons() {
     assert_eq!(causes(Format::One, 40), ["anyone's", "leaves", "open", "refused"]);
     assert_eq!(
         causes(Format::Two, 250),
-        ["anyone's", "backfills", "its own", "leaves", "named", "open", "ranked", "refused"]
+        [
+            "anyone's",
+            "backfills",
+            "favoured",
+            "its own",
+            "leaves",
+            "named",
+            "open",
+            "ranked",
+            "refused",
+            "short"
+        ]
     );
 }
 
@@ -248,4 +283,23 @@ fn what_is_sent_is_bounded_however_many_submitters_wait_and_whatever_their_names
         }
     }
     assert!((16 << 10..32 << 10).contains(&longest), "{longest}");
+}
+
+#[test]
+fn so_is_what_is_sent_however_many_may_be_guests() {
+    let node = Installed::stock(Format::Two, Mode::Partitionable);
+    let name = |number: usize| UserName::from(&*format!("{number:'<128}")).try_into().unwrap();
+    let all: Vec<Submitter> = (0..1000).map(name).collect();
+    let short = |it: &Submitter| ShortJobs { submitter: it.clone(), limit_s: Some(1), run_s: 1 };
+    let (short, overrunning) = (all.iter().map(short).collect(), all.clone());
+    let backfill = Backfill { short, overrunning, ..Backfill::default() };
+    let reservation = Reservation {
+        guests: Guests { favoured: all, small: NODE, backfill }.into(),
+        ready_by: Some(UNTIL),
+        ..Reservation::new(Portion::default(), Jobs::default())
+    };
+    let terms = Terms::ReservedRoom(Format::Two.fit(reservation));
+    let setting = Setting { lease: Some(lease(terms, UNTIL)), ..Setting::default() };
+    let sent = publication(&node.slot(0), &node.gate(), &setting).unwrap().len();
+    assert!((16 << 10..32 << 10).contains(&sent), "{sent}");
 }
