@@ -142,22 +142,20 @@ pub(super) fn classes<'a>(
         let queue = Queue { jobs: counts.open() - free, turnover, run_hours };
         let usage = shares.usage(&job.user, size);
 
-        let is_contested = contested >= 1.0;
-        if let Some(Turn { value, is_overtaken }) = line[class] {
+        let with = |tiers, weight, impatience| ClassDemand {
+            class,
+            usage,
+            entitled,
+            turnover: turnovers[class],
+            is_contested: contested >= 1.0,
+            is_overtaken: line[class].is_some_and(|it| it.is_overtaken),
+            tiers,
+            weight,
+            impatience,
+        };
+        if let Some(Turn { value, .. }) = line[class] {
             let tiers = tiers_in_line(cx, class, counts.open(), free + entitled);
-            let weight = value / (ageing * MINUTES_AN_HOUR * HORIZON_HOURS);
-            let (turnover, impatience) = (turnovers[class], ageing);
-            return ClassDemand {
-                class,
-                usage,
-                entitled,
-                turnover,
-                is_contested,
-                is_overtaken,
-                tiers,
-                weight,
-                impatience,
-            };
+            return with(tiers, value / (ageing * MINUTES_AN_HOUR * HORIZON_HOURS), ageing);
         }
 
         let at_work = |from: u32, to: u32| {
@@ -183,19 +181,7 @@ pub(super) fn classes<'a>(
             first.chain(next).chain(rest).collect()
         };
         // Where slots come free anyway, one that comes late is worth that much less.
-        let impatience = ageing * (MIN_DELAY_COST + turnovers[class] * run_hours).min(1.0);
-        let (turnover, is_overtaken, weight) = (turnovers[class], false, 1.0);
-        ClassDemand {
-            class,
-            usage,
-            entitled,
-            turnover,
-            is_contested,
-            is_overtaken,
-            tiers,
-            weight,
-            impatience,
-        }
+        with(tiers, 1.0, ageing * (MIN_DELAY_COST + turnovers[class] * run_hours).min(1.0))
     };
     open.into_iter().map(value).collect()
 }

@@ -34,7 +34,7 @@ pub(super) struct JobOrder {
     places: Vec<usize>,
     /// For each size of room and each place, the first jobs that could take it. Most reservations
     /// share a few of these.
-    rivals: RefCell<FxHashMap<(Jobs, Place), Vec<Rival>>>,
+    rivals: RefCell<FxHashMap<(Jobs, Place), Rivals>>,
 }
 
 /// Where room is.
@@ -49,6 +49,13 @@ pub(super) struct Place {
 
 /// Some jobs, after their place in the order.
 type Rival = (usize, Jobs);
+
+/// Those among the first `searched` classes of the order.
+#[derive(Default)]
+struct Rivals {
+    found: Vec<Rival>,
+    searched: usize,
+}
 
 /// The most that a job can ask for and not be large. Where most jobs have no GPU, any GPU is too many.
 pub(super) fn small(median: Size) -> Size {
@@ -94,17 +101,20 @@ impl JobOrder {
     /// The jobs that come before `class`, and so may take its room. They must be large, or ask for at
     /// least `size`, or every small job would come first, and the room would never be gathered.
     pub fn before(&self, cx: &Context<'_>, class: ClassId, size: &Jobs, place: Place) -> Vec<Jobs> {
-        let mut known = self.rivals.borrow_mut();
-        let rivals = known.entry((size.of_anyone(), place));
-        let rivals = rivals.or_insert_with_key(|(size, _)| self.first_rivals(cx, size, place));
-        let better = rivals.iter().take_while(|(place, _)| *place < self.places[class]);
+        let (mut known, size) = (self.rivals.borrow_mut(), size.of_anyone());
+        let (rivals, own) = (known.entry((size.clone(), place)).or_default(), self.places[class]);
+        self.search(cx, (&size, place), rivals, own);
+        let better = rivals.found.iter().take_while(|(place, _)| *place < own);
         better.map(|(_, jobs)| jobs.clone()).collect()
     }
 
-    fn first_rivals(&self, cx: &Context<'_>, size: &Jobs, place: Place) -> Vec<Rival> {
-        let Place { family, most, carves } = place;
-        let mut rivals: Vec<Rival> = Vec::new();
-        for &id in &self.best_first {
+    /// Goes on down the order, as far as the place `until`.
+    fn search(&self, cx: &Context<'_>, room: (&Jobs, Place), rivals: &mut Rivals, until: usize) {
+        let (size, Place { family, most, carves }) = room;
+        let Rivals { found: rivals, searched } = rivals;
+        while *searched < until.min(self.best_first.len()) && rivals.len() < MAX_OUTRANKING {
+            let id = self.best_first[*searched];
+            *searched += 1;
             let class = cx.class(id);
             let includes = |jobs: &Jobs| jobs.include(&class.user, &class.request);
             let covers =
@@ -117,10 +127,6 @@ impl JobOrder {
                 let least = size.least.min_each(&class.request).with_size(class.request.size);
                 rivals.push((self.places[id], Jobs { submitter, least }));
             }
-            if rivals.len() == MAX_OUTRANKING {
-                break;
-            }
         }
-        rivals
     }
 }
