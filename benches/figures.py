@@ -115,13 +115,14 @@ class Bench:
         heading = ["trace", "strategy", "large", "small", "all", "users", "longest", "core use, points"]
         row(*heading, header=True)
         pooled, wall_s, cpu_s = {}, 0.0, 0.0
+        timed = ["none", "slotwright"] if "slotwright" in strategies else ["none"]
         for name, files in self.chosen(LOGS):
             began = time.perf_counter(), cpu_seconds()
-            none, ours = self.today(files, ["none", "slotwright"])
+            none, *ours = self.today(files, timed)
             wall_s, cpu_s = wall_s + time.perf_counter() - began[0], cpu_s + cpu_seconds() - began[1]
             for strategy in strategies:
                 if strategy == "slotwright":
-                    shown = {strategy: ours}
+                    shown = {strategy: ours[0]}
                 elif strategy == "greedy":
                     shown = {strategy: self.today(files, ["none", strategy])[1]}
                 else:
@@ -134,7 +135,7 @@ class Bench:
                     row(name, title, *against([pairs]))
         for strategy, traces in pooled.items():
             row("**pooled**", strategy, *against(traces))
-        print(f"\n`none` and `slotwright` took {wall_s:.0f} s, and {cpu_s:.0f} s of CPU time.")
+        print(f"\n{' and '.join(timed)} took {wall_s:.0f} s, and {cpu_s:.0f} s of CPU time.")
 
     def backlogs(self):
         """Against the first release. Both binaries replay the same shifted files.
