@@ -11,12 +11,12 @@ use super::demand::UnmetDemand;
 use super::model::Planned;
 use super::ongoing::Review;
 use super::order::run_hours;
-use super::standing::Reserved;
+use super::standing::{Lead, Reserved};
 use crate::apply::Goal;
 use crate::estimate::LIKELY;
 use crate::pool::{
     BACKFILL_MARGIN, Backfill, Guests, JobClass, Jobs, Node, Portion, Reservation, RunningJob,
-    ShortJobs, Submitter, Terms, ends_in_time,
+    ShortJobs, SlotKind, Submitter, Terms, ends_in_time,
 };
 use crate::resources::narrow;
 use crate::units::{Size, UserName};
@@ -130,8 +130,14 @@ fn guests(
     reservation: &Reservation<Portion>,
 ) -> Guests {
     let clock = node.time_at(cx.snapshot.now);
+    let is_passed_over = is_passed_over(node, &reservation.room);
     let is_favoured = |it: &&Waiting| {
-        it.has_small && cx.standing.comes_before(cx, it.submitter.name(), owner, reserved)
+        it.has_small
+            && match cx.standing.lead(cx, it.submitter.name(), owner, reserved) {
+                Some(Lead::ByUsage) => true,
+                Some(Lead::ByFactor) => !is_passed_over,
+                None => false,
+            }
     };
     let favoured: Vec<_> =
         waiting.iter().filter(is_favoured).map(|it| it.submitter.clone()).collect();
@@ -152,6 +158,15 @@ fn guests(
         favoured,
         backfill,
     }
+}
+
+/// Whether the room would be ready but for jobs that began while it was being gathered.
+fn is_passed_over(node: &Node, room: &Portion) -> bool {
+    let Some(began) = node.lease().map(|it| it.since.max(room.counted_until)) else { return false };
+    let free = node.slots.iter().find(|it| it.id == room.slot && it.kind != SlotKind::Dynamic);
+    let newcomers = node.dynamic_slots(room.slot).filter(|it| it.since > began);
+    let has = free.into_iter().chain(newcomers).map(|it| it.offer().usable(room.unfit()));
+    room.each.fits_in(&has.sum())
 }
 
 /// The most that a job can ask for and be small, and also smaller than `own`. One that is as large

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::context::{ClassId, Context};
-use super::tuning::LARGE_PART_OF_QUOTA;
+use super::tuning::{LARGE_PART_OF_QUOTA, PRIORITY_MARGIN};
 use crate::pool::{GroupQuota, JobClass, STOCK_PRIORITY_FACTOR};
 use crate::units::{Size, UserName};
 
@@ -27,6 +27,15 @@ pub(super) enum Claim {
     /// Its group has its quota, but one that it is a part of does not.
     BelowParentsQuota,
     None,
+}
+
+/// Why one submitter is served before another.
+#[derive(Clone, Copy)]
+pub(super) enum Lead {
+    /// It has used less of the pool, its quota or its floor, so its own jobs wear the lead away.
+    ByUsage,
+    /// Only its priority factor is better, and its jobs may never make up for that.
+    ByFactor,
 }
 
 /// Empty in a pool with no quotas and no floors.
@@ -225,18 +234,18 @@ impl<'a> Standing<'a> {
         }
     }
 
-    /// Whether the negotiator would serve `guest` before `owner`, once that has what is `reserved`.
-    pub fn comes_before(
+    /// Set if the negotiator would serve `guest` before `owner`, once that has what is `reserved`.
+    pub fn lead(
         &self,
         cx: &Context<'_>,
         guest: &UserName,
         owner: &UserName,
         reserved: &Reserved<'_>,
-    ) -> bool {
+    ) -> Option<Lead> {
         let own = reserved.by_submitter.get(owner).copied().unwrap_or(0.0);
         let floors = [self.is_below_floor(cx, guest, 0.0), self.is_below_floor(cx, owner, own)];
         if floors[0] != floors[1] {
-            return floors[0];
+            return floors[0].then_some(Lead::ByUsage);
         }
         // The two groups are compared where their lines part.
         let apart = |one, other| {
@@ -248,12 +257,16 @@ impl<'a> Standing<'a> {
             // As the stock `GROUP_SORT_EXPR` has it: the smaller part of its quota first.
             let more = reserved.by_group.get(&b).copied().unwrap_or(0.0);
             let (a, b) = (&self.groups[a], &self.groups[b]);
-            return a.quota > 0.0
-                && (b.quota == 0.0 || a.used / a.quota < ((b.used + more) / b.quota));
+            let is_first =
+                a.quota > 0.0 && (b.quota == 0.0 || a.used / a.quota < ((b.used + more) / b.quota));
+            return is_first.then_some(Lead::ByUsage);
         }
-        let factor = cx.snapshot.shares.factors.get(owner).unwrap_or(&STOCK_PRIORITY_FACTOR);
-        let bar = cx.priority(owner) + factor * reserved.usage.get(owner).unwrap_or(&0.0);
-        !cx.snapshot.priorities.is_empty() && cx.priority(guest) < bar
+        let factor = |it| cx.snapshot.shares.factors.get(it).unwrap_or(&STOCK_PRIORITY_FACTOR);
+        let bar = cx.priority(owner) + factor(owner) * reserved.usage.get(owner).unwrap_or(&0.0);
+        let own = cx.priority(guest) * PRIORITY_MARGIN;
+        let has_used_less = own / factor(guest) < bar / factor(owner);
+        let lead = if has_used_less { Lead::ByUsage } else { Lead::ByFactor };
+        (!cx.snapshot.priorities.is_empty() && own < bar).then_some(lead)
     }
 }
 

@@ -28,6 +28,10 @@ pub const FIRST_IN_LINE_MINUTES: f64 = 100_000.0;
 /// That of a user whom the negotiator has not yet met: the best real priority, at the stock factor.
 pub const NEW_USER_PRIORITY: f64 = 500.0;
 
+/// One priority value is better than another if it still is when multiplied by this. The accountant
+/// charges for a match that came to nothing, so users who have run no job differ in the fourth digit.
+pub const PRIORITY_MARGIN: f64 = 1.01;
+
 /// A group's large jobs may have room made for them up to this part of its quota, although its own
 /// small jobs fill the quota.
 pub const LARGE_PART_OF_QUOTA: f64 = 0.5;

@@ -12,7 +12,6 @@ fn a_busy_node_is_enrolled_by_one_reconfig_and_served_with_read_and_write_alone(
     pool.set_policy(&policy("partitionable").replace(&format!("\"{LEASE}s\""), "\"40s\""));
     pool.add_node("a", 4, 8192, "", "");
     pool.wait_for_nodes();
-    pool.tool("condor_userprio", &["-setfactor", "large@test", "1000000"]);
     let small = Job::of(2000).by("small");
     let old = [small.clone().checkpointing(), small.clone().times(3)].map(|job| pool.submit(job));
     old.iter().for_each(Batch::wait_to_start);

@@ -150,6 +150,8 @@ fn both_large_gpus_are_gathered_while_the_small_ones_stay_in_use(
     let streams = Vec::from_iter(streams);
     let large = starve(&pool, &streams, job(2, ONLY_LARGE), "gpus");
 
+    // Or the streams would pass by their priority.
+    pool.tool("condor_userprio", &["-setfactor", "large@test", "1000"]);
     // One large GPU stays busy, so that the other stands free and reserved for as long as we like.
     let [free, busy] = LARGE_GPUS;
     let lock = File::create(pool.path(&format!("on-gpus.{busy}"))).unwrap();
