@@ -262,6 +262,12 @@ impl RuntimeModel {
         is_telling.then(|| self.outlook(job, Duration::ZERO).within(chance))
     }
 
+    /// How long the job is taken to run when it backfills. `None` if it may not.
+    pub fn backfill_time(&self, job: &RunningJob) -> Option<Duration> {
+        let declared = job.limit.filter(|_| !self.overruns(&job.user));
+        self.ends_within(job, LIKELY).into_iter().chain(declared).min()
+    }
+
     pub fn outlook(&self, running: &RunningJob, age: Duration) -> Outlook {
         let band = band_of(age);
         let own = self.by_user.get(&(running.user.clone(), running.limit));

@@ -13,7 +13,6 @@ use super::ongoing::Review;
 use super::order::run_hours;
 use super::standing::{Lead, Reserved};
 use crate::apply::Goal;
-use crate::estimate::LIKELY;
 use crate::pool::{
     BACKFILL_MARGIN, Backfill, Guests, JobClass, Jobs, Node, Portion, Reservation, RunningJob,
     ShortJobs, SlotKind, Submitter, Terms, ends_in_time,
@@ -111,10 +110,7 @@ fn short_jobs(cx: &Context<'_>, submitter: &Submitter, classes: &[&JobClass]) ->
     let mut longest = Duration::ZERO;
     let each = limits.into_iter().map_while(|limit| {
         let job = RunningJob { user: submitter.name().clone(), limit, ..RunningJob::default() };
-        let runtimes = &cx.history.runtimes;
-        let declared = limit.filter(|_| !runtimes.overruns(&job.user));
-        let learnt = runtimes.ends_within(&job, LIKELY);
-        longest = longest.max(learnt.into_iter().chain(declared).min()?);
+        longest = longest.max(cx.history.runtimes.backfill_time(&job)?);
         let limit_s = limit.map(|it| it.as_secs());
         Some(ShortJobs { submitter: submitter.clone(), limit_s, run_s: longest.as_secs() })
     });

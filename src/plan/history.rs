@@ -33,6 +33,8 @@ pub type Unwanted = FxHashMap<(NodeName, TypeName), Time>;
 pub struct Notes {
     /// Since when each node's reserved room has stood ready.
     pub ready: FxHashMap<NodeName, Time>,
+    /// The latest time that backfill has worked to under each node's reservation, by the node's clock.
+    pub promised: FxHashMap<NodeName, Time>,
     pub unwanted: Unwanted,
     pub arrivals: Arrivals,
     pub purposes: FxHashMap<NodeName, Purpose>,

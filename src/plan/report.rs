@@ -164,9 +164,10 @@ pub(super) fn plan(cx: &Context<'_>, stages: Stages<'_>) -> Plan {
 
 fn notes(cx: &Context<'_>, reviews: &[Review], planned: &[Planned]) -> Notes {
     let mut notes = Notes { reconsidered: reconsider::last_time(cx), ..Notes::default() };
-    for Review { entry, jobs, purpose, ready_since, given_up, .. } in reviews {
+    for Review { entry, jobs, purpose, ready_since, promised, given_up, .. } in reviews {
         notes.purposes.extend(purpose.clone().map(|it| (entry.node.clone(), it)));
         notes.ready.extend(ready_since.map(|since| (entry.node.clone(), since)));
+        notes.promised.extend(promised.map(|by| (entry.node.clone(), by)));
         notes.given_up.extend(given_up.then(|| entry.node.clone()));
         let unclaimed = jobs.iter().filter(|_| entry.reason == LeaseState::Unclaimed);
         notes.unclaimed.extend(unclaimed.map(|(class, _)| cx.class(*class).key));

@@ -143,7 +143,9 @@ fn both_large_gpus_are_gathered_while_the_small_ones_stay_in_use(
     let starts_on = |id: &str| starts().lines().filter(|it| *it == id).count();
     // A schedd may offer only a submitter's first few jobs, so each stream has its own.
     let streams = kinds.iter().enumerate().map(|(n, kind)| {
-        let batch = pool.submit(stream(job(1, kind)).by(&format!("small{n}")));
+        // No two declare the same limit, so none becomes known as short enough to backfill.
+        let unlike = job(1, kind).with("+MaxRuntime = 86400 + $(Process)");
+        let batch = pool.submit(stream(unlike).by(&format!("small{n}")));
         wait_until("the stream to begin", || batch.started() - batch.ended() >= 2);
         batch
     });

@@ -34,6 +34,8 @@ pub(super) struct Review {
     pub purpose: Option<Purpose>,
     /// Since when its room has stood ready.
     pub ready_since: Option<Time>,
+    /// The latest time that backfill has worked to.
+    pub promised: Option<Time>,
     /// It ends short of its goal, so the node is to rest before it is tried again.
     pub given_up: bool,
 }
@@ -59,14 +61,15 @@ struct Ruling {
     jobs: JobCounts,
     idle_cores: u32,
     ready_since: Option<Time>,
+    promised: Option<Time>,
     /// As in [`Commitment`].
     counted_on: Vec<usize>,
 }
 
 impl Ruling {
     fn new(note: LeaseState, goal: Goal) -> Self {
-        let (to, jobs, idle_cores, ready_since, counted_on) = Default::default();
-        Self { note, goal, to, jobs, idle_cores, ready_since, counted_on }
+        let (to, jobs, idle_cores, ready_since, promised, counted_on) = Default::default();
+        Self { note, goal, to, jobs, idle_cores, ready_since, promised, counted_on }
     }
 
     fn release(note: LeaseState) -> Self {
@@ -262,8 +265,8 @@ fn review_one(
     };
     let given_up = matches!(note, LeaseState::TooCostly | LeaseState::ClosesTooSoon)
         || (closed && note == LeaseState::DemandGone);
-    let Ruling { jobs, ready_since, counted_on, .. } = ruling;
-    let review = Review { node: at, jobs, entry, purpose, ready_since, given_up };
+    let Ruling { jobs, ready_since, promised, counted_on, .. } = ruling;
+    let review = Review { node: at, jobs, entry, purpose, ready_since, promised, given_up };
     (review, Commitment { changing, reopened: false, hands_off, keep, counted_on })
 }
 

@@ -81,7 +81,9 @@ pub(super) fn rule(
     };
     let (jobs, count) = (demand.take(jobs), next.room.count);
     let is_same_job = to_start == old.room.count;
-    next.ready_by = Some(ready_by(cx, leased, (&next.room, &free), old.ready_by));
+    let promised = cx.history.notes.as_ref().and_then(|notes| notes.promised.get(&node.name));
+    let promised = promised.copied().max(old.ready_by);
+    next.ready_by = Some(ready_by(cx, leased, (&next.room, &free), promised));
 
     let ready_since = free.holds(&next.room.each, next.room.unfit()).then(|| {
         let before = cx.history.notes.as_ref().and_then(|notes| notes.ready.get(&node.name));
@@ -101,7 +103,7 @@ pub(super) fn rule(
     let goal =
         if note.releases() { Goal::Open } else { Goal::Reserve(leased.gate.format.fit(next)) };
     let idle_cores = leased.idle_cores;
-    Ruling { to: to(count), jobs, idle_cores, ready_since, ..Ruling::new(note, goal) }
+    Ruling { to: to(count), jobs, idle_cores, ready_since, promised, ..Ruling::new(note, goal) }
 }
 
 /// Up to `count` idle jobs of one submitter that the reservation is for from now on.
@@ -149,8 +151,9 @@ fn jobs_for(
 /// The time that backfill is to work to: when the room would be ready but for the jobs that have
 /// backfilled. With those counted it would slide for ever under a backlog.
 ///
-/// A job is taken to have backfilled if it began under the lease, and should end by the time that
-/// was `promised`.
+/// A job is taken to have backfilled if it began under the lease, and was then expected to end by
+/// the latest time ever `promised`. By the present one, it would cease to count as such whenever
+/// the time had come nearer, and would put it off again.
 fn ready_by(
     cx: &Context<'_>,
     leased: &Leased<'_>,
@@ -162,8 +165,7 @@ fn ready_by(
     let after = |wait: Wait| clock + Duration::from_secs(seconds(wait.hours));
     let has_backfilled = |slot: &&Slot| {
         slot.running().filter(|_| slot.since > leased.lease.since).is_some_and(|job| {
-            let left = runtimes.outlook(job, clock.since(slot.since)).mean_seconds;
-            Some(clock + Duration::from_secs(left as u64)) <= promised
+            runtimes.backfill_time(job).is_some_and(|run| Some(slot.since + run) <= promised)
         })
     };
     let (fillers, others): (Vec<_>, Vec<_>) =

@@ -61,6 +61,25 @@ fn a_backlog_of_short_jobs_does_not_put_the_room_off_for_ever() {
 }
 
 #[test]
+fn backfill_stops_for_good_once_the_jobs_that_were_in_the_way_have_ended_early() {
+    // Most of ann's jobs are short, and a few so long that their mean is far longer than most.
+    let length = |n: u64| if n % 20 == 19 { 2 * HOUR } else { 3 * MINUTE };
+    let backlog = (0..1500).flat_map(|n| batch(1, "ann", SLIM, n, length(n))).collect();
+    let long = with_limit(batch(1, "bob", SLIM, 0, 20 * HOUR), 24 * HOUR);
+    let jobs = [long, backlog, batch(1, "zoe", WIDE, 10 * HOUR, HOUR)];
+    // Polls fall at every point of the negotiator's cycle.
+    let mut site = site(carved("interval = '47s'"), &machines(1, NODE), &jobs);
+    assert!(site.run_watching(11 * HOUR, |plan| !plan.changes.is_empty()));
+    site.run_until(40 * HOUR);
+    site.assert_harmless();
+    let (ended, zoe) = (start(&site, "bob") + 20 * HOUR, wide_start(&site, "zoe"));
+    let starts_in =
+        |from, to| site.starts("ann").iter().filter(|it| (from..to).contains(&it.at)).count();
+    assert!(starts_in(11 * HOUR, ended) > 20 && zoe > ended + 20 * MINUTE, "{zoe}");
+    assert_eq!(starts_in(ended + 3 * MINUTE, zoe), 0);
+}
+
+#[test]
 fn a_submitter_whose_jobs_keep_running_past_their_limit_loses_the_pass() {
     let passes = |runtime: u64| {
         let earlier = with_limit(batch(3, "ann", SLIM, 0, runtime), 15 * MINUTE);
