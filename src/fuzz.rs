@@ -155,7 +155,7 @@ fn record(text: &str) {
 }
 
 fn snapshot(text: &str) {
-    if let Some(Ok(snapshot)) = saved::load(text, &[]).ok().map(read::snapshot) {
+    if let Some(Ok(snapshot)) = saved::load(text, &[], &[]).ok().map(read::snapshot) {
         black_box(reasons(&snapshot, &mut Matcher::default()));
     }
 }

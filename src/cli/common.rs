@@ -1,5 +1,6 @@
 //! The flags that several commands share, and the way to stdout.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -7,7 +8,9 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use super::Error;
+use crate::input;
 use crate::policy::{self, Policy};
+use crate::store::Folder;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct PolicyArg {
@@ -19,7 +22,32 @@ pub struct PolicyArg {
 impl PolicyArg {
     /// `None` if no file was named.
     pub fn load(&self) -> Result<Option<Policy>, Error> {
-        Ok(self.policy.as_deref().map(policy::load).transpose()?)
+        Ok(self.load_with_text()?.map(|(policy, _)| policy))
+    }
+
+    pub fn load_with_text(&self) -> Result<Option<(Policy, String)>, Error> {
+        let Some(path) = &self.policy else { return Ok(None) };
+        let text = policy::read_text(path, "policy")?;
+        Ok(Some((policy::parse(&text, &input::label(path))?, text)))
+    }
+}
+
+/// For the commands that are about a controller.
+#[derive(Clone, Debug, clap::Args)]
+pub struct StateDirArg {
+    /// The controller's state folder
+    #[arg(
+        long,
+        value_name = "DIR",
+        env = "SLOTWRIGHT_STATE_DIR",
+        default_value = "/var/lib/slotwright"
+    )]
+    state_dir: OsString,
+}
+
+impl StateDirArg {
+    pub fn open(&self) -> Result<Folder, Error> {
+        Ok(Folder::open(self.state_dir.as_ref())?)
     }
 }
 

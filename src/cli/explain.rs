@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::Error;
 use super::common::{Format, FormatArg, print, print_json};
-use super::plan::{Input, decide};
+use super::plan::{AsController, Input};
+use super::standpoint::Standpoint;
 use crate::apply::{Authority, rehearse};
 use crate::condor::act::command_line;
 use crate::condor::job::{JobRef, Standing, standing};
@@ -19,6 +20,7 @@ use crate::report::pair::PairAnswer;
 const EXAMPLES: &str = "\
 Examples:
   slotwright explain 1234.0
+  slotwright explain 1234.0 --state-dir /var/lib/slotwright
   slotwright explain 1234.0 --node node7
   slotwright explain node7.example.org --policy policy.toml";
 
@@ -35,6 +37,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     #[command(flatten)]
+    controller: AsController,
+    #[command(flatten)]
     input: Input,
     #[command(flatten)]
     format: FormatArg,
@@ -42,19 +46,22 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Error> {
-        let (policy, source) = (self.input.policy.load()?, &self.input.source);
-        let stated = policy.clone().unwrap_or_default();
-        let dump = source.dump(&stated.control, &stated.matches()).await?;
+        let standpoint = Standpoint::new(&self.input, self.controller.folder()?.as_ref())?;
+        let (source, wanted) = (&standpoint.source, standpoint.wanted());
+        let dump = source.dump(&wanted, standpoint.instructions.clone()).await?;
         let job = JobRef::parse(&self.subject);
         let mut ad = job.and_then(|job| job.among(&dump.jobs));
         // A live poll gives counts of like jobs, and not each job.
-        if let Some(job) = job.filter(|_| ad.is_none() && dump.live && source.restd.is_none()) {
-            ad = job.fetch(&source.tools(stated.control.timeout)).await.map_err(Error::failure)?;
+        if let Some(job) =
+            job.filter(|_| ad.is_none() && !source.is_saved() && source.restd.is_none())
+        {
+            ad =
+                job.among(&job.fetch(&source.tools(wanted.timeout)).await.map_err(Error::failure)?);
         }
         let standing =
             ad.map(|ad| standing(ad, &dump)).transpose().map_err(|it| source.blame(it))?;
         let snapshot = read::snapshot(dump).map_err(|error| source.blame(error))?;
-        let (decision, policy) = decide(snapshot, policy);
+        let (decision, policy) = standpoint.decide(snapshot);
 
         let mut classes = decision.snapshot.classes.iter().zip(&decision.plan.demand);
         let demand = match &standing {
@@ -70,9 +77,19 @@ impl Args {
         let answer = match (demand, standing) {
             (Some((class, demand)), _) => match &self.node {
                 Some(node) => {
-                    return self.explain_pair(class, find(&decision, node)?, &decision, &policy);
+                    return self.explain_pair(
+                        class,
+                        find(&decision.snapshot, node)?,
+                        &decision,
+                        &policy,
+                    );
                 }
-                None => JobAnswer::idle(&self.subject, demand, &decision.plan),
+                None => JobAnswer::idle(
+                    &self.subject,
+                    demand,
+                    &decision.plan,
+                    standpoint.id().is_some(),
+                ),
             },
             (None, Some(Standing::Other(state))) => JobAnswer::not_idle(&self.subject, state),
             _ if self.node.is_some() => {
@@ -98,7 +115,7 @@ impl Args {
     }
 
     async fn explain_node(&self, decision: &Decision, policy: &Policy) -> Result<(), Error> {
-        let node = find(decision, &self.subject)?;
+        let node = find(&decision.snapshot, &self.subject)?;
         let group = policy.group_of(node).map(|index| &policy.groups[index]);
         let mut answer = NodeAnswer::new(node, group, &decision.plan);
         let goal = decision.plan.orders().find(|(name, _)| **name == node.name);
@@ -127,8 +144,8 @@ impl Args {
 }
 
 /// By its name, a slot's name, or its name without the domain.
-fn find<'d>(decision: &'d Decision, subject: &str) -> Result<&'d Arc<Node>, Error> {
-    let (nodes, wanted) = (&decision.snapshot.nodes, subject.to_lowercase());
+pub fn find<'d>(snapshot: &'d Snapshot, subject: &str) -> Result<&'d Arc<Node>, Error> {
+    let (nodes, wanted) = (&snapshot.nodes, subject.to_lowercase());
     let name = |node: &Node| node.name.as_str().to_lowercase();
     let tests: [&dyn Fn(&str) -> bool; 3] = [
         &|name| name == wanted,

@@ -10,13 +10,13 @@ use serde_json::json;
 
 use super::Error;
 use super::common::{Format, FormatArg, print, print_json};
-use super::source::SourceArgs;
+use super::source::{SourceArgs, Wanted};
 use crate::classad::read_ads;
 use crate::condor::slot_types::{Hardware, SlotTypes};
 use crate::input;
 use crate::policy::demand::{self, Jobs};
 use crate::policy::draft::{self, Draft, Suitability};
-use crate::policy::{self, Control, Policy};
+use crate::policy::{self, Policy};
 use crate::pool::{Mode, Node, Observe, Snapshot};
 
 /// Write a policy fitted to a pool and its jobs
@@ -59,7 +59,9 @@ impl Args {
     pub async fn run(mut self) -> Result<(), Error> {
         self.output.take_if(|path| path == Path::new("-"));
         let config = read_config(&self.import)?;
-        let source = self.source.open(&Control::default(), &[draft::attributes_read()])?;
+        let mut wanted = Wanted::from(&Policy::default());
+        wanted.on_nodes.push(draft::attributes_read());
+        let source = self.source.open(&wanted, None)?;
         let snapshot = source.observe().await.map_err(Error::failure)?;
         if snapshot.nodes.is_empty() {
             return Err(Error::failure("the pool has no nodes to fit a policy to"));

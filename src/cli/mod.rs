@@ -10,13 +10,16 @@ mod health;
 mod init;
 mod logging;
 mod node_config;
+mod pause;
 mod plan;
 mod release;
+mod reserve;
 mod run;
 mod signals;
 mod simulate;
 mod snapshot;
 mod source;
+mod standpoint;
 
 use std::process::ExitCode;
 
@@ -56,6 +59,9 @@ Examples:
   slotwright run --policy policy.toml --listen 127.0.0.1:9700")]
     Run(run::Args),
     Explain(explain::Args),
+    Pause(pause::Pause),
+    Resume(pause::Resume),
+    Reserve(reserve::Args),
     #[command(after_help = "\
 Examples:
   slotwright node-config --policy policy.toml --group workers
@@ -84,6 +90,9 @@ impl Command {
             Self::Plan(args) => args.run().await,
             Self::Run(args) => args.run().await,
             Self::Explain(args) => args.run().await,
+            Self::Pause(args) => args.run(),
+            Self::Resume(args) => args.run(),
+            Self::Reserve(args) => args.run().await,
             Self::NodeConfig(args) => args.run(),
             Self::Doctor(args) => args.run().await,
             Self::Init(args) => args.run().await,

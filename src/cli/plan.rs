@@ -1,19 +1,21 @@
 //! `plan`: one dry run.
 
-use std::time::Instant;
+use std::path::PathBuf;
 
 use super::Error;
 use super::common::{Format, FormatArg, PolicyArg, print, print_json};
 use super::source::{Source, SourceArgs};
-use crate::control::{Decision, Planner};
-use crate::plan::{Coverage, Plan};
-use crate::policy::{self, Policy};
-use crate::pool::{Observe, Snapshot};
+use super::standpoint::Standpoint;
+use crate::plan::Plan;
+use crate::policy::Policy;
+use crate::pool::Observe;
 use crate::report;
+use crate::store::Folder;
 
 const EXAMPLES: &str = "\
 Examples:
   slotwright plan                                  the pool that your tools see
+  slotwright plan --state-dir /var/lib/slotwright  as your controller sees it
   slotwright plan --pool cm.example.org --policy policy.toml
   slotwright plan --slots slots.json --jobs jobs.json --format json";
 
@@ -24,6 +26,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    #[command(flatten)]
+    controller: AsController,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -39,34 +43,34 @@ pub struct Input {
     pub source: SourceArgs,
 }
 
+/// It has no variable and no default, since the answer is another with it than without.
+#[derive(clap::Args)]
+pub struct AsController {
+    /// Answer as the controller with this state folder would
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+impl AsController {
+    pub fn folder(&self) -> Result<Option<Folder>, Error> {
+        Ok(self.state_dir.as_deref().map(Folder::open).transpose()?)
+    }
+}
+
 impl Input {
-    /// Opens the source so that it has what the policy's groups test.
     pub fn open(&self, policy: &Policy) -> Result<Source, Error> {
-        self.source.open(&policy.control, &policy.matches())
+        self.source.open(&policy.into(), None)
     }
 }
 
 impl Args {
     pub async fn run(self) -> Result<(), Error> {
-        let policy = self.input.policy.load()?;
-        let source = self.input.open(policy.as_ref().unwrap_or(&Policy::default()))?;
-        let (decision, _) = decide(source.observe().await.map_err(Error::failure)?, policy);
+        let folder = self.controller.folder()?;
+        let standpoint = Standpoint::new(&self.input, folder.as_ref())?;
+        let source = standpoint.source.open(&standpoint.wanted(), folder.as_ref())?;
+        let (decision, _) = standpoint.decide(source.observe().await.map_err(Error::failure)?);
         show(&decision.plan, self.format.format)
     }
-}
-
-/// Plans for the whole pool, under the policy or else a derived one, and returns that too.
-pub fn decide(snapshot: Snapshot, policy: Option<Policy>) -> (Decision, Policy) {
-    let policy = policy.map_or_else(|| policy::derive(&snapshot), |it| it.complete(&snapshot));
-    for warning in policy::warnings(&policy, &snapshot) {
-        tracing::warn!("{warning}");
-    }
-    let started = Instant::now();
-    // Its caches can have millions of parts, and the process is about to end.
-    let mut planner = std::mem::ManuallyDrop::new(Planner::new(None));
-    let decision = planner.decide(snapshot.into(), &policy, Coverage::All);
-    tracing::debug!(seconds = started.elapsed().as_secs_f64(), "diagnosed, planned and checked");
-    (decision, policy)
 }
 
 pub fn show(plan: &Plan, format: Format) -> Result<(), Error> {

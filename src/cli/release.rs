@@ -4,11 +4,12 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use super::Error;
-use super::common::{Format, FormatArg, print, print_json};
+use super::common::{Format, FormatArg, StateDirArg, print, print_json};
 use super::plan::Input;
 use super::signals::Signals;
 use crate::control::release::{Fate, Released, forecast, release};
 use crate::pool::Observe;
+use crate::store::Folder;
 use crate::text::{count, fit, grid};
 
 const EXAMPLES: &str = "\
@@ -19,7 +20,7 @@ Examples:
 
 /// End every lease, and take nodes home
 ///
-/// Stop the controller first, or it will begin again. Every lease ends, whoever owns it. Then each
+/// Pause or stop the controller first, or it will begin again. Every lease ends, whoever owns it. Then each
 /// node that has no running job in the way goes to its group's home layout, at most `max_changing`
 /// at a time. No job is evicted.
 #[derive(clap::Args)]
@@ -32,6 +33,8 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
+    folder: StateDirArg,
+    #[command(flatten)]
     format: FormatArg,
     #[command(flatten)]
     input: Input,
@@ -42,13 +45,15 @@ struct Report<'a> {
     format: u32,
     dry_run: bool,
     nodes: &'a [Released],
+    /// Why it may not last.
+    warning: Option<String>,
 }
 
 impl Args {
     pub async fn run(self) -> Result<(), Error> {
         let policy = self.input.policy.load()?.unwrap_or_default();
         let source = self.input.open(&policy)?;
-        if !source.is_live() && !self.dry_run {
+        if self.input.source.is_saved() && !self.dry_run {
             return Err(Error::input("saved files cannot be changed; add --dry-run"));
         }
         let snapshot = source.observe().await.map_err(Error::failure)?;
@@ -69,10 +74,14 @@ impl Args {
                 }
             }
         };
+        let warning = self.warning(&nodes);
         match self.format.format {
-            Format::Table => print(&table(&nodes, self.dry_run))?,
+            Format::Table => {
+                let warning = warning.map(|it| fit(&format!("Warning: {it}"), 0));
+                print(&(table(&nodes, self.dry_run) + &warning.unwrap_or_default()))?
+            }
             Format::Json => {
-                print_json(&Report { format: 1, dry_run: self.dry_run, nodes: &nodes })?
+                print_json(&Report { format: 1, dry_run: self.dry_run, nodes: &nodes, warning })?
             }
         }
         match nodes.iter().filter(|node| node.result == Fate::Failed).count() as u64 {
@@ -80,6 +89,20 @@ impl Args {
             0 => Ok(()),
             failed => Err(Error::failure(format!("could not release {}", count(failed, "node")))),
         }
+    }
+
+    /// The state folder tells whether a controller is at work. With none to read, only a lease does.
+    fn warning(&self, nodes: &[Released]) -> Option<String> {
+        let is_at_work = |folder: Folder| -> Result<bool, Error> {
+            let is_paused = folder.instructions()?.paused_since.is_some();
+            Ok(folder.is_in_use()? && !is_paused && !folder.setup()?.dry_run)
+        };
+        let cause = match self.folder.open().and_then(is_at_work) {
+            Ok(true) => "a controller is running, and",
+            Err(_) if nodes.iter().any(|it| it.leased) => "a controller that is still running",
+            _ => return None,
+        };
+        Some(format!("{cause} will undo this at its next poll; `slotwright pause` prevents that"))
     }
 }
 

@@ -12,13 +12,13 @@ use super::common::FormatArg;
 use super::health::resolve;
 use super::plan::{Input, show};
 use super::signals::{Signals, listen};
-use super::source::Source;
+use super::source::{Source, Wanted};
 use crate::condor::tools::Tools;
 use crate::control::status::Status;
 use crate::control::{Daemon, Reporter, Request};
 use crate::policy::{self, Policy};
 use crate::pool::{Act, Command, ControllerId, Node, PoolError, Snapshot};
-use crate::store::{self, Store, StoreError};
+use crate::store::{self, Folder, Setup, Store, StoreError};
 use crate::web;
 
 const EXAMPLES: &str = "\
@@ -67,9 +67,8 @@ fn switch(text: &str) -> Result<bool, &'static str> {
 impl Args {
     pub async fn run(self) -> Result<(), Error> {
         let mut hangup = listen(SignalKind::hangup())?;
-        let policy = self.policy()?;
-        let source = self.input.open(&policy)?.with_history();
-        if !self.dry_run && !source.is_live() {
+        let (policy, text) = self.policy()?;
+        if !self.dry_run && self.input.source.is_saved() {
             return Err(Error::input("saved files cannot be changed; add --dry-run"));
         }
         if !self.dry_run && self.input.policy.policy.is_none() {
@@ -82,6 +81,9 @@ impl Args {
             self.listen.as_deref().filter(|it| !it.is_empty()).map(resolve).transpose()?;
         let folder = self.state_dir.as_deref().filter(|it| !it.is_empty()).map(Path::new);
         let (store, past) = folder.map(Store::open).transpose()?.unzip();
+        let folder = store.as_ref().map(Store::folder);
+        let source = self.input.source.open(&(&policy).into(), folder.as_ref())?.with_history();
+        self.leave_setup(folder.as_ref(), text);
         let id = (!self.dry_run).then(|| store.as_ref().map_or_else(|| self.id(), Store::id));
         // Not sooner, or Ctrl-C would not end the reading of a file.
         let mut signals = Signals::new()?;
@@ -112,7 +114,7 @@ impl Args {
                 let request = tokio::select! {
                     () = signals.stop() => Request::Stop,
                     _ = hangup.recv() => {
-                        Request::Reload(Box::new(self.reload(&mut policy).map_err(|error| error.to_string())))
+                        Request::Reload(Box::new(self.reload(&mut policy, folder.as_ref()).map_err(|error| error.to_string())))
                     }
                 };
                 let _ = requests.send(request);
@@ -125,8 +127,17 @@ impl Args {
     }
 
     /// With no file, it has no groups, and those are derived from each poll.
-    fn policy(&self) -> Result<Policy, Error> {
-        Ok(self.input.policy.load()?.unwrap_or_else(|| policy::derive(&Snapshot::default())))
+    fn policy(&self) -> Result<(Policy, Option<String>), Error> {
+        let (policy, text) = self.input.policy.load_with_text()?.unzip();
+        Ok((policy.unwrap_or_else(|| policy::derive(&Snapshot::default())), text))
+    }
+
+    /// So that other commands can answer as this controller would. It runs on a full disk too.
+    fn leave_setup(&self, folder: Option<&Folder>, policy: Option<String>) {
+        let setup = Setup { dry_run: self.dry_run, pool: self.input.source.pool.clone(), policy };
+        if let Some(Err(error)) = folder.map(|it| it.set_setup(setup)) {
+            tracing::warn!("cannot write {error}; give `plan` and `explain` the policy yourself");
+        }
     }
 
     /// For a controller with no state folder.
@@ -139,13 +150,16 @@ impl Args {
     }
 
     /// The source is kept where it can be, since it knows which schedds to expect.
-    fn reload(&self, current: &mut Policy) -> Result<(Policy, Option<Source>), Error> {
-        let policy = self.policy()?;
-        let needs = |policy: &Policy| {
-            (policy.control.timeout, policy.control.limit_attributes.clone(), policy.matches())
-        };
-        let source =
-            (needs(&policy) != needs(current)).then(|| self.input.open(&policy)).transpose()?;
+    fn reload(
+        &self,
+        current: &mut Policy,
+        folder: Option<&Folder>,
+    ) -> Result<(Policy, Option<Source>), Error> {
+        let (policy, text) = self.policy()?;
+        let wanted = Wanted::from(&policy);
+        let is_other = wanted != Wanted::from(&*current);
+        let source = is_other.then(|| self.input.source.open(&wanted, folder)).transpose()?;
+        self.leave_setup(folder, text);
         current.clone_from(&policy);
         Ok((policy, source))
     }
@@ -155,7 +169,9 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Io { .. } | StoreError::Locked(_) => Self::failure(error),
-            StoreError::Damaged { .. } | StoreError::Newer { .. } => Self::input(error),
+            StoreError::Unused(_) | StoreError::Damaged { .. } | StoreError::Newer { .. } => {
+                Self::input(error)
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use super::Error;
 use super::common::{PolicyArg, print};
 use super::source::SourceArgs;
 use crate::condor::saved::Saved;
-use crate::policy::Control;
+use crate::pool::Instructions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,7 +21,7 @@ Examples:
 /// Save what the controller sees, for a replay or a bug report
 ///
 /// The file holds only the attributes that a plan reads, and never a token, a claim id, or a
-/// job's environment or arguments. Give the policy if its groups match on attributes of your own.
+/// job's environment or arguments. Give the policy if its groups or rules read attributes of your own.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -42,13 +42,12 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<(), Error> {
-        let policy = self.policy.load()?;
-        let control = policy.as_ref().map_or_else(Control::default, |it| it.control.clone());
-        let groups = policy.iter().flat_map(|policy| &policy.groups);
+        let policy = self.policy.load()?.unwrap_or_default();
+        let groups = policy.groups.iter();
         let (names, matches): (Vec<_>, Vec<_>) =
             groups.filter_map(|group| Some((&group.name, group.matches.clone()?))).unzip();
 
-        let dump = self.source.dump(&control, &matches).await?;
+        let dump = self.source.dump(&(&policy).into(), Instructions::default()).await?;
         for schedd in &dump.unheard {
             tracing::warn!("the snapshot lacks the jobs of {schedd}");
         }
@@ -59,6 +58,10 @@ impl Args {
                 if old != new {
                     tracing::warn!("to replay, give group {name} the new names: match = '{new}'");
                 }
+            }
+            for (old, new) in policy.rules.iter().zip(&renaming.rules).filter(|it| it.0 != it.1) {
+                let (number, new) = (old.number, &new.matches);
+                tracing::warn!("to replay, give rule {number} the new names: match = '{new}'");
             }
             if let Some(difference) = renaming.difference {
                 tracing::warn!("a replay may give another plan: with the new names, {difference}");

@@ -1,17 +1,21 @@
 //! Where a command finds the pool: through the tools, the REST service, or in files.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::Error;
 use crate::classad::{Ad, Expr, read_expected};
-use crate::condor::poll::{Poller, Queries, Restd};
-use crate::condor::read::{self, Dump, DumpError};
+use crate::condor::poll::{Daemons, Poller, Queries, Restd};
+use crate::condor::read::{self, Dump, DumpError, is_private};
 use crate::condor::saved;
 use crate::condor::tools::Tools;
 use crate::input;
-use crate::policy::Control;
-use crate::pool::{Observe, PoolError, Snapshot};
+use crate::policy::{Control, Policy};
+use crate::pool::{
+    Figure, Instructions, LimitAttribute, Observe, PoolError, Rule, Snapshot, Unread,
+};
+use crate::store::Folder;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Where the pool is (default: the HTCondor tools on PATH)")]
@@ -50,10 +54,46 @@ fn collector(text: &str) -> Result<String, &'static str> {
     fit.then(|| text.to_owned()).ok_or("expected a host name")
 }
 
+/// All of a policy that bears on how the pool is read.
+#[derive(PartialEq)]
+pub struct Wanted {
+    pub timeout: Duration,
+    limits: Vec<LimitAttribute>,
+    /// What will be evaluated in a node's ad.
+    pub on_nodes: Vec<Expr>,
+    rules: Vec<Arc<Rule>>,
+}
+
+impl From<&Policy> for Wanted {
+    fn from(policy: &Policy) -> Self {
+        let Control { timeout, limit_attributes: limits, .. } = policy.control.clone();
+        Self { timeout, limits, on_nodes: policy.matches(), rules: policy.rules.clone() }
+    }
+}
+
+impl Wanted {
+    fn poller<D: Daemons>(&self, daemons: D) -> Poller<D> {
+        Poller::new(daemons, &self.on_nodes).with_limits(&self.limits).with_rules(&self.rules)
+    }
+
+    /// Such a rule would hold in a dump, and never in a live pool.
+    fn check(&self) -> Result<(), Error> {
+        for rule in &self.rules {
+            if let Some((_, name)) = rule.matches.references().iter().find(|it| is_private(&it.1)) {
+                let why = "which may hold a secret and is never fetched";
+                return Err(Error::input(format!("{rule} reads {name}, {why}")));
+            }
+        }
+        Ok(())
+    }
+}
+
 /// A pool that can be observed.
 pub struct Source {
     tools: Option<Tools>,
     way: Way,
+    /// Where the admin's instructions are, and the last that could be read there.
+    inbox: Option<(Folder, Mutex<Instructions>)>,
 }
 
 enum Way {
@@ -63,42 +103,44 @@ enum Way {
 }
 
 impl SourceArgs {
-    /// Files are read here; a live pool is not asked until it is observed. `extra`
-    /// is what will be evaluated in a node's ad: the groups' `match`.
-    pub fn open(&self, control: &Control, extra: &[Expr]) -> Result<Source, Error> {
-        let (timeout, limits) = (control.timeout, &control.limit_attributes);
-        if let Some(mut dump) = self.files(extra)? {
-            read::adopt_limits(dump.slots.iter_mut().chain(&mut dump.jobs), limits);
+    /// Files are read here; a live pool is not asked until it is observed. Each poll heeds the
+    /// instructions that are in `folder` by then.
+    pub fn open(&self, wanted: &Wanted, folder: Option<&Folder>) -> Result<Source, Error> {
+        let instructions = folder.map(Folder::instructions).transpose()?.unwrap_or_default();
+        if let Some(dump) = self.files(wanted, &instructions)? {
             let snapshot = read::snapshot(dump).map_err(|error| self.blame(error))?;
-            return Ok(Source { tools: None, way: Way::Files(Box::new(snapshot)) });
+            return Ok(Source { tools: None, way: Way::Files(Box::new(snapshot)), inbox: None });
         }
-        let tools = self.tools(timeout);
-        let way = match self.restd(timeout)? {
-            Some(restd) => Way::Restd(Box::new(Poller::new(restd, extra).with_limits(limits))),
-            None => Way::Tools(Box::new(
-                Poller::new(Queries::new(tools.clone()), extra).with_limits(limits),
-            )),
+        let tools = self.tools(wanted.timeout);
+        let way = match self.restd(wanted.timeout)? {
+            Some(restd) => Way::Restd(Box::new(wanted.poller(restd))),
+            None => Way::Tools(Box::new(wanted.poller(Queries::new(tools.clone())))),
         };
-        Ok(Source { tools: Some(tools), way })
+        let inbox = folder.map(|it| (it.clone(), Mutex::new(instructions)));
+        Ok(Source { tools: Some(tools), way, inbox })
     }
 
     /// The ads themselves, once.
-    pub async fn dump(&self, control: &Control, extra: &[Expr]) -> Result<Dump, Error> {
-        let (timeout, limits) = (control.timeout, &control.limit_attributes);
-        if let Some(mut dump) = self.files(extra)? {
-            read::adopt_limits(dump.slots.iter_mut().chain(&mut dump.jobs), limits);
+    pub async fn dump(&self, wanted: &Wanted, instructions: Instructions) -> Result<Dump, Error> {
+        if let Some(dump) = self.files(wanted, &instructions)? {
             return Ok(dump);
         }
-        let dump = match self.restd(timeout)? {
-            Some(restd) => Poller::new(restd, extra).with_limits(limits).dump().await,
+        let dump = match self.restd(wanted.timeout)? {
+            Some(restd) => wanted.poller(restd).dump(instructions).await,
             None => {
-                Poller::new(Queries::new(self.tools(timeout)), extra)
-                    .with_limits(limits)
-                    .dump()
-                    .await
+                wanted.poller(Queries::new(self.tools(wanted.timeout))).dump(instructions).await
             }
         };
         dump.map_err(Error::failure)
+    }
+
+    pub fn is_saved(&self) -> bool {
+        self.slots.is_some() || self.snapshot.is_some()
+    }
+
+    /// Whether the pool is the one that the tools find by themselves.
+    pub fn is_default(&self) -> bool {
+        !self.is_saved() && self.pool.is_none() && self.restd.is_none()
     }
 
     pub fn tools(&self, timeout: Duration) -> Tools {
@@ -120,11 +162,20 @@ impl SourceArgs {
         }
     }
 
-    fn files(&self, extra: &[Expr]) -> Result<Option<Dump>, Error> {
+    fn files(&self, wanted: &Wanted, instructions: &Instructions) -> Result<Option<Dump>, Error> {
+        wanted.check()?;
+        Ok(self.saved(wanted)?.map(|mut dump| {
+            read::adopt_limits(dump.slots.iter_mut().chain(&mut dump.jobs), &wanted.limits);
+            Dump { rules: wanted.rules.clone(), instructions: instructions.clone(), ..dump }
+        }))
+    }
+
+    fn saved(&self, wanted: &Wanted) -> Result<Option<Dump>, Error> {
         if let Some(path) = &self.snapshot {
             let text = input::open(path).and_then(input::read_whole);
             let text = text.map_err(|error| bad_file(path, error))?;
-            return saved::load(&text, extra).map(Some).map_err(|error| bad_file(path, error));
+            let dump = saved::load(&text, &wanted.on_nodes, &wanted.rules);
+            return dump.map(Some).map_err(|error| bad_file(path, error));
         }
         let Some(slot_file) = &self.slots else { return Ok(None) };
         // Only `init` lets the jobs be left out: the nodes alone give a policy.
@@ -182,18 +233,24 @@ impl Source {
         self
     }
 
-    pub fn is_live(&self) -> bool {
-        self.tools.is_some()
+    fn instructions(&self) -> (Instructions, Option<Unread>) {
+        let Some((folder, last)) = &self.inbox else { return Default::default() };
+        let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
+        let fault = folder.instructions().map(|new| *last = new).err();
+        (last.clone(), fault.map(|it| Unread { what: Figure::Instructions, cause: it.to_string() }))
     }
 }
 
 impl Observe for Source {
     async fn observe(&self) -> Result<Snapshot, PoolError> {
-        match &self.way {
-            Way::Tools(poller) => poller.observe().await,
-            Way::Restd(poller) => poller.observe().await,
-            Way::Files(snapshot) => Ok(Snapshot::clone(snapshot)),
-        }
+        let (instructions, unread) = self.instructions();
+        let mut snapshot = match &self.way {
+            Way::Tools(poller) => poller.snapshot(instructions).await?,
+            Way::Restd(poller) => poller.snapshot(instructions).await?,
+            Way::Files(snapshot) => Snapshot::clone(snapshot),
+        };
+        snapshot.unread.extend(unread);
+        Ok(snapshot)
     }
 }
 
@@ -206,8 +263,8 @@ mod tests {
         let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/pool");
         let [slots, jobs] = ["slots.json", "jobs.json"].map(|name| Some(samples.join(name)));
         let args = SourceArgs { slots, jobs, ..SourceArgs::default() };
-        let source = args.open(&Control::default(), &[]).unwrap();
-        assert!(!source.is_live());
+        let source = args.open(&(&Policy::default()).into(), None).unwrap();
+        assert!(source.tools().is_none());
         let snapshot = tokio::spawn(async move { source.observe().await }).await.unwrap().unwrap();
         assert_eq!(snapshot.nodes.len(), 3);
     }

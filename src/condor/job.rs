@@ -1,5 +1,7 @@
 //! Finds one job by its id, and says what part it has in the queue.
 
+use std::fmt;
+
 use super::read::{self, Dump, DumpError, Fields, JobId, OVER_MEMORY, why_set_aside};
 use super::tools::Tools;
 use crate::classad::{Ad, Wrapping, read_expected};
@@ -30,6 +32,12 @@ impl JobRef {
         }
     }
 
+    /// Whether the ad is this very job's.
+    pub fn is(self, ad: &Ad) -> bool {
+        (ad.integer("ClusterId"), ad.integer("ProcId"))
+            == (Some(self.cluster), self.process.or(Some(0)))
+    }
+
     /// Each schedd numbers its own jobs, so there may be several. An idle one is preferred.
     pub fn among(self, ads: &[Ad]) -> Option<Ad> {
         let is_it = |ad: &&Ad| {
@@ -45,11 +53,18 @@ impl JobRef {
         ads.iter().filter(is_it).min_by_key(|ad| ad.integer("JobStatus")).cloned()
     }
 
-    pub async fn fetch(self, tools: &Tools) -> Result<Option<Ad>, PoolError> {
-        let id = format!("{}.{}", self.cluster, self.process.unwrap_or(0));
+    /// Each schedd's job with this id.
+    pub async fn fetch(self, tools: &Tools) -> Result<Vec<Ad>, PoolError> {
+        let id = self.to_string();
         let reply = tools.ask("condor_q", &["-global", "-allusers", "-json", &id]).await?;
         let ads = read_expected(&reply[..], "condor_q", read::expect_jobs(Wrapping::Bare));
-        Ok(self.among(&ads.map_err(|error| PoolError(error.to_string()))?))
+        ads.map_err(|error| PoolError(error.to_string()))
+    }
+}
+
+impl fmt::Display for JobRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        JobId(self.cluster, self.process.unwrap_or(0)).fmt(f)
     }
 }
 
@@ -68,8 +83,10 @@ pub fn standing(job: Ad, pool: &Dump) -> Result<Standing, DumpError> {
         _ => "is in a universe that takes no slot",
     };
     let (slots, now) = (pool.slots.clone(), Some(pool.now()));
+    let (rules, instructions) = (pool.rules.clone(), pool.instructions.clone());
     let alone =
-        read::snapshot(Dump { slots, jobs: vec![job], now, live: true, ..Dump::default() })?;
+        Dump { slots, jobs: vec![job], now, live: true, rules, instructions, ..Dump::default() };
+    let alone = read::snapshot(alone)?;
     Ok(alone
         .classes
         .first()

@@ -13,7 +13,7 @@ use super::status::Ending;
 use crate::apply::{Goal, Outcome, Progress};
 use crate::diagnose::Verdict;
 use crate::plan::{Bar, Demand, HeldBack, LeftAlone, Plan, Warning};
-use crate::pool::Unheard;
+use crate::pool::{Instructions, Unheard};
 use crate::reconcile::{Order, standing_goal};
 use crate::store::{Entry, Event, Level, NoChange, OrderDetail, OrderResult, Reason, Reserved};
 use crate::units::{NodeName, Time};
@@ -42,6 +42,8 @@ pub(super) struct EventFilter {
     unheard: Vec<String>,
     outage: Option<Outage>,
     outline: Option<u64>,
+    /// Those of the last plan, less the jobs that it found to be no longer idle.
+    instructions: Instructions,
 }
 
 /// Its times are uptimes.
@@ -56,7 +58,12 @@ struct Outage {
 pub fn is_starved(demand: &Demand) -> bool {
     demand.verdict < Verdict::Waiting
         || demand.planned + demand.under_way > 0
-        || !matches!(demand.held_back, None | Some(HeldBack::NoGain | HeldBack::TooYoung(_)))
+        || !matches!(
+            demand.held_back,
+            None | Some(
+                HeldBack::NoGain | HeldBack::TooYoung(_) | HeldBack::Exempt(_) | HeldBack::Paused
+            )
+        )
 }
 
 impl EventFilter {
@@ -70,7 +77,8 @@ impl EventFilter {
         let outage = self.outage.take().map(|it| uptime.saturating_sub(it.since).as_secs());
         let mut events = Vec::from_iter(outage.map(|after_s| Event::PollRecovered { after_s }));
         events.extend(self.schedds(plan));
-        for warning in &plan.pool.warnings {
+        events.extend(self.instructions(decision));
+        for warning in plan.pool.warnings.iter().filter(|it| **it != Warning::Paused) {
             let unread =
                 if let Warning::Unread(unread) = warning { Some(unread.what) } else { None };
             if self.is_news((discriminant(warning), unread), now + STALE_AFTER) {
@@ -152,6 +160,25 @@ impl EventFilter {
         self.this.insert(key, until).is_none() && !self.last.contains_key(&key)
     }
 
+    fn instructions(&mut self, decision: &Decision) -> Vec<Event> {
+        let (mut now, done) = (decision.snapshot.instructions.clone(), decision.no_longer_idle());
+        now.expedited.retain(|it| !done.contains(it));
+        let (before, now) = (std::mem::replace(&mut self.instructions, now), &self.instructions);
+        let pause = match (before.paused_since, now.paused_since) {
+            (None, Some(_)) => Some(Event::Paused),
+            (Some(_), None) => Some(Event::Resumed),
+            _ => None,
+        };
+        let ended = before.expedited.iter().filter(|it| !now.expedited.contains(it));
+        let ended = ended.map(|it| Event::NoLongerExpedited {
+            job: it.job.clone(),
+            cancelled: !done.contains(it),
+        });
+        let new = now.expedited.iter().filter(|it| !before.expedited.contains(it));
+        let new = new.map(|it| Event::Expedited { job: it.job.clone(), user: it.user.clone() });
+        pause.into_iter().chain(ended).chain(new).collect()
+    }
+
     fn schedds(&mut self, plan: &Plan) -> Vec<Event> {
         let names = plan.pool.unheard.iter().map(|it| it.schedd.clone()).collect();
         let before = std::mem::replace(&mut self.unheard, names);
@@ -173,7 +200,9 @@ impl EventFilter {
 
     fn no_change(&mut self, plan: &Plan) -> Option<Event> {
         let reason = match plan.demand.iter().any(is_starved) {
-            _ if !plan.changes.is_empty() || !plan.in_flight.is_empty() => return None,
+            _ if !plan.changes.is_empty() || !plan.in_flight.is_empty() || plan.pool.paused => {
+                return None;
+            }
             _ if plan.pool.nodes == 0 => NoChange::NoNodes,
             true => NoChange::NoRoomPossible,
             false if !plan.pool.unheard.is_empty() => NoChange::QueueIncomplete,
@@ -186,7 +215,7 @@ impl EventFilter {
         let unserved = |demand: &Demand| {
             is_starved(demand)
                 && demand.planned + demand.under_way == 0
-                && !matches!(demand.held_back, Some(HeldBack::TooYoung(_)))
+                && !matches!(demand.held_back, Some(HeldBack::TooYoung(_) | HeldBack::Paused))
         };
         let mut news = Vec::new();
         for (class, demand) in snapshot.classes.iter().zip(&plan.demand).filter(|it| unserved(it.1))
@@ -215,7 +244,7 @@ impl EventFilter {
             let detail = match &node.reason {
                 // These pass in seconds, on some node or other at every poll.
                 Bar::SlotState(state) if ["Matched", "Preempting"].contains(&&**state) => continue,
-                Bar::Halted | Bar::Rejected(_) => continue,
+                Bar::Halted | Bar::Paused | Bar::Rejected(_) => continue,
                 Bar::Unsafe(detail) | Bar::Draining(detail) => detail.as_str(),
                 _ => "",
             };

@@ -6,7 +6,7 @@ use crate::diagnose::{Matcher, diagnose};
 use crate::estimate::RuntimeModel;
 use crate::plan::{self, Coverage, History, LeaseState, Plan, PlanningInput, Restraint};
 use crate::policy::Policy;
-use crate::pool::{ControllerId, Mode, Snapshot};
+use crate::pool::{ControllerId, Expedited, Mode, Snapshot};
 use crate::reconcile::PoolView;
 use crate::store::Memory;
 use crate::units::Time;
@@ -28,6 +28,22 @@ pub struct Planner {
 pub struct Decision {
     pub snapshot: Snapshot,
     pub plan: Plan,
+}
+
+impl Decision {
+    /// The jobs that `reserve` had put first, and that have started or left the queue.
+    pub fn no_longer_idle(&self) -> Vec<Expedited> {
+        let Snapshot { instructions, classes, unheard, .. } = &self.snapshot;
+        let is_gone =
+            |job: &&Expedited| classes.iter().all(|it| it.expedited.as_deref() != Some(job));
+        instructions
+            .expedited
+            .iter()
+            .filter(|_| unheard.is_empty())
+            .filter(is_gone)
+            .cloned()
+            .collect()
+    }
 }
 
 impl Planner {

@@ -73,9 +73,7 @@ fn decide(
     warn: bool,
 ) -> Planned {
     let (snapshot, started) = (&view.snapshot, Instant::now());
-    // Until some node is enrolled, a dry run shows what enrolling them would bring.
-    let enrolled = snapshot.nodes.iter().any(|node| node.gate().is_some());
-    let coverage = if dry_run && !enrolled { Coverage::All } else { Coverage::Enrolled };
+    let coverage = Coverage::of_run(snapshot, dry_run);
     let warnings = (warn && !snapshot.nodes.is_empty()).then(|| policy::warnings(policy, snapshot));
     let followed = policy.complete(snapshot);
     let decision = planner.decide(view, &followed, coverage);

@@ -75,6 +75,7 @@ impl Reporter {
         memory.leases = self.filter.leases.records();
         if let Some(store) = self.own_state() {
             store.set_memory(memory);
+            store.drop_expedited(decision.no_longer_idle());
         }
         self.count_idle(decision.plan.in_flight.iter().map(|lease| lease.idle_cores).sum());
         self.publish(|status| {

@@ -58,6 +58,14 @@ pub enum Coverage {
     All,
 }
 
+impl Coverage {
+    /// Until some node is enrolled, a dry run shows what enrolling them would bring.
+    pub fn of_run(snapshot: &Snapshot, dry_run: bool) -> Self {
+        let enrolled = snapshot.nodes.iter().any(|node| node.gate().is_some());
+        if dry_run && !enrolled { Self::All } else { Self::Enrolled }
+    }
+}
+
 /// No stage changes it.
 pub(super) struct Context<'a> {
     pub input: PlanningInput<'a>,

@@ -17,8 +17,8 @@ use crate::units::{Size, Time, UserName};
 pub(super) struct UnmetDemand {
     /// By class.
     pub counts: Vec<Counts>,
-    /// The classes that have eligible jobs. Largest first, so that large room goes to those that
-    /// need it.
+    /// The classes that have eligible jobs. Those that `reserve` has named come first, and then the
+    /// largest, so that large room goes to those that need it.
     pub by_size: Vec<ClassId>,
     /// The same, for each submitter.
     by_submitter: FxHashMap<UserName, Vec<ClassId>>,
@@ -29,6 +29,8 @@ pub(super) struct UnmetDemand {
 pub(super) struct Counts {
     /// Those that could start if they had a slot.
     pub eligible: u32,
+    /// Those that could too, but for which a rule has no room made.
+    exempt: u32,
     /// Those of them that have waited `min_wait`.
     ripe: u32,
     /// Set if a quota lets only some of them have room that running jobs must first give up.
@@ -54,8 +56,13 @@ impl Counts {
             return Self { held_back: Some(HeldBack::BackedOff(left)), ..Self::default() };
         }
         let count = class.count();
+        if let Some(rule) = class.exemption() {
+            let held_back = Some(HeldBack::Exempt(rule.clone()));
+            return Self { exempt: count, held_back, ..Self::default() };
+        }
         // With no `min_wait`, a job counts even if its schedd's clock is ahead of ours.
-        let ripe = if min_wait.is_zero() { count } else { class.idle_since(now - min_wait) };
+        let at_once = min_wait.is_zero() || class.expedited.is_some();
+        let ripe = if at_once { count } else { class.idle_since(now - min_wait) };
         let mut held_back = (ripe < count).then_some(HeldBack::TooYoung(min_wait));
         let mut eligible = count;
         if let Some(unoffered) = &class.unoffered {
@@ -71,6 +78,11 @@ impl Counts {
         }
         class.charges.iter().for_each(|(cap, each)| rooms[*cap] -= each * f64::from(eligible));
         Self { eligible, ripe: ripe.min(eligible), held_back, ..Self::default() }
+    }
+
+    /// The jobs that would take a slot that came free.
+    pub fn competing(&self) -> u32 {
+        self.eligible + self.exempt
     }
 
     /// The jobs that a new change may be made for.
@@ -104,17 +116,25 @@ impl UnmetDemand {
         });
         let mut counts: Vec<_> = counts.collect();
         let allowed = cx.standing.allowed(cx, |class| counts[class].eligible);
-        counts.iter_mut().zip(allowed).for_each(|(counts, allowed)| counts.allowed = allowed);
+        for ((counts, allowed), class) in counts.iter_mut().zip(allowed).zip(&cx.snapshot.classes) {
+            counts.allowed = allowed.filter(|_| class.expedited.is_none());
+        }
         let mut by_size: Vec<_> = (0..counts.len()).filter(|it| counts[*it].eligible > 0).collect();
         by_size.sort_by_key(|class| {
             let size = cx.size_of(*class);
-            Reverse((size.gpus, size.memory, size))
+            Reverse((cx.class(*class).expedited.is_some(), size.gpus, size.memory, size))
         });
         let mut by_submitter = FxHashMap::<_, Vec<_>>::default();
         for class in &by_size {
             by_submitter.entry(cx.class(*class).user.clone()).or_default().push(*class);
         }
         Self { counts, by_size, by_submitter }
+    }
+
+    /// The classes that have [such jobs](Counts::competing).
+    pub fn competing(&self) -> impl Iterator<Item = ClassId> {
+        let exempt = (0..self.counts.len()).filter(|it| self.counts[*it].exempt > 0);
+        self.by_size.iter().copied().chain(exempt)
     }
 
     /// Up to `slots` of these `jobs` that have no room on the way, for room that has been in the making

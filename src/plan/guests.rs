@@ -63,6 +63,9 @@ pub(super) fn admit(
         let owner = &cx.class(class).user;
         *reservation.guests =
             guests(cx, (&waiting, &overrunning), (owner, &reserved), node, reservation);
+        if cx.class(class).expedited.is_some() {
+            (reservation.guests.favoured, reservation.guests.small) = Default::default();
+        }
         *reservation = node.format().fit(reservation.clone());
         cx.standing.reserve(
             &mut reserved,
@@ -85,7 +88,7 @@ pub(super) fn admit(
 /// The best priority first, since that is the order in which the negotiator serves them.
 fn waiting(cx: &Context<'_>, demand: &UnmetDemand) -> Vec<Waiting> {
     let mut by_user = BTreeMap::<&UserName, Vec<&JobClass>>::new();
-    for class in demand.by_size.iter().map(|it| cx.class(*it)).filter(|it| it.parallel.is_none()) {
+    for class in demand.competing().map(|it| cx.class(it)).filter(|it| it.parallel.is_none()) {
         by_user.entry(&class.user).or_default().push(class);
     }
     let each = by_user.into_iter().filter_map(|(user, classes)| {

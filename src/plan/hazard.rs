@@ -81,7 +81,8 @@ pub(super) fn warnings(snapshot: &Snapshot, policy: &Policy) -> Vec<Warning> {
     let old = old.first().map(|first| Warning::OldFiles(old.len(), first.name.clone()));
     let preempts = preempts_by_priority(snapshot, policy).then_some(Warning::PriorityPreemption);
     let unread = snapshot.unread.iter().cloned().map(Warning::Unread);
-    preempts.into_iter().chain(old).chain(unread).collect()
+    let paused = snapshot.is_paused().then_some(Warning::Paused);
+    paused.into_iter().chain(preempts).chain(old).chain(unread).collect()
 }
 
 /// One for each of the snapshot's nodes.

@@ -14,7 +14,7 @@ use crate::pool::Mode;
 pub(super) struct Turn {
     /// Of a slot for one of its jobs, once weighted.
     pub value: f64,
-    /// It is large, and some job that comes after it would take room that came free.
+    /// It is large or `reserve` has named it, and some job that comes after it would take room that came free.
     pub is_overtaken: bool,
 }
 
@@ -32,16 +32,18 @@ pub(super) fn turns(
             carves[cx.pool(node, slot).0] = true;
         }
     }
-    let waiting = cx.order.best_first().iter().filter(|it| demand.counts[**it].eligible > 0);
+    let waiting = cx.order.best_first().iter().filter(|it| demand.counts[**it].competing() > 0);
     let last = waiting.clone().next_back();
     let in_line = waiting.filter(|it| {
         demand.counts[**it].open() > 0 && cx.fits.pools(**it).any(|(family, _)| carves[family.0])
     });
     let mut turns = vec![None; demand.counts.len()];
     for (place, class) in (1_u32..).zip(in_line) {
+        let job = cx.class(*class);
         turns[*class] = Some(Turn {
             value: FIRST_IN_LINE_MINUTES / f64::from(place),
-            is_overtaken: cx.is_large(cx.class(*class).request.size) && Some(class) != last,
+            is_overtaken: (job.expedited.is_some() || cx.is_large(job.request.size))
+                && Some(class) != last,
         });
     }
     turns

@@ -1,5 +1,7 @@
 //! A plan: everything that one cycle decided, and why.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::context::{JobCounts, NodeId};
@@ -8,7 +10,7 @@ use super::reason::{Bar, HeldBack, LeaseState, Motive, Warning};
 use crate::apply::Goal;
 use crate::diagnose::{Verdict, Why};
 use crate::estimate::Wait;
-use crate::pool::{Layout, Mode, Unheard};
+use crate::pool::{Expedited, Layout, Mode, Rule, Unheard};
 use crate::resources::{Custom, Resource};
 use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
 
@@ -46,6 +48,8 @@ pub struct Summary {
     pub warnings: Vec<Warning>,
     /// How many nodes may be changing at once.
     pub max_changing: usize,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -74,6 +78,10 @@ pub struct Demand {
     pub held_back: Option<HeldBack>,
     /// The expected wait for the first of them, where there is a basis for one.
     pub starts_in_s: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Arc<Rule>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expedited: Option<Arc<Expedited>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -156,6 +164,20 @@ pub struct SolverReport {
 }
 
 impl Demand {
+    /// What the admin has said of it, after "it". An exemption is in [`Self::held_back`].
+    pub fn favour(&self) -> Option<String> {
+        match (&self.expedited, &self.rule) {
+            (Some(job), _) => {
+                let on = job.node.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
+                Some(format!("comes first{on}, as `slotwright reserve` asked"))
+            }
+            (None, Some(rule)) if !matches!(self.held_back, Some(HeldBack::Exempt(_))) => {
+                Some(format!("has weight {} by {rule}", rule.weight))
+            }
+            _ => None,
+        }
+    }
+
     /// What is being done for it, or why nothing is.
     pub fn remedy(&self) -> Option<String> {
         let provided = u64::from(self.planned) + u64::from(self.under_way);

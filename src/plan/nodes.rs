@@ -110,7 +110,15 @@ impl<'a> NodeState<'a> {
             Some(Hazard(hazard)) => hazard.ends_lease(),
             bar => matches!(
                 bar,
-                Some(NoGroup | Outdated | Unsafe(_) | FixedLayout(_) | Draining(_) | Rejected(_))
+                Some(
+                    NoGroup
+                        | Outdated
+                        | Unsafe(_)
+                        | FixedLayout(_)
+                        | Draining(_)
+                        | Rejected(_)
+                        | Paused
+                )
             ),
         }
     }
@@ -139,6 +147,9 @@ fn bar(
             return Some(Bar::NotEnrolled);
         }
         _ => {}
+    }
+    if input.snapshot.is_paused() {
+        return Some(Bar::Paused);
     }
     if let Some(hazard) = hazard {
         return Some(Bar::Hazard(hazard));

@@ -7,7 +7,7 @@ use super::demand::UnmetDemand;
 use super::layouts::is_misfit;
 use super::line::{self, Turn};
 use super::nodes::NodeState;
-use super::order::{ageing, run_hours};
+use super::order::{importance, run_hours};
 use super::shares::{Shares, Usage};
 use super::tuning::{
     COARSE_TIER_GROWTH, HORIZON_HOURS, IDLE_ROOM_MINUTES, MANY_CLASSES, MIN_DELAY_COST, SMALL_PART,
@@ -55,7 +55,7 @@ impl RoomCores {
 pub(super) fn max_value(cx: &Context<'_>, jobs: &JobCounts) -> f64 {
     let of = |(class, count): &(ClassId, u32)| {
         let class = cx.class(*class);
-        f64::from(*count) * ageing(class, cx.snapshot.now) * max_hours_saved(class.count())
+        f64::from(*count) * importance(class, cx.snapshot.now) * max_hours_saved(class.count())
     };
     MINUTES_AN_HOUR * jobs.iter().map(of).sum::<f64>()
 }
@@ -123,7 +123,8 @@ pub(super) fn classes<'a>(
         let free = cx.finding(class).free.min(counts.open());
         // Where priorities are not known no small job can pass, so the shares limit the room instead.
         let takes_turns = line[class].is_some() && !cx.snapshot.priorities.is_empty();
-        let fair = if takes_turns { counts.open() - free } else { entitlements[class] };
+        let is_unbound = takes_turns || cx.class(class).expedited.is_some();
+        let fair = if is_unbound { counts.open() - free } else { entitlements[class] };
         let allowed = counts.within_quota().saturating_sub(free);
         entitlements[class] = fair.min(allowed);
     }
@@ -134,13 +135,13 @@ pub(super) fn classes<'a>(
     let value = |class: ClassId| {
         let (job, counts, size) = (cx.class(class), &demand.counts[class], cx.size_of(class));
         let (free, entitled) = (cx.finding(class).free.min(counts.open()), entitlements[class]);
-        let (ageing, run_hours) = (ageing(job, cx.snapshot.now), run_hours(cx, class));
+        let (importance, run_hours) = (importance(job, cx.snapshot.now), run_hours(cx, class));
         let provided = counts.under_way + counts.carvable + free;
         let contested = queued.slots_filled_by_small(size.share_of(cx.largest_node));
         let lost = SPLIT_CHANCE * (contested / f64::from(counts.open())).min(1.0);
         let turnover = turnovers[class] * (1.0 - lost) + f64::from(provided) / run_hours;
         let queue = Queue { jobs: counts.open() - free, turnover, run_hours };
-        let usage = shares.usage(&job.user, size);
+        let usage = shares.usage(&job.user, size).unbound_if(job.expedited.is_some());
 
         let with = |tiers, weight, impatience| ClassDemand {
             class,
@@ -155,7 +156,7 @@ pub(super) fn classes<'a>(
         };
         if let Some(Turn { value, .. }) = line[class] {
             let tiers = tiers_in_line(cx, class, counts.open(), free + entitled);
-            return with(tiers, value / (ageing * MINUTES_AN_HOUR * HORIZON_HOURS), ageing);
+            return with(tiers, value / (importance * MINUTES_AN_HOUR * HORIZON_HOURS), importance);
         }
 
         let at_work = |from: u32, to: u32| {
@@ -165,7 +166,7 @@ pub(super) fn classes<'a>(
         let saved = |from, to| if entitled > 0 { queue.minutes_saved(from, to) } else { 0.0 };
         let tier = |from: u32, to: u32, saved: f64, entitled: bool| Tier {
             count: to - from,
-            value: ageing * (at_work(from, to) + saved),
+            value: importance * (at_work(from, to) + saved),
             entitled,
         };
         let tiers = if job.parallel.is_some() {
@@ -181,7 +182,7 @@ pub(super) fn classes<'a>(
             first.chain(next).chain(rest).collect()
         };
         // Where slots come free anyway, one that comes late is worth that much less.
-        with(tiers, 1.0, ageing * (MIN_DELAY_COST + turnovers[class] * run_hours).min(1.0))
+        with(tiers, 1.0, importance * (MIN_DELAY_COST + turnovers[class] * run_hours).min(1.0))
     };
     open.into_iter().map(value).collect()
 }
@@ -190,11 +191,11 @@ pub(super) fn classes<'a>(
 /// room that is gathered, or is free, and the others only room that is idle.
 fn tiers_in_line(cx: &Context<'_>, class: ClassId, open: u32, entitled: u32) -> Vec<Tier> {
     let (job, is_gang) = (cx.class(class), cx.class(class).parallel.is_some());
-    let ageing = ageing(job, cx.snapshot.now);
+    let importance = importance(job, cx.snapshot.now);
     let entitled = if is_gang && entitled < open { 0 } else { entitled };
     // Its first slot may be made worth more than the others: see `select`.
     let first = u32::from(cx.is_blocked(class) && !is_gang).min(entitled);
-    let tier = |count, minutes, entitled| Tier { count, value: ageing * minutes, entitled };
+    let tier = |count, minutes, entitled| Tier { count, value: importance * minutes, entitled };
     let saved = MINUTES_AN_HOUR * HORIZON_HOURS;
     let tiers = [
         tier(first, saved, true),
@@ -214,11 +215,11 @@ struct QueuedShares(Vec<(f64, f64)>);
 
 impl QueuedShares {
     fn of(cx: &Context<'_>, demand: &UnmetDemand) -> Self {
-        let entry = |class: &ClassId| {
-            let share = cx.size_of(*class).share_of(cx.largest_node);
-            (share, share * f64::from(demand.counts[*class].eligible))
+        let entry = |class: ClassId| {
+            let share = cx.size_of(class).share_of(cx.largest_node);
+            (share, share * f64::from(demand.counts[class].competing()))
         };
-        let mut entries: Vec<_> = demand.by_size.iter().map(entry).collect();
+        let mut entries: Vec<_> = demand.competing().map(entry).collect();
         entries.sort_by(|a, b| a.0.total_cmp(&b.0));
         (1..entries.len()).for_each(|at| entries[at].1 += entries[at - 1].1);
         Self(entries)

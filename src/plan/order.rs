@@ -6,15 +6,20 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::context::{ClassId, Context, JobCounts};
-use super::tuning::{HORIZON_HOURS, LARGE_RATIO, ORDER_PRIORITY_POWER, ORDER_RUN_TIME_POWER};
+use super::tuning::{
+    EXPEDITED_WEIGHT, HORIZON_HOURS, LARGE_RATIO, ORDER_PRIORITY_POWER, ORDER_RUN_TIME_POWER,
+};
 use crate::diagnose::Family;
 use crate::pool::{JobClass, Jobs, MAX_OUTRANKING, RunningJob, Submitter, carved};
 use crate::resources::narrow;
 use crate::units::{Size, Time, hours};
 
-/// The one rule for ageing: how many times an hour of the class's waiting counts.
-pub(super) fn ageing(class: &JobClass, now: Time) -> f64 {
-    1.0 + hours(now.since(class.oldest())) / HORIZON_HOURS
+/// How many times an hour of the class's waiting counts: once more for each day that it has waited,
+/// and all that times the weight that the admin has given it.
+pub(super) fn importance(class: &JobClass, now: Time) -> f64 {
+    let by_rule = class.rule.as_ref().map_or(1.0, |rule| rule.weight);
+    let weight = if class.expedited.is_some() { EXPEDITED_WEIGHT } else { by_rule };
+    weight * (1.0 + hours(now.since(class.oldest())) / HORIZON_HOURS)
 }
 
 /// How long one of the class's jobs is expected to run.
@@ -24,9 +29,10 @@ pub(super) fn run_hours(cx: &Context<'_>, class: ClassId) -> f64 {
     f64::from(cx.history.runtimes.outlook(&job, Duration::ZERO).mean_seconds) / 3600.0
 }
 
-/// The classes that want a slot. Those that the site's shares favour come first, and among equals the
-/// large ones. Then one comes first if it takes little for a short time, if its submitter's priority
-/// is good, and if it has waited long.
+/// The classes that want a slot. Those that `reserve` has named come first, and the exempt ones last.
+/// Between them come first those that the site's shares favour, and among equals the large ones. Then
+/// one comes first if it takes little for a short time, if its submitter's priority is good, and if
+/// it is [important](importance).
 #[derive(Default)]
 pub(super) struct JobOrder {
     best_first: Vec<ClassId>,
@@ -71,8 +77,10 @@ impl JobOrder {
             let work = cx.size_of(id).share_of(cx.largest_node)
                 * run_hours(cx, id).powf(ORDER_RUN_TIME_POWER);
             let priority = cx.priority(&class.user).powf(ORDER_PRIORITY_POWER);
-            let first = (cx.standing.claim(cx, &class.user), !cx.is_large(class.request.size));
-            (first, work * priority / ageing(class, cx.snapshot.now), id)
+            let named = class.expedited.as_ref().map_or(Time(i64::MAX), |it| it.since);
+            let shares = (cx.standing.claim(cx, &class.user), !cx.is_large(class.request.size));
+            let first = (named, class.exemption().is_some(), shares);
+            (first, work * priority / importance(class, cx.snapshot.now), id)
         };
         let classes = 0..cx.snapshot.classes.len();
         let mut ranked: Vec<_> =

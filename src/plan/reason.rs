@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 use super::Hazard;
 use crate::estimate::Wait;
-use crate::pool::{FixedLayout, NotOffered, Unread};
+use crate::pool::{FixedLayout, NotOffered, Rule, Unread};
 use crate::text::count;
 use crate::units::{NodeName, UserName, roughly, seconds};
 
@@ -34,6 +34,7 @@ pub enum Bar {
     Suspect,
     /// Its order failed the check, with this fault.
     Rejected(&'static str),
+    Paused,
 }
 
 /// Why some of a class's jobs get no room made for them.
@@ -59,6 +60,8 @@ pub enum HeldBack {
     ClosesTooSoon(NodeName),
     NextPlan,
     TooCostly,
+    Exempt(Arc<Rule>),
+    Paused,
 }
 
 /// Why a change begins.
@@ -101,6 +104,7 @@ pub enum LeaseState {
     Failed,
     Displaced,
     OverQuota,
+    Paused,
 }
 
 /// What an admin should know of the whole pool, whatever the plan.
@@ -110,6 +114,7 @@ pub enum Warning {
     PriorityPreemption,
     /// So many nodes have a file that does not spare self-checkpointing jobs. This is the first.
     OldFiles(usize, NodeName),
+    Paused,
 }
 
 impl LeaseState {
@@ -167,6 +172,7 @@ impl fmt::Display for Bar {
             Self::Cooldown(left) => write!(f, "it is in cooldown for {} more", roughly(*left)),
             Self::Halted => f.write_str("no change may begin, after repeated failures"),
             Self::Suspect => f.write_str("its last change failed, so another node is tried first"),
+            Self::Paused => f.write_str("Slotwright is paused"),
             Self::Rejected(fault) => {
                 write!(f, "what was planned for it failed the safety check: {fault}")
             }
@@ -182,6 +188,8 @@ impl fmt::Display for HeldBack {
             Self::BackedOff(left) => {
                 write!(f, "room made for it went unclaimed; next try in {}", roughly(*left))
             }
+            Self::Exempt(rule) => write!(f, "{rule} has weight 0"),
+            Self::Paused => f.write_str("Slotwright is paused"),
             Self::NotOffered(why) => why.fmt(f),
             Self::FairShare => f.write_str("more room would be more than its fair share"),
             Self::OverQuota(group) => {
@@ -270,6 +278,7 @@ impl fmt::Display for LeaseState {
                 "released: other room will be ready sooner, or other jobs come first"
             }
             Self::OverQuota => "released: its group has its quota, and other groups are waiting",
+            Self::Paused => "released: Slotwright is paused",
             Self::GangShort => "released: the parallel job cannot get all its slots",
         })
     }
@@ -279,6 +288,9 @@ impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unread(unread) => unread.fmt(f),
+            Self::Paused => {
+                f.write_str("Slotwright is paused, and makes no room until `slotwright resume`")
+            }
             Self::PriorityPreemption => write!(f, "nothing begins: {}", Hazard::PriorityPreemption),
             Self::OldFiles(nodes, first) => write!(
                 f,

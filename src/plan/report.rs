@@ -77,7 +77,9 @@ pub(super) fn held_back(
         } else {
             made[class].max(granted[class].min(made[class] + free))
         };
-        let why = if has_room >= counts.open() || made[class] >= valued.entitled {
+        let why = if cx.snapshot.is_paused() {
+            (free < counts.open()).then_some(HeldBack::Paused)
+        } else if has_room >= counts.open() || made[class] >= valued.entitled {
             let quota =
                 counts.allowed.as_ref().filter(|_| counts.within_quota() <= free + valued.entitled);
             let why = quota.map_or(HeldBack::FairShare, |it| HeldBack::OverQuota(it.group.clone()));
@@ -152,6 +154,7 @@ pub(super) fn plan(cx: &Context<'_>, stages: Stages<'_>) -> Plan {
             unheard: snapshot.unheard.clone(),
             warnings: hazard::warnings(snapshot, cx.input.policy),
             max_changing,
+            paused: snapshot.is_paused(),
         },
         demand: rows,
         changes: changes.into_iter().map(|(_, change)| change).collect(),
@@ -216,6 +219,8 @@ fn row(
         planned: counts.planned,
         under_way: counts.under_way,
         held_back: held_back.filter(|it| provided < slots || matches!(it, HeldBack::Capped(_))),
-        starts_in_s: soonest.filter(|_| counts.eligible > 0).map(seconds),
+        rule: class.rule.clone(),
+        expedited: class.expedited.clone(),
+        starts_in_s: soonest.filter(|_| counts.competing() > 0).map(seconds),
     }
 }

@@ -234,6 +234,7 @@ fn objective(problem: &Problem, choices: &[Choice]) -> f64 {
 }
 
 /// The want that is each starved user's first slot, or none if `solution` serves all those users.
+/// A job that `reserve` has named is among them, lest they pass it.
 fn denied_firsts(
     cx: &Context<'_>,
     problem: &Problem,
@@ -252,13 +253,14 @@ fn denied_firsts(
         }
     }
     let user = |want: usize| &cx.class(owners[want].class).user;
+    let is_named = |want: usize| cx.class(owners[want].class).expedited.is_some();
     let under_way = (0..demand.counts.len()).filter(|class| demand.counts[*class].under_way > 0);
     let mut has_one: FxHashSet<_> = under_way.map(|class| &cx.class(class).user).collect();
     let firsts = problem.wants.iter().enumerate().filter(|(at, want)| {
         owners[*at].entitled > 0
-            && cx.is_blocked(owners[*at].class)
+            && (cx.is_blocked(owners[*at].class) || is_named(*at))
             && want.slot_classes.iter().any(|id| cheapest[*id] < want.value)
-            && has_one.insert(user(*at))
+            && (has_one.insert(user(*at)) || is_named(*at))
     });
     let firsts: Vec<_> = firsts.map(|(at, _)| at).collect();
     let uses = solution.choices.iter().flat_map(|choice| &choice.uses);

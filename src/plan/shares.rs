@@ -49,6 +49,8 @@ pub(super) struct Usage<'a> {
     pub alike_jobs: u32,
     /// The share that one such job takes.
     each: f64,
+    /// The rule does not hold for a job that `reserve` has put first.
+    is_unbound: bool,
 }
 
 impl Account {
@@ -113,7 +115,7 @@ impl<'a> Shares<'a> {
             alike_jobs = alike_jobs.saturating_add(*count);
         }
         let each = size.share_of(self.whole);
-        Usage { user, weight: *weight, all: *share, alike, alike_jobs, each }
+        Usage { user, weight: *weight, all: *share, alike, alike_jobs, each, is_unbound: false }
     }
 
     /// Who loses when this job's slot is taken away: no one, unless its user has a job to put there.
@@ -160,6 +162,10 @@ impl Usage<'_> {
         self.all / self.weight
     }
 
+    pub fn unbound_if(self, is_unbound: bool) -> Self {
+        Self { is_unbound, ..self }
+    }
+
     /// With so many more jobs of its size.
     fn with(mut self, jobs: u32) -> Self {
         self.all += self.each * f64::from(jobs);
@@ -184,7 +190,9 @@ impl Usage<'_> {
     /// The rule itself: whether it may gain `gained` jobs while `loser` loses `lost`.
     pub fn may_displace(&self, gained: u32, loser: &Usage<'_>, lost: u32) -> bool {
         let (after, loss) = (self.with(gained), loser.each * f64::from(lost));
-        if self.user == loser.user {
+        if self.is_unbound {
+            true
+        } else if self.user == loser.user {
             after.alike <= loser.alike - loss + SLACK
         } else {
             after.level() <= (loser.all - loss) / loser.weight + SLACK

@@ -23,7 +23,7 @@ fn policy(mode: Mode, sizes: &[Size]) -> Policy {
         max_changing: Budget::Percent(100.0),
         ..Control::default()
     };
-    Policy { control, groups: vec![NodeGroup::new("all", mode, types)] }
+    Policy { control, groups: vec![NodeGroup::new("all", mode, types)], rules: Vec::new() }
 }
 
 /// Sizes that all differ in memory, the smallest first.

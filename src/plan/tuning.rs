@@ -6,6 +6,10 @@ use std::time::Duration;
 /// more for each such span that it has waited, so that in the end any room is worth making.
 pub const HORIZON_HOURS: f64 = 24.0;
 
+/// That of a job that `reserve` has put first. It is the most that a rule can give, and makes any room
+/// worth its idle cores.
+pub const EXPEDITED_WEIGHT: f64 = crate::policy::MAX_WEIGHT;
+
 /// In the order of jobs, a submitter's priority value counts to this power. With more, large jobs
 /// wait longer, and with less the typical user does.
 pub const ORDER_PRIORITY_POWER: f64 = 0.25;

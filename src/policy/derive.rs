@@ -25,7 +25,7 @@ const WASTEFUL: f64 = 2.0;
 pub fn derive(snapshot: &Snapshot) -> Policy {
     Policy {
         control: Control { min_wait: Duration::ZERO, ..Control::default() },
-        groups: Vec::new(),
+        ..Policy::default()
     }
     .complete(snapshot)
 }
@@ -35,7 +35,7 @@ impl Policy {
     /// nodes, so they hold for this snapshot alone.
     pub fn complete(&self, snapshot: &Snapshot) -> Policy {
         let groups = if self.groups.is_empty() { groups(snapshot) } else { self.groups.clone() };
-        Policy { control: self.control.clone(), groups }
+        Policy { control: self.control.clone(), groups, rules: self.rules.clone() }
     }
 }
 

@@ -38,6 +38,9 @@ pub struct File {
     /// Sets of nodes. The first group that matches a node owns it.
     #[schemars(with = "Vec<GroupTable>")]
     pub group: Vec<Spanned<GroupTable>>,
+    /// Which jobs to favour, and which to make no room for. The first that matches a job applies.
+    #[schemars(with = "Vec<RuleTable>")]
+    pub rule: Vec<Spanned<RuleTable>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -136,6 +139,19 @@ pub struct GroupTable {
     /// How many of its nodes may be changing at once: a count, a percentage, or "auto".
     #[schemars(with = "TextOrNumber")]
     pub max_changing: Option<Field>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields, extend("required" = ["match"]))]
+pub struct RuleTable {
+    /// A ClassAd expression on a job's ad.
+    #[serde(rename = "match")]
+    #[schemars(with = "String")]
+    pub matches: Option<Field>,
+    /// How many times an hour of such a job's waiting counts. 1 by default. With 0, no room is made.
+    #[schemars(with = "f64", range(min = 0, max = super::MAX_WEIGHT))]
+    pub weight: Option<Field>,
 }
 
 struct TextOrNumber;

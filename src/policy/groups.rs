@@ -47,7 +47,7 @@ pub fn read(file: &File, text: &str) -> Result<Vec<NodeGroup>, Mistake> {
     Ok(groups)
 }
 
-fn required<'a, T>(
+pub(super) fn required<'a, T>(
     table: &Spanned<T>,
     field: &'a Option<Field>,
     key: &str,
@@ -151,7 +151,8 @@ fn group(
         ));
     }
     let mut group = NodeGroup::new(&name, mode, types);
-    group.matches = keys.matches.as_ref().map(|field| expression(field, text)).transpose()?;
+    let on_nodes = ("node", "condor_status", "Machine == \"a.example.org\"");
+    group.matches = keys.matches.as_ref().map(|it| expression(it, text, on_nodes)).transpose()?;
     group.max_changing = super::control::budget(&keys.max_changing)?;
     set_counts(&mut group, keys, declared)?;
     Ok(group)
@@ -185,7 +186,12 @@ fn unknown_type(name: &str, span: std::ops::Range<usize>, declared: &[Declared])
     Mistake::new(span, format!("unknown slot type {}", quoted(name)), help)
 }
 
-fn expression(field: &Field, text: &str) -> Result<Expr, Mistake> {
+/// A `match`, which is for ads of the `subject` that the `tool` prints.
+pub(super) fn expression(
+    field: &Field,
+    text: &str,
+    (subject, tool, example): (&str, &str, &str),
+) -> Result<Expr, Mistake> {
     let written = field.text()?;
     let expr = Expr::parse(&written).map_err(|error| {
         // TOML's escapes would shift the offset, and then the whole value is marked.
@@ -195,13 +201,13 @@ fn expression(field: &Field, text: &str) -> Result<Expr, Mistake> {
         Mistake::new(
             start.map_or(whole, |start| start..start + 1),
             format!("`match` is not a ClassAd expression: {}", error.message),
-            "write it as for `condor_status -constraint`: 'regexp(\"^b\", Machine) && Arch == \"X86_64\"'",
+            format!("write it as for `{tool} -constraint`: '{example}'"),
         )
     })?;
     if expr.as_literal().is_some_and(|value| value.as_str().is_some()) {
         return Err(field.mistake(
-            "`match` is only a string, which no node satisfies",
-            "compare it with an attribute: 'Machine == \"a.example.org\"'",
+            format!("`match` is only a string, which no {subject} satisfies"),
+            format!("compare it with an attribute: '{example}'"),
         ));
     }
     Ok(expr)

@@ -12,6 +12,7 @@ mod groups;
 mod model;
 mod quantity;
 mod read;
+mod rules;
 mod warnings;
 
 pub use budget::{Allowance, Budget, Ceiling};
@@ -21,6 +22,7 @@ pub use file::schema;
 pub use model::*;
 pub use quantity::{parse_duration, parse_memory};
 pub use read::{load, parse, read_text};
+pub use rules::MAX_WEIGHT;
 pub use warnings::warnings;
 
 #[cfg(test)]

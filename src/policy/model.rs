@@ -1,19 +1,21 @@
 //! A policy that has been read and checked.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Budget;
 use super::Ceiling;
 use crate::classad::{Expr, Scope};
-use crate::pool::LimitAttribute;
 use crate::pool::{Gate, Layout, Mode, Node, SlotKind, SlotType};
+use crate::pool::{LimitAttribute, Rule};
 use crate::units::{NodeName, Size, TypeName};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
     pub control: Control,
     pub groups: Vec<NodeGroup>,
+    pub rules: Vec<Arc<Rule>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

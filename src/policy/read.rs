@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::error::{Mistake, PolicyError, quoted, suggest};
 use super::file::{FORMAT, File, schema};
-use super::{Policy, control, groups};
+use super::{Policy, control, groups, rules};
 use crate::input;
 
 /// Room for tens of thousands of node names. A larger file is a dump given by mistake.
@@ -48,7 +48,8 @@ fn read(text: &str) -> Result<Policy, Mistake> {
     let schema = schema().to_value();
     check_keys(table.get_ref(), &schema, &schema)?;
     let file = File::deserialize(Deserializer::from(table)).map_err(syntax)?;
-    Ok(Policy { control: control::read(&file.control)?, groups: groups::read(&file, text)? })
+    let (control, groups) = (control::read(&file.control)?, groups::read(&file, text)?);
+    Ok(Policy { control, groups, rules: rules::read(&file.rule, text)? })
 }
 
 fn syntax_mistake(error: &toml::de::Error, text: &str) -> Mistake {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Unoffered;
+use super::{Expedited, Rule, Unoffered};
 use crate::classad::Ad;
 use crate::resources::Resources;
 use crate::units::{Time, UserName};
@@ -46,6 +46,10 @@ pub struct JobClass {
     pub unoffered: Option<Unoffered>,
     /// Some of them checkpoint themselves.
     pub checkpoints: bool,
+    /// The first of the policy's rules that matches its jobs.
+    pub rule: Option<Arc<Rule>>,
+    /// A job that `reserve` has put first is a class of its own.
+    pub expedited: Option<Arc<Expedited>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,6 +76,11 @@ pub struct Cap {
 }
 
 impl JobClass {
+    /// The rule by which no room is made for it, if there is one.
+    pub fn exemption(&self) -> Option<&Arc<Rule>> {
+        self.rule.as_ref().filter(|rule| rule.weight == 0.0 && self.expedited.is_none())
+    }
+
     pub fn count(&self) -> u32 {
         self.idle_since(Time(i64::MAX))
     }

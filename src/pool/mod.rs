@@ -3,6 +3,7 @@
 mod access;
 mod admission;
 mod gate;
+mod instructions;
 mod job;
 mod layout;
 mod negotiation;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub use access::*;
 pub use admission::*;
 pub use gate::*;
+pub use instructions::*;
 pub use job::*;
 pub use layout::*;
 pub use negotiation::*;
@@ -53,9 +55,15 @@ pub struct Snapshot {
     /// The nodes that run a job which checkpoints itself. A live pool is asked for these only while
     /// some node [evicts such jobs](Node::evicts_checkpoints).
     pub checkpointing: BTreeSet<NodeName>,
+    /// Those that the classes were made by.
+    pub instructions: Instructions,
 }
 
 impl Snapshot {
+    pub fn is_paused(&self) -> bool {
+        self.instructions.paused_since.is_some()
+    }
+
     pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
         self.nodes.binary_search_by(|node| node.name.cmp(name)).ok().map(|at| &self.nodes[at])
     }

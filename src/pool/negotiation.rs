@@ -91,6 +91,7 @@ pub enum Figure {
     Preemption,
     ScheddLimits,
     Slots,
+    Instructions,
 }
 
 impl Figure {
@@ -113,6 +114,10 @@ impl Figure {
                  offer to the negotiator"
             }
             Self::Slots => "some slot ads cannot be read, so their nodes are left alone",
+            Self::Instructions => {
+                "what `pause`, `resume` and `reserve` have asked for cannot be read, so what they \
+                 asked before still holds"
+            }
         }
     }
 }

@@ -25,6 +25,9 @@ pub struct JobAnswer<'a> {
     demand: Option<&'a Demand>,
     changes: Vec<&'a Change>,
     in_flight: Vec<&'a InFlight>,
+    /// The plan is a controller's own.
+    #[serde(skip)]
+    is_acted_on: bool,
 }
 
 #[derive(Serialize)]
@@ -54,16 +57,24 @@ pub struct NodeAnswer<'a> {
 }
 
 impl<'a> JobAnswer<'a> {
-    pub fn idle(job: &'a str, demand: &'a Demand, plan: &'a Plan) -> Self {
+    pub fn idle(job: &'a str, demand: &'a Demand, plan: &'a Plan, is_acted_on: bool) -> Self {
         let is_for = |jobs: &[String]| jobs.contains(&demand.example);
         let changes = plan.changes.iter().filter(|it| is_for(&it.jobs)).collect();
         let in_flight = plan.in_flight.iter().filter(|it| is_for(&it.jobs)).collect();
-        Self { format: 1, job, state: None, demand: Some(demand), changes, in_flight }
+        Self { format: 1, job, state: None, demand: Some(demand), changes, in_flight, is_acted_on }
     }
 
     pub fn not_idle(job: &'a str, state: &'a str) -> Self {
         let (changes, in_flight) = Default::default();
-        Self { format: 1, job, state: Some(state), demand: None, changes, in_flight }
+        Self {
+            format: 1,
+            job,
+            state: Some(state),
+            demand: None,
+            changes,
+            in_flight,
+            is_acted_on: false,
+        }
     }
 
     pub fn text(&self) -> String {
@@ -87,6 +98,7 @@ impl<'a> JobAnswer<'a> {
         let needs =
             Resources { size: demand.size, disk: demand.disk_kb, custom: demand.custom.clone() };
         lines.push(format!("It needs {slots}{needs}."));
+        lines.extend(demand.favour().map(|it| format!("It {it}.")));
         let lacking = demand.resource.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
         lines.push(format!("Verdict: {}{lacking}: {}.", demand.verdict, demand.reason));
         lines.push(match (demand.remedy(), demand.verdict) {
@@ -113,7 +125,7 @@ impl<'a> JobAnswer<'a> {
         let enrolled = self.changes.iter().all(|it| it.enrolled) || !self.in_flight.is_empty();
         let condition = match () {
             _ if !enrolled => "Once the node is enrolled and `slotwright run` is on, it",
-            _ if !self.changes.is_empty() && self.in_flight.is_empty() => {
+            _ if !self.changes.is_empty() && self.in_flight.is_empty() && !self.is_acted_on => {
                 "With `slotwright run` on, it"
             }
             _ => "It",

@@ -62,7 +62,8 @@ fn demand(plan: &Plan) -> String {
             verdict,
         ];
         let why = (demand.verdict != Verdict::Runnable).then(|| demand.reason.to_string());
-        (cells, why.into_iter().chain(demand.remedy()).collect())
+        let favour = demand.favour().map(|it| format!("it {it}"));
+        (cells, why.into_iter().chain(favour).chain(demand.remedy()).collect())
     });
     grid(&["JOB", "USER", "COUNT", "NEEDS", "WAITED", "VERDICT"], rows)
         + &more(classes.len(), "class")

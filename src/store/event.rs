@@ -53,6 +53,12 @@ pub enum Event {
     Halted { for_s: u64 },
     Probing,
     FullPace,
+    Paused,
+    Resumed,
+    /// `reserve` has put the job first.
+    Expedited { job: String, user: UserName },
+    /// It has left the idle jobs, or else the admin has cancelled.
+    NoLongerExpedited { job: String, cancelled: bool },
     StoreFailing { cause: String },
     StoreRecovered { lines_lost: u64 },
 
@@ -219,6 +225,7 @@ impl From<&Bar> for Reason {
             Bar::BackedOff(..) => "backed_off",
             Bar::Cooldown(..) => "cooldown",
             Bar::Halted => "halted",
+            Bar::Paused => "paused",
             Bar::Suspect => "suspect",
             Bar::Rejected(..) => "rejected",
         };
@@ -241,6 +248,8 @@ impl From<&HeldBack> for Reason {
             HeldBack::FairShare => "fair_share",
             HeldBack::OverQuota(..) => "over_quota",
             HeldBack::IdleCeiling(..) => "idle_ceiling",
+            HeldBack::Exempt(..) => "exempt",
+            HeldBack::Paused => "paused",
             HeldBack::NoGain => "no_gain",
             HeldBack::NoBudget => "no_budget",
             HeldBack::Restrained => "restrained",
@@ -266,7 +275,7 @@ enum ActionName { Reshape, Drain, #[serde(rename = "hold")] Reserve, Restore }
 enum LeaseStateName {
     Gathering, Ready, Switching, Halted, Keeping, Theirs, Unheard, Refused, NotOffered,
     Served, DemandGone, Unclaimed, TooCostly, Lapsed, NotOurs, Rejected, GangShort, Failed,
-    ClosesTooSoon, Displaced, OverQuota, Spare,
+    ClosesTooSoon, Displaced, OverQuota, Spare, Paused,
 }
 
 impl Event {

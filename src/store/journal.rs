@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::state::Version;
+use super::file::Version;
 use super::{Entry, Event, Level, OrderDetail, StoreError};
 use crate::units::{NodeName, Time};
 

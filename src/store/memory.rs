@@ -30,23 +30,32 @@ pub struct StoredNotes {
     purposes: BTreeMap<NodeName, Purpose>,
     unwanted: Vec<((NodeName, TypeName), Time)>,
     arrivals: Arrivals,
+    promised: BTreeMap<NodeName, Time>,
+    reconsidered: Time,
 }
 
 impl From<Notes> for StoredNotes {
-    fn from(Notes { ready, purposes, unwanted, arrivals, .. }: Notes) -> Self {
+    fn from(
+        Notes { ready, purposes, unwanted, arrivals, promised, reconsidered, .. }: Notes,
+    ) -> Self {
         let (ready, purposes) = (ready.into_iter().collect(), purposes.into_iter().collect());
-        Self { ready, purposes, unwanted: unwanted.into_iter().collect(), arrivals }
+        let (unwanted, promised) = (unwanted.into_iter().collect(), promised.into_iter().collect());
+        Self { ready, purposes, unwanted, arrivals, promised, reconsidered }
     }
 }
 
 impl From<StoredNotes> for Notes {
-    fn from(StoredNotes { ready, purposes, unwanted, arrivals }: StoredNotes) -> Self {
+    fn from(
+        StoredNotes { ready, purposes, unwanted, arrivals, promised, reconsidered }: StoredNotes,
+    ) -> Self {
         let (ready, purposes) = (ready.into_iter().collect(), purposes.into_iter().collect());
         Self {
             ready,
             purposes,
             unwanted: unwanted.into_iter().collect(),
             arrivals,
+            promised: promised.into_iter().collect(),
+            reconsidered,
             ..Self::default()
         }
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use super::file::Stored;
 use super::state::{State, random_id};
 use super::{StoreError, journal};
 use crate::plan::{Backoff, Backoffs};
@@ -44,6 +45,7 @@ pub(super) fn read(folder: &Path) -> Result<Option<State>, StoreError> {
         Err(_) if text.trim().is_empty() => random_id(),
         Err(_) => {
             return Err(StoreError::Damaged {
+                without_it: State::WITHOUT_IT,
                 path,
                 cause: "expected a controller's number".into(),
             });

@@ -1,6 +1,8 @@
 //! The state folder: one state file, and a journal of typed events. One controller has it at a time.
 
 mod event;
+mod file;
+mod folder;
 mod journal;
 mod memory;
 mod migrate;
@@ -12,15 +14,24 @@ mod tests;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use event::*;
+pub use folder::{Folder, Knowledge, Setup};
 pub use memory::Memory;
 pub use state::{habitual_id, random_id};
 
-use crate::pool::ControllerId;
+use crate::pool::{ControllerId, Expedited};
 use crate::reconcile::Faults;
+use file::Stored;
 use journal::Journal;
 use state::State;
+
+const LOCK: &str = "lock";
+
+/// Another command holds the lock for an instant, to see whether a controller is running.
+const LOCK_TRIES: u32 = 5;
+const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -33,10 +44,12 @@ pub enum StoreError {
     )]
     Locked(PathBuf),
     #[error(
-        "{}: {cause}; mend the file, or delete it to start as a new controller with no back-offs",
-        path.display()
+        "{}: no controller has used this folder; give the --state-dir that `slotwright run` has",
+        .0.display()
     )]
-    Damaged { path: PathBuf, cause: String },
+    Unused(PathBuf),
+    #[error("{}: {cause}; mend the file, or delete it to {without_it}", path.display())]
+    Damaged { path: PathBuf, cause: String, without_it: &'static str },
     #[error(
         "{place}: it has format {found}, and this Slotwright reads format {known}; run the newer \
          version, or move the file away"
@@ -59,6 +72,8 @@ pub struct Store {
     /// The state file lacks something of `state`.
     unsaved: bool,
     journal: Journal,
+    /// What is yet to be taken out of the admin's instructions.
+    fulfilled: Vec<Expedited>,
 }
 
 impl Store {
@@ -66,10 +81,17 @@ impl Store {
     /// disk is a fault of [`Self::flush`], which the controller outlives.
     pub fn open(folder: &Path) -> Result<(Self, Vec<Entry>), StoreError> {
         fs::create_dir_all(folder).map_err(StoreError::at(folder))?;
-        let path = folder.join("lock");
+        let path = folder.join(LOCK);
         let lock = File::options().create(true).append(true).open(&path);
         let lock = lock.map_err(StoreError::at(&path))?;
-        lock.try_lock().map_err(|error| match error {
+        let mut locked = lock.try_lock();
+        for _ in 1..LOCK_TRIES {
+            if matches!(locked, Err(TryLockError::WouldBlock)) {
+                std::thread::sleep(LOCK_PAUSE);
+                locked = lock.try_lock();
+            }
+        }
+        locked.map_err(|error| match error {
             TryLockError::WouldBlock => StoreError::Locked(folder.to_owned()),
             TryLockError::Error(cause) => StoreError::at(&path)(cause),
         })?;
@@ -79,7 +101,21 @@ impl Store {
             Some(state) => (state, false),
             None => (migrate::read(folder)?.unwrap_or_else(|| State::new(random_id())), true),
         };
-        Ok((Self { folder: folder.to_owned(), lock, state, unsaved, journal }, past))
+        Ok((
+            Self {
+                folder: folder.to_owned(),
+                lock,
+                state,
+                unsaved,
+                journal,
+                fulfilled: Vec::new(),
+            },
+            past,
+        ))
+    }
+
+    pub fn folder(&self) -> Folder {
+        Folder(self.folder.clone())
     }
 
     pub fn id(&self) -> ControllerId {
@@ -87,7 +123,7 @@ impl Store {
     }
 
     pub fn faults(&self) -> Faults {
-        Faults::new(self.state.backoffs.clone(), self.state.breaker.clone())
+        self.state.faults()
     }
 
     pub fn set_faults(&mut self, faults: &Faults) {
@@ -107,6 +143,10 @@ impl Store {
         self.state.memory = memory;
     }
 
+    pub fn drop_expedited(&mut self, jobs: Vec<Expedited>) {
+        self.fulfilled = jobs;
+    }
+
     pub fn append(&mut self, entry: &Entry) {
         self.journal.append(entry);
     }
@@ -115,7 +155,19 @@ impl Store {
     /// entries had to be dropped since the last success.
     pub fn flush(&mut self) -> Result<u64, StoreError> {
         let (state, journal) = (self.save_state(), self.journal.flush());
-        state.and(journal).map(|()| std::mem::take(&mut self.journal.lost))
+        state
+            .and(journal)
+            .and(self.save_instructions())
+            .map(|()| std::mem::take(&mut self.journal.lost))
+    }
+
+    fn save_instructions(&mut self) -> Result<(), StoreError> {
+        if !self.fulfilled.is_empty() {
+            self.folder()
+                .instruct(|it| it.expedited.retain(|job| !self.fulfilled.contains(job)))?;
+            self.fulfilled.clear();
+        }
+        Ok(())
     }
 
     fn save_state(&mut self) -> Result<(), StoreError> {

@@ -45,6 +45,17 @@ impl Display for Event {
             ),
             Self::Probing => f.write_str("changing one node at a time, until a change succeeds"),
             Self::FullPace => f.write_str("changes go on at the full pace again"),
+            Self::Paused => {
+                f.write_str("paused: every reservation ends, and none begins until `slotwright resume`")
+            }
+            Self::Resumed => f.write_str("resumed"),
+            Self::Expedited { job, user } => {
+                write!(f, "job {job} of {user} comes first, as `slotwright reserve` asked")
+            }
+            Self::NoLongerExpedited { job, cancelled } => {
+                let why = if *cancelled { "that was cancelled" } else { "it is no longer idle" };
+                write!(f, "job {job} no longer comes first: {why}")
+            }
             Self::StoreFailing { cause } => write!(f, "{cause}; carrying on, and trying again"),
             Self::StoreRecovered { lines_lost } => {
                 let lost = count(*lines_lost, "line");

@@ -30,7 +30,8 @@ use super::gate;
 use super::read::{self, Accounting, Dump, Fields, Limits, Names, Needs, SCHEDD, Schedd};
 use crate::classad::{Ad, Expected, Expr, Name, Wrapping, read_expected};
 use crate::pool::{
-    Figure, FinishedJob, LimitAttribute, Observe, PoolError, Snapshot, Unheard, Unread,
+    Expedited, Figure, FinishedJob, Instructions, LimitAttribute, Observe, PoolError, Rule,
+    Snapshot, Unheard, Unread,
 };
 use crate::units::Time;
 
@@ -69,7 +70,13 @@ pub trait Daemons: Send + Sync {
     fn schedds(&self) -> impl Future<Output = Ads> + Send;
 
     /// All the jobs that [`read::wanted`] selects, or an error. `None` asks for every attribute.
-    fn jobs(&self, schedd: &str, attributes: Option<&Names>) -> impl Future<Output = Ads> + Send;
+    /// Each of those that are `apart` has an ad of its own.
+    fn jobs(
+        &self,
+        schedd: &str,
+        attributes: Option<&Names>,
+        apart: &[Expedited],
+    ) -> impl Future<Output = Ads> + Send;
 
     /// The jobs that [`read::checkpointing`] selects, each with its `RemoteHost`.
     fn checkpointing(&self, schedd: &str) -> impl Future<Output = Ads> + Send;
@@ -110,6 +117,7 @@ pub struct Poller<D> {
     /// Expressions that will be evaluated in a node's ad.
     extra: Arc<[Expr]>,
     limits: Vec<LimitAttribute>,
+    rules: Vec<Arc<Rule>>,
     /// The schedds that have been asked for their history, if any is to be.
     recalled: Option<Mutex<BTreeSet<String>>>,
     memory: Mutex<Memory>,
@@ -158,6 +166,7 @@ impl<D: Daemons> Poller<D> {
             daemons,
             extra: extra.into(),
             limits: Vec::new(),
+            rules: Vec::new(),
             recalled: None,
             memory: Mutex::default(),
         }
@@ -168,16 +177,30 @@ impl<D: Daemons> Poller<D> {
         Self { limits: limits.to_vec(), ..self }
     }
 
+    pub fn with_rules(self, rules: &[Arc<Rule>]) -> Self {
+        Self { rules: rules.to_vec(), ..self }
+    }
+
     /// From now on, fills in [`Snapshot::finished`].
     pub fn recall_history(&mut self) {
         self.recalled = Some(Mutex::default());
     }
 
-    pub async fn dump(&self) -> Result<Dump, PoolError> {
+    pub async fn snapshot(&self, instructions: Instructions) -> Result<Snapshot, PoolError> {
+        let start = Instant::now();
+        let dump = self.dump(instructions).await?;
+        let (slot_ads, job_ads) = (dump.slots.len(), dump.jobs.len());
+        let mut snapshot = aside(move || read::snapshot(dump)).await??;
+        snapshot.finished = self.finished(&snapshot.unheard).await;
+        tracing::debug!(seconds = start.elapsed().as_secs_f64(), slot_ads, job_ads, "polled");
+        Ok(snapshot)
+    }
+
+    pub async fn dump(&self, instructions: Instructions) -> Result<Dump, PoolError> {
         let memory = &mut *self.memory.lock().await;
         let listed = self.daemons.schedds().await?;
         let (schedds, missed) = Self::schedds(&listed, memory);
-        let mut dump = self.slots_and_jobs(&schedds, memory).await?;
+        let mut dump = self.slots_and_jobs(&schedds, instructions, memory).await?;
         read::adopt_limits(dump.slots.iter_mut().chain(&mut dump.jobs), &self.limits);
         memory.slots.forget_unused(memory.polls);
         memory.jobs.forget_unused(memory.polls);
@@ -200,10 +223,12 @@ impl<D: Daemons> Poller<D> {
     async fn slots_and_jobs(
         &self,
         schedds: &[String],
+        instructions: Instructions,
         memory: &mut Memory,
     ) -> Result<Dump, PoolError> {
         let poll = memory.polls;
-        let mut dump = Dump { live: true, ..Dump::default() };
+        let mut dump =
+            Dump { live: true, rules: self.rules.clone(), instructions, ..Dump::default() };
         let (mut ask_slots, mut ask_jobs, mut jobs_due) = (true, poll > 0, poll == 0);
         let (mut whole_slots, mut whole_jobs) = (false, false);
         if poll == 0 {
@@ -223,13 +248,15 @@ impl<D: Daemons> Poller<D> {
             if ask_jobs {
                 let names = memory.jobs.within(limit, poll);
                 whole_jobs = names.is_none();
-                (dump.jobs, dump.unheard) = self.jobs(schedds, names.as_ref()).await;
+                let apart = &dump.instructions.expedited;
+                (dump.jobs, dump.unheard) = self.jobs(schedds, names.as_ref(), apart).await;
             }
             let extra = self.extra.clone();
             let needs;
             (needs, dump) = aside(move || {
                 dump.screen(D::JOB_LIMITS);
-                (Needs::of(&dump.slots, &dump.jobs, &extra), dump)
+                let needs = Needs::of(&dump.slots, &dump.jobs, &extra);
+                (needs.with_rules(&dump.jobs, &dump.rules), dump)
             })
             .await?;
             let in_jobs = if D::GROUPS { &needs.job_groups } else { &needs.jobs };
@@ -275,8 +302,9 @@ impl<D: Daemons> Poller<D> {
         &self,
         schedds: &[String],
         attributes: Option<&Names>,
+        apart: &[Expedited],
     ) -> (Vec<Ad>, Vec<Unheard>) {
-        let asks = schedds.iter().map(|schedd| self.daemons.jobs(schedd, attributes));
+        let asks = schedds.iter().map(|schedd| self.daemons.jobs(schedd, attributes, apart));
         let (mut jobs, mut unheard) = (Vec::new(), Vec::new());
         for ((place, schedd), answer) in (0_i64..).zip(schedds).zip(bounded(asks.collect()).await) {
             match answer {
@@ -357,13 +385,7 @@ impl<D: Daemons> Poller<D> {
 
 impl<D: Daemons> Observe for Poller<D> {
     async fn observe(&self) -> Result<Snapshot, PoolError> {
-        let start = Instant::now();
-        let dump = self.dump().await?;
-        let (slot_ads, job_ads) = (dump.slots.len(), dump.jobs.len());
-        let mut snapshot = aside(move || read::snapshot(dump)).await??;
-        snapshot.finished = self.finished(&snapshot.unheard).await;
-        tracing::debug!(seconds = start.elapsed().as_secs_f64(), slot_ads, job_ads, "polled");
-        Ok(snapshot)
+        self.snapshot(Instructions::default()).await
     }
 }
 

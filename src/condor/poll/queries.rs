@@ -17,7 +17,7 @@ use crate::condor::read::{
     Schedd, limits_in,
 };
 use crate::condor::tools::Tools;
-use crate::pool::PoolError;
+use crate::pool::{Expedited, PoolError};
 use crate::units::Time;
 
 /// Linux takes no longer argument than 128 KiB.
@@ -84,17 +84,23 @@ impl Queries {
     }
 
     /// The wanted jobs that are not too large, and a stand-in for those that are.
-    async fn contained(&self, schedd: &str, attributes: &str, oversize: &mut Oversize) -> Ads {
+    async fn contained(
+        &self,
+        schedd: &str,
+        attributes: &str,
+        apart: &[Expedited],
+        oversize: &mut Oversize,
+    ) -> Ads {
         let asked = (self, schedd);
         oversize.retry(&asked, attributes).await;
         let start = Instant::now();
-        let mut jobs = match self.classified(schedd, &oversize.others(), attributes).await {
+        let mut jobs = match self.classified(schedd, &oversize.others(), attributes, apart).await {
             // A schedd that hangs would hold up each query of a search as long.
             Err(_)
                 if start.elapsed() < self.tools.timeout
                     && oversize.search(&asked, attributes, self.tools.timeout).await =>
             {
-                self.classified(schedd, &oversize.others(), attributes).await?
+                self.classified(schedd, &oversize.others(), attributes, apart).await?
             }
             answer => answer?,
         };
@@ -103,7 +109,25 @@ impl Queries {
         Ok(jobs)
     }
 
-    async fn classified(&self, schedd: &str, wanted: &str, attributes: &str) -> Ads {
+    async fn classified(
+        &self,
+        schedd: &str,
+        wanted: &str,
+        attributes: &str,
+        apart: &[Expedited],
+    ) -> Ads {
+        if apart.is_empty() {
+            return self.with_gangs(schedd, wanted, attributes).await;
+        }
+        let [these, others] =
+            ["", "!"].map(|not| format!("{wanted} && {not}{}", read::selecting(apart)));
+        let one_by_one = format!("{attributes},{SINCE},GlobalJobId,ClusterId,ProcId");
+        let mut jobs = self.with_gangs(schedd, &others, attributes).await?;
+        jobs.extend(self.grouped(schedd, &these, &one_by_one).await?);
+        Ok(jobs)
+    }
+
+    async fn with_gangs(&self, schedd: &str, wanted: &str, attributes: &str) -> Ads {
         let mut jobs = self.timed(schedd, wanted, attributes).await?;
         // Each parallel job is a class of its own, so these few are asked for one by one.
         if let Some(universe) = jobs.iter().find(|ad| read::is_parallel(ad)) {
@@ -187,12 +211,12 @@ impl Daemons for Queries {
         Ok(ads)
     }
 
-    async fn jobs(&self, schedd: &str, attributes: Option<&Names>) -> Ads {
+    async fn jobs(&self, schedd: &str, attributes: Option<&Names>, apart: &[Expedited]) -> Ads {
         let Some(attributes) = attributes.map(joined) else {
             return self.queue(schedd, &["-constraint", &read::wanted()]).await;
         };
         let mut oversize = self.oversize().get(schedd).cloned().unwrap_or_default();
-        let jobs = self.contained(schedd, &attributes, &mut oversize).await;
+        let jobs = self.contained(schedd, &attributes, apart, &mut oversize).await;
         self.oversize().insert(schedd.to_owned(), oversize);
         jobs
     }

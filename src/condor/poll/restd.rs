@@ -247,7 +247,12 @@ impl Daemons for Restd {
         self.status("schedd", IN_SCHEDDS).await
     }
 
-    async fn jobs(&self, schedd: &str, attributes: Option<&Names>) -> Ads {
+    async fn jobs(
+        &self,
+        schedd: &str,
+        attributes: Option<&Names>,
+        _: &[crate::pool::Expedited],
+    ) -> Ads {
         self.all(schedd, &read::wanted(), attributes).await
     }
 

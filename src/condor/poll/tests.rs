@@ -37,7 +37,7 @@ impl Daemons for Mutex<Fake> {
         Ok(self.lock().unwrap().schedds.keys().map(|name| slot(name, "")).collect())
     }
 
-    async fn jobs(&self, schedd: &str, attributes: Option<&Names>) -> Ads {
+    async fn jobs(&self, schedd: &str, attributes: Option<&Names>, _: &[Expedited]) -> Ads {
         let mut fake = self.lock().unwrap();
         fake.queries += 1;
         let jobs = fake.schedds[schedd].as_ref().ok_or(PoolError("down".to_owned()))?;
@@ -45,7 +45,7 @@ impl Daemons for Mutex<Fake> {
     }
 
     async fn checkpointing(&self, schedd: &str) -> Ads {
-        self.jobs(schedd, None).await.map(|_| Vec::new())
+        self.jobs(schedd, None, &[]).await.map(|_| Vec::new())
     }
 
     async fn submitters(&self) -> Ads {

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::branches::Branches;
 use super::fields::{Fields, is_private};
+use super::marks::Marks;
 use super::queue::{Idle, JobId, owner};
 use super::references::{Digest, MAX_DIGEST_STEPS, ReferenceCache, stable_hash};
 use super::request::{self, Setting};
@@ -92,7 +93,7 @@ pub fn sort(
 
     // First by what is written, which is quick; then each such group by what that comes to.
     let mut by_text = FxHashMap::<_, Members>::default();
-    let mut text = (Vec::new(), None, None);
+    let mut text = (Vec::new(), None, None, Marks::default());
     let set_aside = Name::new(SET_ASIDE);
     for (place, job) in idle.iter().enumerate() {
         labelled.truncate(in_all);
@@ -101,6 +102,7 @@ pub fn sort(
         text.1 = job.gang.as_deref();
         // Each cluster that is set aside is named.
         text.2 = job.ad.get(&set_aside).map(|_| job.id.0);
+        text.3.clone_from(&job.marks);
         let members = match by_text.get_mut(&text) {
             Some(members) => members,
             None => by_text.entry(text.clone()).or_default(),
@@ -113,7 +115,7 @@ pub fn sort(
 
     let mut by_key = FxHashMap::<ClassKey, (Draft, Members)>::default();
     let mut accounts = FxHashMap::<Arc<str>, Account>::default();
-    for ((attributes, gang, cluster), more) in groups {
+    for ((attributes, gang, cluster, marks), more) in groups {
         let job: Ad = attributes.into_iter().collect();
         let account = accounts.entry(owner(&job)).or_default();
         let draft = match screen::cause(&job) {
@@ -124,8 +126,10 @@ pub fn sort(
                 let meter = Meter::new(FREE_STEPS + left);
                 let also_read = read.more(&job);
                 let roots = [&roots[..], &also_read].concat();
-                let draft =
-                    Draft { also_read, ..draft(job, gang, &roots, setting, references, &meter) };
+                let draft = Draft {
+                    also_read,
+                    ..draft(job, (gang, marks), &roots, setting, references, &meter)
+                };
                 account.steps += meter.spent().saturating_sub(FREE_STEPS);
                 draft
             }
@@ -154,7 +158,7 @@ pub fn sort(
 
 fn draft(
     mut job: Ad,
-    gang: Option<&str>,
+    (gang, marks): (Option<&str>, Marks),
     roots: &[Name],
     setting: Setting<'_>,
     references: &mut ReferenceCache,
@@ -175,7 +179,7 @@ fn draft(
     let user = user(&job);
     let limits = job.text("ConcurrencyLimits");
     let scheduler = gang.and_then(|_| job.text("Scheduler")).map(|name| name.to_string());
-    let parts = (digest.hash, &user, &limits, gang, &request.resources, &unreadable);
+    let parts = (digest.hash, &user, &limits, gang, &request.resources, &unreadable, &marks);
     let class = JobClass {
         key: ClassKey(stable_hash(parts)),
         ad: Arc::new(ad),
@@ -184,6 +188,8 @@ fn draft(
         request: request.resources,
         parallel: gang.map(|_| Parallel { scheduler }),
         unreadable,
+        rule: marks.rule,
+        expedited: marks.expedited,
         ..JobClass::default()
     };
     let (also_read, members) = Default::default();

@@ -9,6 +9,7 @@ mod finished;
 mod gaps;
 mod gpus;
 mod layout;
+mod marks;
 mod needs;
 mod offers;
 mod profiles;
@@ -34,10 +35,10 @@ pub(super) use accounting::{REFUSAL_LIFE_S, limits_in};
 use classes::Draft;
 pub(super) use extent::{Limits, bytes_of};
 use fields::Subject;
-pub(super) use fields::is_private;
-pub use fields::{Fields, RUN_LIMITS, adopt_limits};
+pub use fields::{Fields, RUN_LIMITS, adopt_limits, is_private};
 pub use finished::{IN_FINISHED, finished};
 use gaps::Gaps;
+pub(super) use marks::selecting;
 pub(super) use needs::Needs;
 pub use offers::Schedd;
 pub(super) use offers::{Flocking, SCHEDD, bare};
@@ -56,7 +57,9 @@ pub(super) use slot::Address;
 use startd::Startd;
 
 use crate::classad::{Ad, Meter, Name, Side};
-use crate::pool::{Figure, Node, PoolError, SlotKind, Snapshot, Unheard, Unread, profile};
+use crate::pool::{
+    Figure, Instructions, Node, PoolError, Rule, SlotKind, Snapshot, Unheard, Unread, profile,
+};
 use crate::units::Time;
 
 /// The first of each is set by the daemon that sends the ad, and the others by whoever made it.
@@ -88,6 +91,9 @@ pub struct Dump {
     /// The queries say what kind a live pool's ads are, and nothing in them is an error. A file is
     /// refused if it is of the wrong kind, or if none of its slots or of its jobs can be read.
     pub live: bool,
+    /// What the admin wants of the jobs. A snapshot file has neither.
+    pub rules: Vec<Arc<Rule>>,
+    pub instructions: Instructions,
 }
 
 /// What is wrong with the ads, and with which.
@@ -190,12 +196,15 @@ pub fn node(ads: Vec<Ad>) -> Result<Node, DumpError> {
 
 pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
     dump.sift()?;
+    let expedited = dump.instructions.expedited.clone();
+    marks::confine(&mut dump.jobs, &expedited);
     let mut references = ReferenceCache::default();
     let slots = dump.screen_with(JOB_LIMITS, &mut references);
     dump.check_times()?;
     let now = dump.now();
     dump.accounting.learn_refusals(&dump.jobs, now);
-    let queue = queue::read(&dump.jobs, now);
+    let mut queue = queue::read(&dump.jobs, now);
+    marks::mark(&mut queue.idle, &dump.rules, &expedited, now);
     let (mut startds, unread) = startds(dump.slots, dump.live)?;
     dump.accounting.unread.extend(unread);
     let mut vacate = Vacate::default();
@@ -230,6 +239,7 @@ pub fn snapshot(mut dump: Dump) -> Result<Snapshot, DumpError> {
         profiles: Arc::new(kinds.ads),
         unheard: dump.unheard,
         checkpointing: queue.checkpointing,
+        instructions: dump.instructions,
         ..Snapshot::default()
     };
     dump.accounting.inform(&mut snapshot, &limits);

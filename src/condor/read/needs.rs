@@ -1,5 +1,7 @@
 //! Which attributes reading needs: the fixed ones, and those that a pool's expressions refer to.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashSet;
 
 use super::branches::Branches;
@@ -13,6 +15,7 @@ use super::request::REQUESTS;
 use super::startd::OPT_OUT;
 use crate::classad::{Ad, Expr, Meter, Name, Premises, Reducer, SET_ASIDE, Side};
 use crate::condor::gate;
+use crate::pool::Rule;
 use crate::pool::profile::{self, AVAILABLE_GPUS, REQUIRE_GPUS};
 
 /// Read in a slot's ad as plain values. The last lines spare the first poll a second query.
@@ -84,6 +87,22 @@ impl Needs {
             jobs: askable(each.chain(job_roots.clone()).chain(in_jobs.own)),
             job_groups: askable(job_roots),
         }
+    }
+
+    /// With what the rules read in these jobs.
+    pub fn with_rules(mut self, jobs: &[Ad], rules: &[Arc<Rule>]) -> Self {
+        let roots = Self::of_rules(rules);
+        if !roots.is_empty() {
+            let further = Survey::of(jobs, &roots, &mut ReferenceCache::default()).own;
+            self.jobs.extend(askable(further).into_iter().chain(roots.clone()));
+            self.job_groups.extend(roots);
+        }
+        self
+    }
+
+    /// What the rules themselves name.
+    pub fn of_rules(rules: &[Arc<Rule>]) -> Names {
+        askable(rules.iter().flat_map(|it| it.matches.references()).map(|(_, name)| name))
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::fields::Fields;
+use super::marks::Marks;
 use crate::classad::{Ad, Expr, Value};
 use crate::units::{NodeName, Time};
 
@@ -138,6 +139,7 @@ pub struct Idle<'a> {
     /// For a parallel job, what tells it from every other: its schedd and cluster.
     pub gang: Option<String>,
     pub checkpoints: bool,
+    pub marks: Marks,
 }
 
 #[derive(Default)]
@@ -187,7 +189,8 @@ pub fn read(jobs: &[Ad], now: Time) -> Queue<'_> {
         });
         if !arrivals.is_empty() {
             let (limit, checkpoints) = (ad.run_limit(), checkpoints(ad));
-            queue.idle.push(Idle { ad, id, arrivals, limit, gang, checkpoints });
+            let marks = Marks::default();
+            queue.idle.push(Idle { ad, id, arrivals, limit, gang, checkpoints, marks });
         }
     }
     queue

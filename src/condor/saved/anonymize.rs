@@ -15,8 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::classad::{Ad, Expr, Name, Scope, Value, quote};
 use crate::condor::gate::{FENCE_REASON, rename_submitters};
 use crate::condor::read::{Accounting, Address, Dump, Fields, Flocking, Schedd};
-use crate::pool::SiteShares;
-use crate::pool::{Unheard, Unread};
+use crate::pool::{Rule, SiteShares, Unheard, Unread};
 use crate::units::UserName;
 
 /// Reading depends on these, so they stay even where they are also someone's name.
@@ -97,6 +96,10 @@ pub fn anonymize(dump: &Dump, extra: &[Expr]) -> (Dump, Vec<Expr>) {
         accounting: Accounting { priorities, limits, groups, ceilings, shares, preemption, unread },
         schedds: dump.schedds.iter().map(|schedd| renamer.schedd(schedd)).collect(),
         unheard: vec![Unheard::new("a schedd", "it did not answer"); dump.unheard.len()],
+        rules: (dump.rules.iter())
+            .map(|it| Arc::new(Rule { matches: renamer.expr(&it.matches), ..**it }))
+            .collect(),
+        instructions: Default::default(),
         ..*dump
     };
     (renamed, extra.iter().map(|expr| renamer.expr(expr)).collect())

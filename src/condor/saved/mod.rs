@@ -6,14 +6,14 @@ mod compare;
 mod tests;
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::read::{self, Accounting, Dump, DumpError, Names, Needs, Schedd, is_private};
 use crate::classad::{Ad, Expected, Expr, SET_ASIDE, Scope, Wrapping, read_expected};
-use crate::pool::Snapshot;
-use crate::pool::Unheard;
+use crate::pool::{Rule, Snapshot, Unheard};
 use crate::units::Time;
 
 const FORMAT: u64 = 1;
@@ -26,6 +26,9 @@ struct Head {
     live: bool,
     /// The slot attributes that were kept where present, or `None` for all.
     slot_attributes: Option<Vec<String>>,
+    /// The job attributes that were kept where present because a rule reads them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rule_attributes: Vec<String>,
     #[serde(default)]
     unheard: Vec<Unheard>,
     #[serde(default)]
@@ -45,6 +48,7 @@ pub struct Saved {
 pub struct Renaming {
     /// The expressions that were given, in the new names.
     pub extra: Vec<Expr>,
+    pub rules: Vec<Arc<Rule>>,
     /// How a replay may differ.
     pub difference: Option<String>,
 }
@@ -64,7 +68,7 @@ impl Saved {
         let is_wanted = |ad: &Ad| holds(ad).is_ok_and(|value| value.is_true());
         jobs.retain(|ad| ad.get("JobStatus").is_none() || is_wanted(ad));
 
-        let mut needs = Needs::of(&slots, &jobs, extra);
+        let mut needs = Needs::of(&slots, &jobs, extra).with_rules(&jobs, &dump.rules);
         // What it tells is now in the accounting, and it is free text.
         needs.jobs.remove(&"LastRejMatchReason".into());
         let slot_attributes = (!needs.whole_slots).then_some(needs.slots);
@@ -80,7 +84,7 @@ impl Saved {
             Err(error) => Some(error.to_string()),
         };
         self.dump = dump;
-        Renaming { extra, difference }
+        Renaming { extra, rules: self.dump.rules.clone(), difference }
     }
 
     /// One JSON object, with one ad on each line.
@@ -91,6 +95,7 @@ impl Saved {
             now: self.dump.now(),
             live: self.dump.live,
             slot_attributes: self.slot_attributes.as_ref().map(names),
+            rule_attributes: names(&Needs::of_rules(&self.dump.rules)),
             unheard: self.dump.unheard.clone(),
             accounting: self.dump.accounting.clone(),
             schedds: self.dump.schedds.clone(),
@@ -118,8 +123,9 @@ fn cut(ads: Vec<Ad>, keep: Option<&Names>) -> Vec<Ad> {
     ads.into_iter().map(cut).collect()
 }
 
-/// Reads a snapshot file. It fails if `extra` reads a slot attribute that was not saved.
-pub fn load(text: &str, extra: &[Expr]) -> Result<Dump, String> {
+/// Reads a snapshot file. It fails if `extra` reads a slot attribute that was not saved, or one of
+/// the `rules` such a job attribute.
+pub fn load(text: &str, extra: &[Expr], rules: &[Arc<Rule>]) -> Result<Dump, String> {
     #[derive(Deserialize)]
     struct Version {
         format: u64,
@@ -149,11 +155,14 @@ pub fn load(text: &str, extra: &[Expr]) -> Result<Dump, String> {
         (head.slot_attributes.as_ref())
             .is_none_or(|all| all.iter().any(|n| n.eq_ignore_ascii_case(name)))
     };
+    let left_out = |name| {
+        format!(
+            "the policy reads {name}, which the snapshot left out: take it again with this --policy"
+        )
+    };
     let mut read = extra.iter().flat_map(Expr::references).map(|(_, name)| name);
     if let Some(name) = read.find(|name| !saved(name.as_str())) {
-        return Err(format!(
-            "the policy reads {name}, which the snapshot left out: take it again with this --policy"
-        ));
+        return Err(left_out(name));
     }
     let ads: Ads = serde_json::from_str(text).map_err(damaged)?;
     let parse = |raw: &RawValue, label| {
@@ -161,13 +170,27 @@ pub fn load(text: &str, extra: &[Expr]) -> Result<Dump, String> {
         let expected = Expected { wrapping: Wrapping::Bare, ..Expected::default() };
         read_expected(raw.get().as_bytes(), label, expected).map_err(|error| error.to_string())
     };
+    let (slots, jobs) = (parse(ads.slots, "its slots")?, parse(ads.jobs, "its jobs")?);
+    if !rules.is_empty() {
+        let mut kept = Needs::of(&slots, &jobs, &[]).job_groups;
+        kept.extend(head.rule_attributes.iter().map(|it| it.as_str().into()));
+        let is_lost =
+            |name: &_| !kept.contains(name) && jobs.iter().all(|it| it.get(name).is_none());
+        if let Some(name) =
+            Needs::of_rules(rules).into_iter().find(is_lost).filter(|_| !jobs.is_empty())
+        {
+            return Err(left_out(name));
+        }
+    }
     Ok(Dump {
-        slots: parse(ads.slots, "its slots")?,
-        jobs: parse(ads.jobs, "its jobs")?,
+        slots,
+        jobs,
         now: Some(head.now),
         accounting: head.accounting,
         schedds: head.schedds,
         unheard: head.unheard,
         live: head.live,
+        rules: rules.to_vec(),
+        ..Dump::default()
     })
 }

@@ -13,7 +13,7 @@ fn text(saved: &Saved) -> String {
 }
 
 fn replay(text: &str) -> Snapshot {
-    read::snapshot(load(text, &[]).unwrap()).unwrap()
+    read::snapshot(load(text, &[], &[]).unwrap()).unwrap()
 }
 
 /// Names in every place that one can be, and secrets.
@@ -119,7 +119,7 @@ fn strings_that_are_compared_by_order_compare_as_before_and_leave_no_name() {
         r#"eval("Zone > \"beta\"")"#,
     ];
     let answers = |saved: &Saved| -> Vec<_> {
-        let Dump { slots, jobs, .. } = load(&text(saved), &[]).unwrap();
+        let Dump { slots, jobs, .. } = load(&text(saved), &[], &[]).unwrap();
         let answer = |it| Scope { my: &jobs[0], target: Some(it), now: 0 }.attr("Requirements");
         slots.iter().map(|slot| answer(slot).unwrap()).collect()
     };
@@ -153,13 +153,13 @@ fn a_comparison_of_plain_versions_is_left_as_it_is() {
 fn a_policy_that_reads_what_was_not_saved_is_refused() {
     let rack = [Expr::parse("Rack == 4").unwrap()];
     let saved = |extra| text(&Saved::of(dump([slot("a", "Rack = 4")], []), extra).unwrap());
-    assert!(load(&saved(&[]), &rack).unwrap_err().starts_with("the policy reads Rack"));
-    assert!(load(&saved(&rack), &rack).unwrap().slots[0].get("Rack").is_some());
+    assert!(load(&saved(&[]), &rack, &[]).unwrap_err().starts_with("the policy reads Rack"));
+    assert!(load(&saved(&rack), &rack, &[]).unwrap().slots[0].get("Rack").is_some());
 }
 
 #[test]
 fn a_newer_cut_off_or_foreign_file_is_refused() {
-    let error = |text: &str| load(text, &[]).unwrap_err();
+    let error = |text: &str| load(text, &[], &[]).unwrap_err();
     assert!(error(r#"{"format": 2, "novel": []}"#).contains("has format 2"));
     let whole = text(&Saved::of(sample("json"), &[]).unwrap());
     assert!(error(&whole[..whole.len() / 2]).starts_with("the snapshot is cut off"));

@@ -118,6 +118,8 @@ impl<'a> Leased<'a> {
             return Err(LeaseState::Rejected);
         } else if has_failed(cx, node, gate, lease) {
             return Err(LeaseState::Failed);
+        } else if state.bar == Some(Bar::Paused) && !fenced {
+            return Err(LeaseState::Paused);
         } else if (state.must_let_go() || is_stuck(cx, node, lease)) && !fenced {
             return Err(LeaseState::NotOurs);
         }

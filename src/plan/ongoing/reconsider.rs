@@ -3,15 +3,17 @@
 //! Jobs outlive their forecasts, and better jobs arrive. So a reservation that is still gathering
 //! room in a partitionable slot competes again with every other choice, with a head start.
 
+use std::sync::Arc;
+
 use super::Review;
 use crate::apply::Goal;
 use crate::plan::context::{Context, total};
-use crate::plan::demand::UnmetDemand;
+use crate::plan::demand::{Counts, UnmetDemand};
 use crate::plan::model::Planned;
 use crate::plan::nodes::NodeState;
 use crate::plan::reason::LeaseState;
 use crate::plan::{Purpose, Restraint};
-use crate::pool::{Portion, Reservation};
+use crate::pool::{JobClass, Portion, Reservation};
 use crate::units::Time;
 
 /// When they were last decided anew, counting this plan. A controller's first plan leaves them be.
@@ -29,6 +31,10 @@ pub fn reopen<'a>(
     mut demand: UnmetDemand,
 ) -> (Vec<NodeState<'a>>, UnmetDemand) {
     let is_due = cx.history.notes.as_ref().is_some_and(|it| it.reconsidered != last_time(cx));
+    // A job that `reserve` has named does not wait for that.
+    let lacks_room =
+        |(class, counts): (&Arc<JobClass>, &Counts)| class.expedited.is_some() && counts.open() > 0;
+    let is_due = is_due || cx.snapshot.classes.iter().zip(&demand.counts).any(lacks_room);
     if !is_due || cx.input.restraint != Restraint::None {
         return (nodes, demand);
     }

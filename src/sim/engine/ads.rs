@@ -55,6 +55,19 @@ pub fn job(ask: &Ask) -> Ad {
     ad
 }
 
+/// What a rule sees of a job, whose trace may name its user as `group.user@domain`.
+pub fn for_rules(job: &Arc<Ad>, ask: &Ask) -> Ad {
+    let mut ad = Ad::over(job.clone());
+    let name = ask.user.as_str().split('@').next().unwrap_or_default();
+    let (group, owner) = name.rsplit_once('.').unwrap_or(("", name));
+    ad.set("Owner", owner);
+    if !group.is_empty() {
+        ad.set("AcctGroup", group);
+        ad.set("AccountingGroup", name);
+    }
+    ad
+}
+
 /// What matching sees of a machine's slots. Without `named`, machines of a kind share it.
 pub fn profile(machine: &Machine, named: bool) -> Ad {
     let mut ad = Ad::over(SLOT.clone());

@@ -142,7 +142,7 @@ impl Engine {
             timings,
             groups: Groups::new(Arc::default(), &workload),
             profiles: Arc::new(profiles),
-            queue: Queue::new(workload.clone(), timings.half_life),
+            queue: Queue::new(workload.clone(), timings.half_life, &policy.rules),
             arriving: 0,
             events: BinaryHeap::new(),
             offers: BTreeSet::new(),

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::ads;
 use super::heads::Heads;
-use crate::classad::Ad;
-use crate::pool::{ClassKey, JobClass, Parallel};
+use crate::classad::{Ad, Meter};
+use crate::pool::{ClassKey, JobClass, Parallel, Rule};
 use crate::resources::Resources;
 use crate::sim::inputs::EPOCH;
 use crate::sim::workload::{Class, ClassId, JobId, UserId, Workload};
@@ -21,6 +21,7 @@ const PRIORITY_FACTOR: f64 = 1000.0;
 pub struct Queue {
     workload: Arc<Workload>,
     half_life: Duration,
+    rules: Vec<Arc<Rule>>,
     lines: Vec<Line>,
     pub users: Vec<User>,
     /// The users who have an idle job.
@@ -51,7 +52,7 @@ pub struct User {
 }
 
 impl Queue {
-    pub fn new(workload: Arc<Workload>, half_life: Duration) -> Self {
+    pub fn new(workload: Arc<Workload>, half_life: Duration, rules: &[Arc<Rule>]) -> Self {
         let user = User {
             heads: Heads::default(),
             idle_cores: 0,
@@ -65,6 +66,7 @@ impl Queue {
             active: BTreeSet::new(),
             present: BTreeSet::new(),
             half_life,
+            rules: rules.to_vec(),
             workload,
         }
     }
@@ -156,10 +158,14 @@ impl Queue {
         let ask = &self.workload.classes[class].ask;
         let Line { arrivals, ad, shown, .. } = &mut self.lines[class];
         let width = ask.parallel.unwrap_or(1);
-        let mut make = || JobClass {
+        let ad = ad.get_or_insert_with(|| Arc::new(ads::job(ask)));
+        let rule =
+            || Rule::first(&self.rules, &ads::for_rules(ad, ask), EPOCH, &Meter::new(usize::MAX));
+        let make = || JobClass {
             key: ClassKey(class as u64),
             example: format!("{}.0", oldest + 1),
-            ad: ad.get_or_insert_with(|| Arc::new(ads::job(ask))).clone(),
+            ad: ad.clone(),
+            rule: (!self.rules.is_empty()).then(rule).flatten().cloned(),
             user: ask.user.clone(),
             request: Resources::new(ask.request, ask.disk),
             arrivals: arrivals.iter().map(|(time, count)| (*time, count * width)).collect(),
