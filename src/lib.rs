@@ -13,6 +13,7 @@ pub mod fuzz;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzz;
 mod input;
+mod ledger;
 mod plan;
 mod policy;
 mod pool;

@@ -20,6 +20,52 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{ending}")
 }
 
+/// `12,345`.
+pub fn grouped(number: impl ToString) -> String {
+    let digits = number.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
+/// A wait in one unit, so that a column of them can be compared at a glance.
+pub fn span(seconds: f64) -> String {
+    match seconds {
+        ..100.0 => format!("{seconds:.0} s"),
+        ..6000.0 => format!("{:.0} min", seconds / 60.0),
+        ..172_800.0 => format!("{:.1} h", seconds / 3600.0),
+        _ => format!("{:.1} d", seconds / 86_400.0),
+    }
+}
+
+/// `12,345 jobs`.
+pub fn plural(number: u64, noun: &str) -> String {
+    count(number, noun).replacen(&number.to_string(), &grouped(number), 1)
+}
+
+/// A forecast, which is seldom right to within a half, and so has no more digits than that.
+pub fn about(seconds: u64) -> String {
+    let round = |unit: u64| (seconds + unit / 2) / unit;
+    match seconds {
+        ..45 => "under a minute".to_owned(),
+        45..90 => "about a minute".to_owned(),
+        90..570 => format!("about {} min", round(60)),
+        570..3300 => format!("about {} min", 10 * round(600)),
+        3300..5400 => "about an hour".to_owned(),
+        5400..129_600 => format!("about {} hours", round(3600)),
+        _ => format!("about {} days", seconds.saturating_add(43_200) / 86_400),
+    }
+}
+
+/// With a full stop, and a capital unless its first word may be a name.
+pub fn sentence(words: &str) -> String {
+    const OPENINGS: &str = "a all it its no only room the this";
+    let first = words.split(' ').next().unwrap_or_default();
+    match OPENINGS.split(' ').any(|it| it == first) {
+        true => format!("{}{}.", words[..1].to_uppercase(), &words[1..]),
+        false => format!("{words}."),
+    }
+}
+
 /// Names come from users, and must not be able to send a terminal its control codes, turn the
 /// text around them about, or break a line.
 pub fn printable(text: &str) -> String {
@@ -104,6 +150,14 @@ mod tests {
         let text = one_row(&"g".repeat(1 << 20));
         assert_eq!(text.matches('g').count(), MAX_CELL_CHARS + MAX_PARAGRAPH_CHARS);
         assert_eq!(text.matches('.').count(), 6);
+    }
+
+    #[test]
+    fn a_forecast_has_no_more_digits_than_it_is_good_for() {
+        let said = [29, 61, 400, 3156, 3400, 40_000, 200_000].map(about).join(", ");
+        let rounded = "under a minute, about a minute, about 7 min, about 50 min, about an hour, \
+                       about 11 hours, about 2 days";
+        assert_eq!(said, rounded);
     }
 
     #[test]

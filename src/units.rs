@@ -228,6 +228,11 @@ impl Time {
         Self(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
     }
 
+    /// In UTC, as `strftime` would write it.
+    pub fn format(self, form: &str) -> String {
+        jiff::Timestamp::from_second(self.0).unwrap_or_default().strftime(form).to_string()
+    }
+
     /// The time that has passed since `earlier`, or zero if that is still to come.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_secs(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))

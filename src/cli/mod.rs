@@ -13,6 +13,7 @@ mod node_config;
 mod pause;
 mod plan;
 mod release;
+mod report;
 mod reserve;
 mod run;
 mod signals;
@@ -34,6 +35,7 @@ Examples:
   slotwright explain 1234.0              ask why a job waits
   slotwright init -o policy.toml         write a policy fitted to the pool
   slotwright run --policy policy.toml    run the controller
+  slotwright report --since 7d           see what it has done, and the cost
 
 Results go to stdout and logs to stderr. The exit status is 0 for success,
 1 for a failure at run time, and 2 for bad usage or input.";
@@ -62,6 +64,7 @@ Examples:
     Pause(pause::Pause),
     Resume(pause::Resume),
     Reserve(reserve::Args),
+    Report(report::Args),
     #[command(after_help = "\
 Examples:
   slotwright node-config --policy policy.toml --group workers
@@ -93,6 +96,7 @@ impl Command {
             Self::Pause(args) => args.run(),
             Self::Resume(args) => args.run(),
             Self::Reserve(args) => args.run().await,
+            Self::Report(args) => args.run(),
             Self::NodeConfig(args) => args.run(),
             Self::Doctor(args) => args.run().await,
             Self::Init(args) => args.run().await,

@@ -15,6 +15,7 @@ use crate::policy::parse_duration;
 use crate::pool::Mode;
 use crate::report::simulation;
 use crate::sim::{self, Contest, Negotiation, Options, Polls, Strategy, Study, Timings};
+use crate::store::Store;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,6 +53,9 @@ pub struct Args {
     /// Also write the result as one HTML page, with charts
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Keep the simulated controller's ledger in this new folder, for `slotwright report`
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
     /// Run only this strategy; may be repeated
     #[arg(long, value_name = "NAME")]
     strategy: Vec<Strategy>,
@@ -112,6 +116,7 @@ impl Args {
             let opened = std::fs::File::options().append(true).create(true).open(path);
             opened.map_err(|error| Error::input(unwritable(path, error)))?;
         }
+        let store = self.store(&strategies)?;
         let mut urgencies = self.urgency.clone();
         if urgencies.is_empty() && self.report.is_some() {
             let urgency = study.policy.control.urgency;
@@ -121,8 +126,13 @@ impl Args {
         let style = ProgressStyle::with_template("Simulating {wide_bar} {percent}% {elapsed}");
         let bar = ProgressBar::new(0).with_style(style.map_err(Error::failure)?);
         let contest = Contest { strategies, urgencies, replicas: self.replicas.into() };
-        let comparison = sim::compare(&study, &contest, &bar);
+        let mut comparison = sim::compare(&study, &contest, &bar);
         bar.finish_and_clear();
+        let ours = comparison.runs.iter_mut().find(|run| run.strategy == Strategy::Slotwright);
+        if let Some((mut store, run)) = store.zip(ours) {
+            store.record(std::mem::take(&mut run.records));
+            store.flush()?;
+        }
         match self.format.format {
             Format::Table => print(&simulation::table(&comparison, self.all_runs))?,
             Format::Json => print_json(&comparison)?,
@@ -131,6 +141,20 @@ impl Args {
         let name = self.trace.file_name().unwrap_or_default().to_string_lossy();
         std::fs::write(path, simulation::page(&comparison, &name))
             .map_err(|error| Error::failure(unwritable(path, error)))
+    }
+
+    /// Never a real controller's, whose report would then be false.
+    fn store(&self, strategies: &BTreeSet<Strategy>) -> Result<Option<Store>, Error> {
+        let Some(path) = &self.state_dir else { return Ok(None) };
+        if !strategies.contains(&Strategy::Slotwright) {
+            return Err(Error::input("--state-dir needs the strategy slotwright"));
+        } else if path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            return Err(Error::input(format!(
+                "{} is not empty; name a new folder",
+                path.display()
+            )));
+        }
+        Ok(Some(Store::open(path)?.0))
     }
 
     fn study(&self) -> Result<Study, Error> {
@@ -158,7 +182,7 @@ impl Args {
                 "no job in {trace} is in any of GROUP_NAMES; name its group in a `group` column, \
                  or its user as GROUP.USER"
             ))),
-            Some(study) => Ok(study),
+            Some(study) => Ok(Study { keeps_ledger: self.state_dir.is_some(), ..study }),
         }
     }
 

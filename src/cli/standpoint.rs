@@ -6,7 +6,7 @@ use super::Error;
 use super::plan::Input;
 use super::source::{SourceArgs, Wanted};
 use crate::control::{Decision, Planner};
-use crate::plan::Coverage;
+use crate::plan::{Coverage, LeaseState};
 use crate::policy::{self, Policy};
 use crate::pool::{ControllerId, Instructions, Snapshot};
 use crate::reconcile::{Reconciler, Role};
@@ -89,6 +89,13 @@ impl Standpoint {
             seconds = started.elapsed().as_secs_f64(),
             "diagnosed, planned and checked"
         );
+        if controller.is_none()
+            && decision.plan.in_flight.iter().any(|it| it.reason == LeaseState::Theirs)
+        {
+            tracing::info!(
+                "a controller is at work in this pool; for its own answer, add --state-dir"
+            );
+        }
         (decision, policy)
     }
 }

@@ -13,6 +13,7 @@ use super::Reporter;
 use super::executor::{Executor, when};
 use super::planning::{Planned, Planning};
 use crate::apply::{Outcome, Progress};
+use crate::ledger::Record;
 use crate::plan::Plan;
 use crate::policy::Policy;
 use crate::pool::{Act, ControllerId, Observe, PoolError, Snapshot};
@@ -150,12 +151,13 @@ impl<P: Observe + Act + 'static> Daemon<P> {
         match planned {
             _ if self.stopping.is_some() => return,
             _ if std::mem::take(&mut self.outdated) => return self.poll_at(Instant::now()),
-            Ok(Planned { decision, followed, memory, warnings }) => {
+            Ok(Planned { decision, followed, memory, warnings, overasking }) => {
                 self.warned |= warnings.is_some();
                 for warning in warnings.into_iter().flatten() {
                     self.reporter.report(Event::PolicyWarning { warning });
                 }
                 let (decision, now) = (Arc::new(decision), self.executor.clock.now());
+                self.reporter.record(overasking.into_iter().map(Record::Overasking).collect());
                 if self.reporter.planned(&decision, followed, memory) {
                     show(&decision.plan);
                 }
@@ -232,6 +234,7 @@ impl<P: Observe + Act + 'static> Daemon<P> {
         if self.stopping.is_some() {
             self.reporter.report(Event::Stopped);
         }
+        self.reporter.close();
         self.reporter.save(self.executor.reconciler.faults());
         match &self.errors[..] {
             [] => Ok(()),

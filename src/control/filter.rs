@@ -55,7 +55,7 @@ struct Outage {
 }
 
 /// Whether the class waits for more than its turn.
-pub fn is_starved(demand: &Demand) -> bool {
+fn is_starved(demand: &Demand) -> bool {
     demand.verdict < Verdict::Waiting
         || demand.planned + demand.under_way > 0
         || !matches!(

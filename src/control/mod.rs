@@ -13,6 +13,5 @@ pub mod status;
 mod tests;
 
 pub use daemon::{Daemon, Request};
-pub use filter::is_starved;
 pub use planner::{Decision, Planner};
 pub use reporter::Reporter;

@@ -58,10 +58,10 @@ impl Planner {
         Self { history, recalled: Some(memory.at), ..Self::new(id) }
     }
 
-    /// What to resume from, after a plan for this time. The leases are the reporter's to add.
+    /// What to resume from, after a plan for this time. The rest is the reporter's to add.
     pub fn memory(&self, at: Time) -> Memory {
         let notes = self.history.notes.clone().unwrap_or_default().into();
-        Memory { at, notes, runtimes: self.history.runtimes.evidence(), leases: Vec::new() }
+        Memory { at, notes, runtimes: self.history.runtimes.evidence(), ..Memory::default() }
     }
 
     /// Diagnoses, plans and checks.

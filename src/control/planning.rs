@@ -5,6 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use super::{Decision, Planner};
+use crate::ledger::{MemoryUse, Overasking};
 use crate::plan::Coverage;
 use crate::policy::{self, Policy};
 use crate::pool::ControllerId;
@@ -17,6 +18,7 @@ pub struct Planned {
     pub followed: Policy,
     pub memory: Memory,
     pub warnings: Option<Vec<String>>,
+    pub overasking: Vec<Overasking>,
 }
 
 /// The thread ends when this is dropped.
@@ -36,10 +38,12 @@ impl Planning {
         std::thread::spawn(move || {
             let mut planner =
                 memory.map_or_else(|| Planner::new(id), |it| Planner::resume(id, &it));
+            let mut memory_use = MemoryUse::default();
             for Task { view, policy, warn, reply } in tasks {
                 // One odd snapshot must not end a controller that has nodes half way.
-                let decide =
-                    AssertUnwindSafe(|| decide(&mut planner, view, &policy, id.is_none(), warn));
+                let decide = AssertUnwindSafe(|| {
+                    decide((&mut planner, &mut memory_use), view, &policy, id.is_none(), warn)
+                });
                 if let Ok(planned) = catch_unwind(decide) {
                     reply.send(planned).ok();
                 }
@@ -66,7 +70,7 @@ impl Planning {
 }
 
 fn decide(
-    planner: &mut Planner,
+    (planner, memory_use): (&mut Planner, &mut MemoryUse),
     view: PoolView,
     policy: &Policy,
     dry_run: bool,
@@ -78,5 +82,6 @@ fn decide(
     let followed = policy.complete(snapshot);
     let decision = planner.decide(view, &followed, coverage);
     tracing::debug!(seconds = started.elapsed().as_secs_f64(), "diagnosed, planned and checked");
-    Planned { memory: planner.memory(decision.plan.now), decision, followed, warnings }
+    let overasking = memory_use.look(&decision.snapshot, &decision.plan, &followed);
+    Planned { memory: planner.memory(decision.plan.now), decision, followed, warnings, overasking }
 }

@@ -1,4 +1,4 @@
-//! Gives each event to the log, the store and the status page alike.
+//! Gives each event and each record to the log, the store and the status page alike.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use super::filter::EventFilter;
 use super::leases::LeaseLog;
 use super::status::{MAX_RECENT, Status};
 use crate::apply::Progress;
+use crate::ledger::{Record, Recorder};
 use crate::policy::Policy;
 use crate::reconcile::{Faults, Order, Pace};
 use crate::store::{Entry, Event, Level, Memory, Store};
@@ -21,6 +22,7 @@ pub struct Reporter {
     status: watch::Sender<Status>,
     store: Option<Store>,
     filter: EventFilter,
+    recorder: Recorder,
     clock: Clock,
     /// The cores that leases kept idle when last counted.
     idle: (u32, Instant),
@@ -32,8 +34,15 @@ impl Reporter {
         let dry_run = status.borrow().id.is_none();
         let memory = store.as_ref().map(Store::memory).filter(|_| !dry_run);
         let filter = EventFilter::new(dry_run, memory.map(LeaseLog::resume).unwrap_or_default());
-        let reporter =
-            Self { status, store, filter, clock: Clock::new(), idle: (0, Instant::now()) };
+        let recorder = memory.map(|it| it.recorder.clone()).unwrap_or_default();
+        let reporter = Self {
+            status,
+            store,
+            filter,
+            recorder,
+            clock: Clock::new(),
+            idle: (0, Instant::now()),
+        };
         past.into_iter().for_each(|entry| reporter.show(entry));
         reporter
     }
@@ -72,7 +81,11 @@ impl Reporter {
         for entry in self.filter.plan(decision, policy.control.lease, self.clock.now().uptime) {
             self.report(entry);
         }
-        memory.leases = self.filter.leases.records();
+        let (polled, dry_run) =
+            ((&decision.snapshot, &decision.plan), self.status.borrow().id.is_none());
+        let (records, costs) = self.recorder.follow(polled, &policy.control, dry_run);
+        self.record(records);
+        (memory.leases, memory.recorder) = (self.filter.leases.records(), self.recorder.clone());
         if let Some(store) = self.own_state() {
             store.set_memory(memory);
             store.drop_expedited(decision.no_longer_idle());
@@ -81,9 +94,26 @@ impl Reporter {
         self.publish(|status| {
             (status.latest, status.poll_fault) = (Some((decision.clone(), Instant::now())), None);
             status.policy = Arc::new(policy);
+            status.claims = Arc::new(self.recorder.claims.clone());
+            status.totals.tally.costs += costs;
             status.totals.polls += 1;
         });
         self.filter.is_another(decision)
+    }
+
+    pub(super) fn record(&mut self, records: Vec<Record>) {
+        self.publish(|status| records.iter().for_each(|it| status.totals.add(it)));
+        if let Some(store) = &mut self.store {
+            store.record(records);
+        }
+    }
+
+    /// A dry run keeps no state, so its last minutes go into the ledger now.
+    pub(super) fn close(&mut self) {
+        if self.own_state().is_none() {
+            let span = self.recorder.span.take();
+            self.record(span.map(Record::Span).into_iter().collect());
+        }
     }
 
     pub(super) fn poll_failed(&mut self, cause: &str) {

@@ -1,17 +1,19 @@
 //! What the loop publishes of itself, for the web server to read.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use prometheus_client::metrics::histogram::Histogram;
 use tokio::time::Instant;
 
 use super::Decision;
+use crate::ledger::{Claim, Ended, Outcome, Record, Start, Tally};
 use crate::policy::Policy;
 use crate::pool::ControllerId;
 use crate::reconcile::Pace;
 use crate::store::Entry;
-use crate::units::roughly;
+use crate::units::{NodeName, roughly};
 
 /// The entries that are kept for the page.
 pub const MAX_RECENT: usize = 200;
@@ -44,11 +46,13 @@ pub struct Status {
     pub stopping: bool,
     /// Oldest first.
     pub recent: VecDeque<Arc<Entry>>,
+    /// The jobs that run on each node with a reservation, and began during it.
+    pub claims: Arc<BTreeMap<NodeName, Vec<Claim>>>,
     pub totals: Totals,
 }
 
 /// Since the process started.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub polls: u64,
     pub poll_errors: u64,
@@ -58,6 +62,38 @@ pub struct Totals {
     pub idle_core_seconds: f64,
     /// For each of [`Ending::ALL`].
     pub changes: [u64; Ending::ALL.len()],
+    /// What `report` would count.
+    pub tally: Tally,
+    pub reservations: BTreeMap<Outcome, u64>,
+    pub waits: Waits,
+}
+
+/// Of the jobs that got room, in seconds.
+#[derive(Clone, Debug)]
+pub struct Waits(pub Histogram);
+
+impl Default for Waits {
+    fn default() -> Self {
+        let minutes = [1, 5, 15, 30, 60, 120, 240, 480, 1440, 2880, 10_080];
+        Self(Histogram::new(minutes.map(|it| f64::from(60 * it))))
+    }
+}
+
+impl Totals {
+    pub(super) fn add(&mut self, record: &Record) {
+        match record {
+            // Its costs have been added poll by poll.
+            Record::Span(_) => return,
+            Record::Start(Start { waited_s: Some(waited), .. }) => {
+                self.waits.0.observe(*waited as f64)
+            }
+            Record::Reservation(Ended { outcome, .. }) => {
+                *self.reservations.entry(*outcome).or_default() += 1
+            }
+            _ => {}
+        }
+        self.tally.add(record);
+    }
 }
 
 /// How a change or a lease ended.
@@ -93,6 +129,7 @@ impl Status {
             pace: Pace::Normal,
             stopping: false,
             recent: VecDeque::new(),
+            claims: Arc::default(),
             totals: Totals::default(),
         }
     }

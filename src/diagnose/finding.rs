@@ -213,7 +213,7 @@ impl Shortfall {
     fn against(&self, offer: &str) -> String {
         let [needed, offered] = [self.needed, self.offered].map(|it| self.resource.say(it));
         let kind = if self.of_kind { " of the kind that its RequireGPUs accepts" } else { "" };
-        format!("needs {needed}{kind}; {offer} has {offered}")
+        format!("it needs {needed}{kind}; {offer} has {offered}")
     }
 }
 
@@ -255,7 +255,7 @@ impl fmt::Display for Why {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let best_free = |f: &mut fmt::Formatter<'_>, short: &Option<Shortfall>| {
             let Some(short) = short else { return Ok(()) };
-            write!(f, ": it {}, on {}", short.against("the best free slot"), short.node)
+            write!(f, ": {}, on {}", short.against("the best free slot"), short.node)
         };
         match self {
             Self::Runnable => f.write_str("a free slot matches it now"),
@@ -281,7 +281,7 @@ impl fmt::Display for Why {
                 write!(f, "it would fit on {node}, but Slotwright is keeping jobs from that room")
             }
             Self::RefusedForNow(obstacle) => {
-                write!(f, "it would fit, but until running jobs end {obstacle}")
+                write!(f, "it would fit, but while other jobs run there, {obstacle}")
             }
             Self::OnlyBackfill(node) => write!(
                 f,
@@ -289,24 +289,24 @@ impl fmt::Display for Why {
                  is reserved in a backfill slot"
             ),
             Self::Blocked(short) => {
-                write!(f, "{}, on {}", short.against("the largest on offer"), short.node)
+                write!(f, "{}, on {}", short.against("the largest slot"), short.node)
             }
             Self::TooFewFree { slots, free, usable } => write!(
                 f,
-                "needs {slots} slots at once; of the {usable} that are large enough, only {free} can be had now"
+                "it needs {slots} slots at once; of the {usable} that are large enough, only {free} can be had now"
             ),
             Self::TooFew { slots, usable, .. } => write!(
                 f,
-                "needs {slots} slots at once; free or busy, the pool has {usable} of that size"
+                "it needs {slots} slots at once; free or busy, the pool has {usable} of that size"
             ),
             Self::NoneOnOffer(Some(it)) => write!(f, "a slot is large enough, but {it}"),
-            Self::NoneOnOffer(None) => f.write_str("no slot that it matches is on offer"),
+            Self::NoneOnOffer(None) => f.write_str("no slot that it matches is open"),
             Self::TypeRefused(it) => {
                 write!(f, "a slot type is large enough, but in a slot of that size {it}")
             }
             Self::NoTypes(short, node) => {
                 if let Some(short) = short {
-                    write!(f, "{}; ", short.against("the largest on offer"))?;
+                    write!(f, "{}; ", short.against("the largest slot"))?;
                 }
                 write!(f, "{node} is large enough, but the policy has no slot type for that node")
             }
@@ -326,12 +326,12 @@ impl fmt::Display for Why {
             }
             Self::TooWide { slots, most, resource, each } => write!(
                 f,
-                "needs {slots} slots of {} at once; the nodes that it matches hold {most} when empty",
+                "it needs {slots} slots of {} at once; the nodes that it matches hold {most} when empty",
                 resource.say(*each)
             ),
             Self::Unmatched(Some(obstacle)) => obstacle.fmt(f),
             Self::Unmatched(None) => f.write_str("the pool has no slot that takes it"),
-            Self::Unknown(cause) => write!(f, "cannot be judged: {cause}"),
+            Self::Unknown(cause) => write!(f, "it cannot be judged: {cause}"),
             Self::NotOffered(why) => why.fmt(f),
         }
     }

@@ -51,7 +51,7 @@ pub(super) fn of(cx: &Context<'_>, nodes: &[NodeState<'_>], picks: &[Pick]) -> V
             jobs: cx.examples(&jobs),
             expected_wait_s: seconds(wait.hours),
             idle_core_s: seconds(wait.idle_core_hours),
-            reason: motive(cx, action, &jobs, wait)?,
+            reason: motive(cx, state, action, &jobs, wait)?,
             goal,
         };
         Some(Planned { node: pick.node, jobs, wait, change })
@@ -169,9 +169,18 @@ fn reserve_type(
     each.collect()
 }
 
-fn motive(cx: &Context<'_>, action: Action, jobs: &JobCounts, wait: Wait) -> Option<Motive> {
+fn motive(
+    cx: &Context<'_>,
+    state: &NodeState<'_>,
+    action: Action,
+    jobs: &JobCounts,
+    wait: Wait,
+) -> Option<Motive> {
     let first = cx.class(jobs.iter().map(|(class, _)| *class).min()?);
     let (example, user) = (first.example.clone(), first.user.clone());
     let wait = (action != Action::Reshape).then_some(wait);
-    Some(Motive::Room { jobs: total(jobs), example, user, wait })
+    let mut running = state.node.slots.iter().filter_map(|slot| slot.running());
+    let is_guess =
+        wait.is_some() && running.all(|job| cx.history.runtimes.ends_within(job, 0.5).is_none());
+    Some(Motive::Room { jobs: total(jobs), example, user, wait, is_guess })
 }

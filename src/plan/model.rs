@@ -12,6 +12,7 @@ use crate::diagnose::{Verdict, Why};
 use crate::estimate::Wait;
 use crate::pool::{Expedited, Layout, Mode, Rule, Unheard};
 use crate::resources::{Custom, Resource};
+use crate::text::{about, count};
 use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
 
 /// The version of the plan's JSON. Keys are added without changing it.
@@ -100,7 +101,49 @@ pub enum Action {
 
 impl std::fmt::Display for Action {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
+        match self {
+            // In HTCondor, a hold is something else.
+            Self::Reserve => f.write_str("reserve"),
+            _ => self.serialize(f),
+        }
+    }
+}
+
+impl Action {
+    /// What is done to the node, as words that can follow "will".
+    pub fn step(self, mode: Mode, from: &Layout, to: &Layout) -> String {
+        let jobs = |(size, jobs): (_, u32)| format!("{} of size {size}", count(jobs.into(), "job"));
+        match (mode, self) {
+            (Mode::Partitionable, _) if to.is_empty() => "open to all jobs again".to_owned(),
+            (Mode::Partitionable, _) => {
+                format!("reserve room for {}", Vec::from_iter(to.iter().map(jobs)).join(" and "))
+            }
+            (_, Self::Reserve) => format!("keep its slots ({to}), and reserve some"),
+            (_, Self::Reshape) => format!("reshape from {from} to {to}"),
+            (_, Self::Drain) => format!("drain, then reshape from {from} to {to}"),
+            (_, Self::Restore) => format!("restore from {from} to {to}"),
+        }
+    }
+}
+
+impl Change {
+    pub fn step(&self) -> String {
+        self.action.step(self.mode, &self.from, &self.to)
+    }
+}
+
+impl InFlight {
+    pub fn step(&self) -> String {
+        self.action.step(self.mode, &self.from, &self.to)
+    }
+
+    pub fn progress(&self) -> String {
+        match self.reason {
+            LeaseState::Gathering => {
+                format!("{}; ready in {}", self.reason, about(self.expected_wait_s))
+            }
+            reason => reason.to_string(),
+        }
     }
 }
 
@@ -180,15 +223,19 @@ impl Demand {
 
     /// What is being done for it, or why nothing is.
     pub fn remedy(&self) -> Option<String> {
-        let provided = u64::from(self.planned) + u64::from(self.under_way);
+        let provided = match u64::from(self.planned) + u64::from(self.under_way) {
+            1 if self.slots == 1 => "it".to_owned(),
+            some if self.slots > self.jobs => format!("{some} of its slots"),
+            some => format!("{some} of the {}", self.jobs),
+        };
         let room = match (self.planned, self.under_way) {
             (0, 0) => None,
             (_, 0) => Some(format!("this plan makes room for {provided}")),
-            _ => Some(format!("room for {provided} is on its way")),
+            _ => Some(format!("room is being made for {provided}")),
         };
         match (room, &self.held_back) {
-            (Some(room), Some(rest)) => Some(format!("{room}; for the rest, {rest}")),
-            (None, Some(rest)) => Some(rest.to_string()),
+            (Some(room), Some(rest)) => Some(format!("{room}, and for no more: {rest}")),
+            (None, Some(rest)) => Some(format!("no room is made: {rest}")),
             (room, None) => room,
         }
     }

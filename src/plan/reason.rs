@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use super::Hazard;
 use crate::estimate::Wait;
 use crate::pool::{FixedLayout, NotOffered, Rule, Unread};
-use crate::text::count;
+use crate::text::{about, count};
 use crate::units::{NodeName, UserName, roughly, seconds};
 
 /// Why no change may begin on a node.
@@ -73,6 +73,8 @@ pub enum Motive {
         example: String,
         user: UserName,
         wait: Option<Wait>,
+        /// No run times have been learnt for any of the jobs on the node.
+        is_guess: bool,
     },
     /// Some of the node's slots have stood unwanted for so long.
     Unwanted(Duration),
@@ -143,8 +145,8 @@ impl fmt::Display for Bar {
             Self::NoGroup => f.write_str("no group of the policy matches it"),
             Self::NotEnrolled => f.write_str("it is not enrolled; see `slotwright node-config`"),
             Self::Outdated => f.write_str(
-                "its file has another mode or other types than its group; \
-                 install `slotwright node-config` again",
+                "its Slotwright file was made for another mode or other slot types than its group \
+                 now has; install the output of `slotwright node-config` there again",
             ),
             Self::Unsafe(reason) => f.write_str(reason),
             Self::FixedLayout(why) => f.write_str(match why {
@@ -169,7 +171,7 @@ impl fmt::Display for Bar {
             Self::BackedOff(left) => {
                 write!(f, "its last change did not finish; next try in {}", roughly(*left))
             }
-            Self::Cooldown(left) => write!(f, "it is in cooldown for {} more", roughly(*left)),
+            Self::Cooldown(left) => write!(f, "it was changed lately, and its cooldown lasts {} more", roughly(*left)),
             Self::Halted => f.write_str("no change may begin, after repeated failures"),
             Self::Suspect => f.write_str("its last change failed, so another node is tried first"),
             Self::Paused => f.write_str("Slotwright is paused"),
@@ -183,24 +185,24 @@ impl fmt::Display for Bar {
 impl fmt::Display for HeldBack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::TooYoung(wait) => write!(f, "not yet idle for min_wait ({})", roughly(*wait)),
+            Self::TooYoung(wait) => write!(f, "it has not yet waited for min_wait ({})", roughly(*wait)),
             Self::Capped(cap) => write!(f, "the {cap} would still stop it"),
             Self::BackedOff(left) => {
-                write!(f, "room made for it went unclaimed; next try in {}", roughly(*left))
+                write!(f, "it did not start in the room that was last made for it; next try in {}", roughly(*left))
             }
             Self::Exempt(rule) => write!(f, "{rule} has weight 0"),
             Self::Paused => f.write_str("Slotwright is paused"),
             Self::NotOffered(why) => why.fmt(f),
-            Self::FairShare => f.write_str("more room would be more than its fair share"),
+            Self::FairShare => f.write_str("more would put its submitter above a fair share of the pool"),
             Self::OverQuota(group) => {
                 write!(f, "more room would take {group} past its quota while other groups wait")
             }
-            Self::IdleCeiling(key) => write!(f, "making room could idle more than {key} allows"),
-            Self::NoGain => f.write_str("it waits for jobs as large as itself, so no change helps"),
-            Self::NoBudget => f.write_str("max_changing allows no more changes now"),
+            Self::IdleCeiling(key) => write!(f, "the reservation could keep more idle than {key} allows"),
+            Self::NoGain => f.write_str("the jobs in its way are about as large as it is, so it only waits its turn"),
+            Self::NoBudget => f.write_str("as many nodes are changing as max_changing allows"),
             Self::Restrained => f.write_str("changes have been failing, so no more may begin now"),
             Self::NextPlan => f.write_str(
-                "a node's room is reserved for one submitter at a time, so its turn is in the next plan",
+                "a node is reserved for one submitter at a time, so its turn comes at the next poll",
             ),
             Self::NoNode(None) => f.write_str("no node that could hold it may change now"),
             Self::NoNode(Some((node, bar))) => write!(f, "{node} could hold it, but {bar}"),
@@ -215,7 +217,7 @@ impl fmt::Display for HeldBack {
                 "{node} could hold it, but would no longer take it by the time that the room is free"
             ),
             Self::TooCostly => {
-                f.write_str("making room would idle more than it saves; raise urgency to allow it")
+                f.write_str("the cores would stand idle for longer than urgency allows; raise urgency to accept that")
             }
         }
     }
@@ -224,25 +226,32 @@ impl fmt::Display for HeldBack {
 impl fmt::Display for Motive {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Room { jobs, example, user, wait } => {
+            Self::Room { jobs, example, user, wait, is_guess } => {
                 let whom = match jobs {
-                    1 => format!("job {example} of {user}"),
-                    _ => format!("{jobs} jobs such as {example} of {user}"),
+                    1 => format!("job {example} ({user})"),
+                    _ => format!("{jobs} jobs such as {example} ({user})"),
                 };
                 let Some(wait) = wait else {
-                    return write!(f, "its idle slots make room for {whom}");
+                    return write!(f, "for {whom}, with no running job in the way");
+                };
+                let guess =
+                    if *is_guess { " (a guess: no run times are known there yet)" } else { "" };
+                let cost = match wait.idle_core_hours {
+                    ..0.5 => "less than a core-hour".to_owned(),
+                    hours => format!("about {}", count(hours.round() as u64, "core-hour")),
                 };
                 write!(
                     f,
-                    "it can make room for {whom} in about {}, idling about {:.1} core-hours",
-                    roughly(Duration::from_secs(seconds(wait.hours))),
-                    wait.idle_core_hours
+                    "for {whom}; ready in {}{guess}, with {cost} left idle",
+                    about(seconds(wait.hours))
                 )
             }
             Self::Unwanted(span) => {
-                write!(f, "nothing has wanted some of its slots for {}", roughly(*span))
+                write!(f, "no job has needed some of its slots for {}", roughly(*span))
             }
-            Self::ShortOfHome => f.write_str("it has room for more of its home layout"),
+            Self::ShortOfHome => {
+                f.write_str("it has fewer slots than its home layout, and room for more")
+            }
         }
     }
 }
@@ -256,20 +265,20 @@ impl fmt::Display for LeaseState {
             Self::Halted => "drained: its restart waits until changes are no longer halted",
             Self::Keeping => "keeping slots for the jobs that need them",
             Self::Spare => {
-                "kept for large jobs: none is waiting, but they keep coming, and to drain a node again \
-                 would cost more (keep_spares)"
+                "kept for large jobs: none is waiting, but they keep coming, and another drain would \
+                 cost more (keep_spares)"
             }
-            Self::Theirs => "another controller holds the lease",
-            Self::Unheard => "kept for a while: it may be for the jobs of a schedd that is silent",
+            Self::Theirs => "it belongs to another controller",
+            Self::Unheard => "kept for now: a schedd does not answer, and it may be for jobs there",
             Self::Refused => {
-                "kept for a while: a job that it may be for does not match the node now"
+                "kept for now: its job does not match the node at the moment"
             }
-            Self::NotOffered => "kept for a while: its job is not offered to the negotiator now",
+            Self::NotOffered => "kept for now: its job is not offered to the negotiator now",
             Self::ClosesTooSoon => "given up: the node will refuse its job before the room is free",
             Self::Served => "released: the room is now in use",
             Self::DemandGone => "released: no job is waiting for it",
-            Self::Unclaimed => "released: the room went unclaimed",
-            Self::TooCostly => "given up: to wait on would idle more than it can save",
+            Self::Unclaimed => "released: the room was ready, but no job started in it",
+            Self::TooCostly => "given up: the cores would stand idle for longer than urgency allows",
             Self::Lapsed => "released: the lease ran out",
             Self::NotOurs => "released: the node may no longer be changed",
             Self::Rejected => "released: it failed the safety check",

@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Backfill, GpuKind, Guests, ShortJobs, Submitter, Terms, carved};
 use super::{Gate, JobClass, Jobs, Lease, Mode, Portion, Reservation, SlotId, SlotKind, Slots};
 use crate::resources::{GpuSet, Offer, Resources};
@@ -50,6 +52,17 @@ pub struct Applicant<'a> {
     pub limit: Option<Duration>,
     /// The slot's `RANK` for it is above zero.
     pub ranked: bool,
+}
+
+/// On what grounds a job has taken reserved room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grounds {
+    /// The room was for it.
+    Served,
+    Backfilled,
+    /// It came first: in the order, by its submitter's priority, or by the node's `RANK`.
+    Passed,
 }
 
 /// Some of a node's slots.
@@ -101,6 +114,25 @@ impl Admission {
         match self {
             Self::Open => true,
             Self::Only(passes) => passes.iter().any(|pass| pass.admits(job, left, now)),
+        }
+    }
+
+    /// For a job that was let in. `None` if it took no reserved room.
+    pub fn grounds(&self, job: Applicant<'_>, left: &Offer, now: Time) -> Option<Grounds> {
+        let passes = self.passes();
+        let expects_short_jobs = || passes.iter().any(|it| matches!(it, Pass::Backfills { .. }));
+        let any =
+            |kind: fn(&Pass) -> bool| passes.iter().any(|it| kind(it) && it.admits(job, left, now));
+        match passes.first()? {
+            own @ Pass::OneOf { .. } if own.admits(job, left, now) => Some(Grounds::Served),
+            _ if any(|it| matches!(it, Pass::Leaves(..))) => None,
+            _ if any(|it| matches!(it, Pass::OneOf { .. } | Pass::Favoured { .. })) => {
+                Some(Grounds::Passed)
+            }
+            _ if any(|it| matches!(it, Pass::Backfills { .. })) => Some(Grounds::Backfilled),
+            // A slot's ad may not tell its job's limit or its rank, so it is the pass that is left.
+            _ if passes.contains(&Pass::Ranked) => Some(Grounds::Passed),
+            _ => expects_short_jobs().then_some(Grounds::Backfilled),
         }
     }
 

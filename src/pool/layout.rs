@@ -108,7 +108,11 @@ impl FromIterator<(TypeName, u32)> for Layout {
 
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts: Vec<_> = self.iter().map(|(name, count)| format!("{count} {name}")).collect();
+        let part = |(name, count): (&TypeName, u32)| {
+            let is_size = name.as_str().starts_with(|it: char| it.is_ascii_digit());
+            format!("{count} {}{name}", if is_size { "x " } else { "" })
+        };
+        let parts: Vec<_> = self.iter().map(part).collect();
         f.pad(&if parts.is_empty() { "none".to_owned() } else { parts.join(" + ") })
     }
 }

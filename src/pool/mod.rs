@@ -10,6 +10,7 @@ mod negotiation;
 mod node;
 pub mod profile;
 mod reservation;
+mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub use layout::*;
 pub use negotiation::*;
 pub use node::*;
 pub use reservation::*;
+pub use usage::*;
 
 use crate::classad::Ad;
 use crate::units::{NodeName, Time, UserName};

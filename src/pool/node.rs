@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Format, Gate, GpuId, Layout, Lease, Mode, ProfileId, Ranking, Restrictions, SlotType};
 use crate::classad::Ad;
 use crate::resources::{Custom, GpuSet, Offer, Resources};
-use crate::units::{Kilobytes, NodeName, Size, Time, UserName};
+use crate::units::{Kilobytes, Megabytes, NodeName, Size, Time, UserName};
 
 /// A slot's `SlotID`. A dynamic slot has its parent's.
 pub type SlotId = u32;
@@ -90,6 +90,10 @@ pub struct Slot {
     pub state: SlotState,
     /// On the node's clock: when its job started, or else when it entered its state.
     pub since: Time,
+    /// When it entered its state, which for a busy slot is when it was claimed.
+    pub entered: Time,
+    /// The memory that its job has in use, if the ad tells.
+    pub resident: Option<Megabytes>,
     pub profile: ProfileId,
 }
 

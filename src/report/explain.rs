@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::plan::movement;
 use crate::diagnose::{Verdict, Why};
 use crate::plan::{Bar, Change, Demand, InFlight, Plan};
 use crate::policy::NodeGroup;
 use crate::pool::{Layout, Mode, Node, SlotKind};
 use crate::resources::Resources;
-use crate::text::{count, fit, printable};
+use crate::text::{about, count, fit, printable, sentence};
 use crate::units::{NodeName, Size, roughly};
 
 /// Of the changes made for one job.
@@ -86,7 +85,7 @@ impl<'a> JobAnswer<'a> {
         let mut lines = vec![match demand.jobs {
             1 => format!("Job {} of {} has been idle for {waited}.", self.job, demand.user),
             jobs => format!(
-                "Job {} is one of {jobs} like jobs of {}; the oldest has been idle for {waited}.",
+                "Job {} is one of {jobs} similar jobs of {}; the oldest has been idle for {waited}.",
                 self.job, demand.user
             ),
         }];
@@ -100,23 +99,29 @@ impl<'a> JobAnswer<'a> {
         lines.push(format!("It needs {slots}{needs}."));
         lines.extend(demand.favour().map(|it| format!("It {it}.")));
         let lacking = demand.resource.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
-        lines.push(format!("Verdict: {}{lacking}: {}.", demand.verdict, demand.reason));
+        lines.push(format!(
+            "Verdict: {}{lacking}. {}",
+            demand.verdict,
+            sentence(&demand.reason.to_string())
+        ));
         lines.push(match (demand.remedy(), demand.verdict) {
-            (Some(remedy), _) => format!("Remedy: {remedy}."),
+            (Some(remedy), _) => sentence(&remedy),
             (None, Verdict::NoSlotType) => {
-                "Remedy: add a slot type that holds it to the policy.".into()
+                "To have room made for it, add a large enough [[slot_type]] to the policy.".into()
             }
             (None, _) if matches!(demand.reason, Why::TooLarge(_, Some(_))) => {
-                "No layout can help until a node that is large enough takes it.".into()
+                "Making room cannot help until a node that is large enough takes it.".into()
             }
-            (None, Verdict::TooLarge) => "No layout can help: it must ask for less.".into(),
-            (None, Verdict::Unmatched) => "No layout can help: size is not what stops it.".into(),
+            (None, Verdict::TooLarge) => "Making room cannot help: it must ask for less.".into(),
+            (None, Verdict::Unmatched) => {
+                "Making room cannot help: size is not what stops it.".into()
+            }
             (None, Verdict::Unknown) => "Nothing is done for a job that cannot be judged.".into(),
             (None, Verdict::NotOffered) => "No room is made until it is offered.".into(),
             (None, Verdict::KeptOut) => {
                 "It may have what is left when that reservation ends.".into()
             }
-            (None, _) => "It needs no change.".into(),
+            (None, _) => "No room needs to be made for it.".into(),
         });
         let mut text: String = lines.iter().map(|line| fit(line, 0)).collect();
         let changes = self.changes.iter().map(|it| format!("{}: {}", it.node, planned(it)));
@@ -131,16 +136,16 @@ impl<'a> JobAnswer<'a> {
             _ => "It",
         };
         let subject = if demand.jobs > 1 { " (the first of them)" } else { "" };
+        if !demand.verdict.wants_slot() {
+            return text;
+        }
         text + &fit(
             &match demand.starts_in_s {
                 Some(0) => format!("{condition}{subject} can start at the next negotiation."),
                 Some(wait) => {
-                    format!(
-                        "{condition}{subject} may start in about {}.",
-                        roughly(Duration::from_secs(wait))
-                    )
+                    format!("{condition}{subject} may start in {}.", about(wait))
                 }
-                None => "No start is in sight.".to_owned(),
+                None => "There is no forecast of when it will start.".to_owned(),
             },
             0,
         )
@@ -148,13 +153,11 @@ impl<'a> JobAnswer<'a> {
 }
 
 pub(super) fn planned(change: &Change) -> String {
-    let [from, to] = movement(change.mode, change.action, &change.from, &change.to);
-    format!("{} from {from} to {to}, since {}", change.action, change.reason)
+    format!("{}; {}", change.step(), change.reason)
 }
 
 pub(super) fn under_way(lease: &InFlight) -> String {
-    let [from, to] = movement(lease.mode, lease.action, &lease.from, &lease.to);
-    format!("{} from {from} to {to}; {}", lease.action, lease.reason)
+    format!("{}; {}", lease.step(), lease.progress())
 }
 
 impl<'a> NodeAnswer<'a> {
@@ -197,7 +200,7 @@ impl<'a> NodeAnswer<'a> {
         slots.extend(self.unclaimed.map(|left| format!("a partitionable slot with {left} left")));
         let busy = count(self.busy_slots as u64, "slot");
         lines.push(format!("It has {}, with {busy} busy.", slots.join(" and ")));
-        lines.extend(self.in_flight.map(|lease| format!("In flight: {}.", under_way(lease))));
+        lines.extend(self.in_flight.map(|lease| format!("Under way: {}.", under_way(lease))));
         lines.extend(self.change.map(|change| format!("Planned: {}.", planned(change))));
         lines.extend(self.reason.iter().map(|reason| format!("It is not changing: {reason}.")));
         if self.change.is_some() && !self.enrolled {

@@ -7,7 +7,7 @@ use crate::diagnose::{Finding, Verdict, Why};
 use crate::plan::{Bar, Change, InFlight, Plan};
 use crate::pool::{JobClass, Node, Slot, SlotKind};
 use crate::resources::{Resource, Resources};
-use crate::text::fit;
+use crate::text::{fit, sentence};
 use crate::units::NodeName;
 
 #[derive(Serialize)]
@@ -68,9 +68,9 @@ impl<'a> PairAnswer<'a> {
         let mut lines = vec![
             format!("Job {job} needs {needs}."),
             format!("Node {node} has {total}. Unclaimed: {unclaimed}."),
-            format!("Verdict on this node: {verdict}{lacking}: {reason}."),
+            format!("Verdict on this node: {verdict}{lacking}. {}", sentence(&reason.to_string())),
         ];
-        lines.extend(self.in_flight.map(|lease| format!("In flight there: {}.", under_way(lease))));
+        lines.extend(self.in_flight.map(|lease| format!("Under way there: {}.", under_way(lease))));
         lines.extend(self.change.map(|change| format!("Planned there: {}.", planned(change))));
         lines.extend(self.left_alone.map(|bar| format!("No room is made there: {bar}.")));
         lines.iter().map(|line| fit(line, 0)).collect()

@@ -4,8 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use crate::diagnose::Verdict;
-use crate::plan::{Action, Bar, Demand, Plan};
-use crate::pool::{Layout, Mode};
+use crate::plan::{Bar, Demand, Plan};
 use crate::text::{count, fit, grid, printable};
 use crate::units::{NodeName, roughly};
 
@@ -34,7 +33,7 @@ fn summary(plan: &Plan) -> String {
         text += &fit(&format!("Not counted: {held} on hold for using too much memory."), 0);
     }
     for schedd in &pool.unheard {
-        text += &fit(&format!("The queue is incomplete: {schedd}"), 0);
+        text += &fit(&format!("Some jobs are missing from this plan: {schedd}"), 0);
     }
     for warning in &pool.warnings {
         text += &fit(&format!("Warning: {warning}"), 0);
@@ -66,17 +65,7 @@ fn demand(plan: &Plan) -> String {
         (cells, why.into_iter().chain(favour).chain(demand.remedy()).collect())
     });
     grid(&["JOB", "USER", "COUNT", "NEEDS", "WAITED", "VERDICT"], rows)
-        + &more(classes.len(), "class")
-}
-
-/// A node's layout before and after, or for a partitionable one, what is reserved.
-pub fn movement(mode: Mode, action: Action, from: &Layout, to: &Layout) -> [String; 2] {
-    match (mode, action) {
-        (Mode::Partitionable, _) if to.is_empty() => ["reserved".to_owned(), "open".to_owned()],
-        (Mode::Partitionable, _) => ["open".to_owned(), format!("room for {to}")],
-        (_, Action::Reserve) => [from.to_string(), "the same".to_owned()],
-        _ => [from.to_string(), to.to_string()],
-    }
+        + &more(classes.len(), "more row")
 }
 
 fn changes(plan: &Plan) -> String {
@@ -92,13 +81,11 @@ fn changes(plan: &Plan) -> String {
         return fit(why, 0);
     }
     let rows = plan.changes.iter().take(MAX_ROWS).map(|change| {
-        let [from, to] = movement(change.mode, change.action, &change.from, &change.to);
         let node = format!("{}{}", change.node, if change.enrolled { "" } else { " *" });
-        let frees = count(change.unblocks.into(), "job");
-        (vec![node, change.action.to_string(), from, to, frees], vec![change.reason.to_string()])
+        (vec![node, change.step()], vec![change.reason.to_string()])
     });
-    let mut text = grid(&["NODE", "ACTION", "FROM", "TO", "FREES"], rows);
-    text += &more(plan.changes.len(), "change");
+    let mut text = grid(&["NODE", "NEW CHANGE"], rows);
+    text += &more(plan.changes.len(), "more change");
     if plan.changes.iter().any(|change| !change.enrolled) {
         text += &fit("* not enrolled, so `run` will not touch it; see `slotwright node-config`", 0);
     }
@@ -107,14 +94,10 @@ fn changes(plan: &Plan) -> String {
 
 fn in_flight(plan: &Plan) -> String {
     let rows = plan.in_flight.iter().take(MAX_ROWS).map(|lease| {
-        let [from, to] = movement(lease.mode, lease.action, &lease.from, &lease.to);
         let age = roughly(plan.now.since(lease.since));
-        (
-            vec![lease.node.to_string(), lease.action.to_string(), from, to, age],
-            vec![lease.reason.to_string()],
-        )
+        (vec![lease.node.to_string(), lease.step(), format!("{age} ago")], vec![lease.progress()])
     });
-    grid(&["IN FLIGHT", "ACTION", "FROM", "TO", "FOR"], rows) + &more(plan.in_flight.len(), "lease")
+    grid(&["NODE", "CHANGE UNDER WAY", "BEGAN"], rows) + &more(plan.in_flight.len(), "more change")
 }
 
 /// Nodes with the same reason are taken together.
@@ -135,7 +118,7 @@ fn left_alone(plan: &Plan) -> String {
         }
         text += &fit(&format!("Left alone: {names}: {reason}"), 0);
     }
-    text + &more(reasons.len(), "reason")
+    text + &more(reasons.len(), "more reason")
 }
 
 fn more(rows: usize, noun: &str) -> String {

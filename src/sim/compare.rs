@@ -14,6 +14,7 @@ use super::replicas::{Outcome, Ratios, pooled};
 use super::strategy::{Entrant, Strategy};
 use super::study::Study;
 use super::trace::Skip;
+use crate::ledger::Record;
 use crate::pool::{Mode, SlotType};
 use crate::units::{Size, Time};
 
@@ -104,6 +105,8 @@ pub struct Run {
     /// Those of the trace as it is.
     #[serde(skip)]
     pub samples: Vec<Sample>,
+    #[serde(skip)]
+    pub records: Vec<Record>,
 }
 
 /// One replica of one run.
@@ -133,7 +136,7 @@ fn play(
         replay.waits = Vec::new();
     }
     if replica > 0 {
-        replay.samples = Vec::new();
+        (replay.samples, replay.records) = Default::default();
     }
     Played { entrant: at, replica, failed_cycles, unstarted, core_use, wait, replay }
 }
@@ -202,6 +205,7 @@ fn runs(study: &Study, contest: &Contest, bar: &ProgressBar) -> Vec<Run> {
             replicas,
             label,
             samples: std::mem::take(&mut played[0].replay.samples),
+            records: std::mem::take(&mut played[0].replay.records),
         });
     }
     runs

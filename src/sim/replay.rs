@@ -11,6 +11,7 @@ use super::forecasts::ForecastErrors;
 use super::inputs::Machine;
 use super::steer::Steer;
 use super::study::Study;
+use crate::ledger::Record;
 use crate::pool::{SlotKind, Terms};
 use crate::units::{Size, Time};
 
@@ -33,6 +34,8 @@ pub struct Replay {
     pub groups: Vec<GroupUse>,
     /// Where a controller made any.
     pub forecasts: Option<ForecastErrors>,
+    /// Its ledger, where the study wants one.
+    pub records: Vec<Record>,
 }
 
 /// The pool at one moment.
@@ -104,6 +107,7 @@ impl Study {
         };
         Replay {
             forecasts: None,
+            records: Vec::new(),
             waits: starts.clone().zip(&self.workload.jobs).map(wait).collect(),
             last_start: starts.flatten().max().unwrap_or(first),
             counts: engine.counts,
@@ -116,6 +120,7 @@ impl Study {
     pub fn recorded(&self) -> Replay {
         Replay {
             forecasts: None,
+            records: Vec::new(),
             waits: self.workload.jobs.iter().map(|job| job.waited).collect(),
             last_start: self.workload.span().0,
             counts: Counts::default(),

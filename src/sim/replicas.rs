@@ -128,6 +128,8 @@ impl std::ops::AddAssign for Counts {
         self.commands += more.commands;
         self.restarts += more.restarts;
         self.drains += more.drains;
+        self.jobs_served += more.jobs_served;
+        self.jobs_backfilled += more.jobs_backfilled;
     }
 }
 

@@ -119,6 +119,15 @@ impl Scenario {
         self
     }
 
+    pub fn with_ledger(mut self) -> Self {
+        self.controller.recorder = Some(Default::default());
+        self
+    }
+
+    pub fn take_records(&mut self) -> Vec<crate::ledger::Record> {
+        self.controller.take_records()
+    }
+
     pub fn node(&self, name: &str) -> Node {
         self.nodes().into_iter().find(|node| node.name.as_str() == name).expect("no such node")
     }

@@ -10,6 +10,7 @@ use super::inputs::EPOCH;
 use super::workload::JobId;
 use crate::apply;
 use crate::control::{Decision, Planner};
+use crate::ledger::{Record, Recorder};
 use crate::plan::{Coverage, Plan};
 use crate::policy::Policy;
 use crate::pool::{ControllerId, RunningJob};
@@ -59,6 +60,9 @@ pub struct Slotwright {
     pub plan: Option<Plan>,
     /// The polls of whose plan some part failed the check.
     pub failed_cycles: u64,
+    /// Set if it is to keep a ledger.
+    pub recorder: Option<Recorder>,
+    pub records: Vec<Record>,
 }
 
 impl Slotwright {
@@ -79,7 +83,14 @@ impl Slotwright {
             forecasts: ForecastErrors::default(),
             plan: None,
             failed_cycles: 0,
+            recorder: None,
+            records: Vec::new(),
         }
+    }
+
+    pub fn take_records(&mut self) -> Vec<Record> {
+        let last = self.recorder.as_mut().and_then(|it| it.span.take());
+        self.records.drain(..).chain(last.map(Record::Span)).collect()
     }
 
     /// A poll is left out only if the last plan still stands. The controller never learns of
@@ -124,6 +135,9 @@ impl Slotwright {
         let Decision { snapshot, plan } =
             self.planner.decide(view, &self.policy, Coverage::Enrolled);
         self.reconciler.accept(&snapshot, &plan, now);
+        if let Some(recorder) = &mut self.recorder {
+            self.records.extend(recorder.follow((&snapshot, &plan), &self.policy.control, false).0);
+        }
         self.failed_cycles += u64::from(!plan.rejected().is_empty());
         self.plan = Some(plan);
     }

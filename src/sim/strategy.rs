@@ -128,9 +128,10 @@ impl Entrant {
                 let mut policy = study.policy.clone();
                 (policy.control.urgency, policy.control.greedy) = (*urgency, *greedy);
                 let mut controller = Slotwright::new(policy, ControllerId(1), study.polls);
+                controller.recorder = study.keeps_ledger.then(Default::default);
                 let replay = study.replay(machines, &mut controller, bar);
-                let forecasts = Some(controller.forecasts);
-                return (Replay { forecasts, ..replay }, controller.failed_cycles);
+                let (forecasts, records) = (Some(controller.forecasts), controller.take_records());
+                return (Replay { forecasts, records, ..replay }, controller.failed_cycles);
             }
             Self::Defrag(it) => study.replay(machines, &mut it.clone(), bar),
             Self::Counter(it) => study.replay(machines, &mut it.clone(), bar),

@@ -52,6 +52,8 @@ pub struct Study {
     pub split: usize,
     /// The median cores and the median memory of the jobs replayed, before any is split.
     pub median: Size,
+    /// Whether the controller keeps a ledger.
+    pub keeps_ledger: bool,
 }
 
 impl Study {
@@ -92,6 +94,7 @@ impl Study {
             skipped,
             split,
             median,
+            keeps_ledger: false,
         })
     }
 

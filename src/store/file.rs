@@ -1,8 +1,8 @@
-//! A JSON file of the state folder: it has a format, and is only ever replaced whole.
+//! The two ways in which the state folder is written: a file is replaced whole, or gains lines.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -65,4 +65,21 @@ pub(super) trait Stored: Serialize + DeserializeOwned {
         let _ = File::open(folder).and_then(|folder| folder.sync_all());
         Ok(())
     }
+}
+
+/// Each line has its end. One that a crash has torn is ended first.
+pub(super) fn append_lines<'a>(
+    path: &Path,
+    lines: impl Iterator<Item = &'a str>,
+) -> io::Result<()> {
+    let mut file = File::options().create(true).read(true).append(true).open(path)?;
+    let length = file.metadata()?.len();
+    let mut last = [b'\n'];
+    if length > 0 {
+        file.read_exact_at(&mut last, length - 1)?;
+    }
+    let mut text = String::from(if last == [b'\n'] { "" } else { "\n" });
+    text.extend(lines);
+    // A part that did get written would be written twice at the next try.
+    file.write_all(text.as_bytes()).inspect_err(|_| drop(file.set_len(length)))
 }

@@ -1,15 +1,18 @@
 //! The state folder as other commands use it, while a controller may be running.
 
 use std::fs::{File, TryLockError};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::file::Stored;
+use super::ledger::{self, Reading};
 use super::state::State;
 use super::{LOCK, Memory, StoreError};
 use crate::pool::{ControllerId, Instructions};
 use crate::reconcile::Faults;
+use crate::units::Time;
 
 #[derive(Clone, Debug)]
 pub struct Folder(pub(super) PathBuf);
@@ -78,6 +81,10 @@ impl Folder {
     pub fn knowledge(&self) -> Result<Option<Knowledge>, StoreError> {
         let state = State::read(&self.0)?;
         Ok(state.map(|it| Knowledge { id: it.id, faults: it.faults(), memory: it.memory }))
+    }
+
+    pub fn ledger(&self, period: &Range<Time>) -> Result<Reading, StoreError> {
+        ledger::read(&self.0, period)
     }
 
     pub fn setup(&self) -> Result<Setup, StoreError> {

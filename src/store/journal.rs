@@ -1,14 +1,13 @@
 //! The journal: one JSON line for each event, in a bounded number of files.
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::FileExt;
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::file::Version;
+use super::file::{Version, append_lines};
 use super::{Entry, Event, Level, OrderDetail, StoreError};
 use crate::units::{NodeName, Time};
 
@@ -103,16 +102,7 @@ impl Journal {
         if fs::metadata(path).is_ok_and(|file| file.len() >= self.file_bytes) {
             self.rotate()?;
         }
-        let mut file = File::options().create(true).read(true).append(true).open(path)?;
-        let length = file.metadata()?.len();
-        let mut last = [b'\n'];
-        if length > 0 {
-            file.read_exact_at(&mut last, length - 1)?;
-        }
-        let mut text = String::from(if last == [b'\n'] { "" } else { "\n" });
-        text.extend(self.unwritten.iter().map(String::as_str));
-        // A part that did get written would be written twice at the next try.
-        file.write_all(text.as_bytes()).inspect_err(|_| drop(file.set_len(length)))
+        append_lines(path, self.unwritten.iter().map(String::as_str))
     }
 
     fn rotate(&self) -> io::Result<()> {

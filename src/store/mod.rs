@@ -1,9 +1,11 @@
-//! The state folder: one state file, and a journal of typed events. One controller has it at a time.
+//! The state folder: the state file, the journal, the ledger and the admin's instructions. One
+//! controller has it at a time, and other commands reach it through a [`Folder`].
 
 mod event;
 mod file;
 mod folder;
 mod journal;
+mod ledger;
 mod memory;
 mod migrate;
 mod sentence;
@@ -21,10 +23,12 @@ pub use folder::{Folder, Knowledge, Setup};
 pub use memory::Memory;
 pub use state::{habitual_id, random_id};
 
+use crate::ledger::Record;
 use crate::pool::{ControllerId, Expedited};
 use crate::reconcile::Faults;
 use file::Stored;
 use journal::Journal;
+use ledger::Ledger;
 use state::State;
 
 const LOCK: &str = "lock";
@@ -72,6 +76,7 @@ pub struct Store {
     /// The state file lacks something of `state`.
     unsaved: bool,
     journal: Journal,
+    ledger: Ledger,
     /// What is yet to be taken out of the admin's instructions.
     fulfilled: Vec<Expedited>,
 }
@@ -108,6 +113,7 @@ impl Store {
                 state,
                 unsaved,
                 journal,
+                ledger: Ledger::default(),
                 fulfilled: Vec::new(),
             },
             past,
@@ -147,6 +153,10 @@ impl Store {
         self.fulfilled = jobs;
     }
 
+    pub fn record(&mut self, records: Vec<Record>) {
+        self.ledger.append(records);
+    }
+
     pub fn append(&mut self, entry: &Entry) {
         self.journal.append(entry);
     }
@@ -155,10 +165,10 @@ impl Store {
     /// entries had to be dropped since the last success.
     pub fn flush(&mut self) -> Result<u64, StoreError> {
         let (state, journal) = (self.save_state(), self.journal.flush());
-        state
-            .and(journal)
-            .and(self.save_instructions())
-            .map(|()| std::mem::take(&mut self.journal.lost))
+        // After the state, so that a crash between the two counts nothing twice.
+        let ledger = self.ledger.flush(&self.folder);
+        state.and(journal).and(ledger).and(self.save_instructions())?;
+        Ok(std::mem::take(&mut self.journal.lost) + std::mem::take(&mut self.ledger.lost))
     }
 
     fn save_instructions(&mut self) -> Result<(), StoreError> {

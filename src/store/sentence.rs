@@ -4,8 +4,6 @@ use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 use super::{Change, Event, Lease, LeaseReason, NoChange, OrderResult, Reserved};
-use crate::plan::Action;
-use crate::pool::Mode;
 use crate::text::count;
 use crate::units::roughly;
 
@@ -117,22 +115,11 @@ impl Display for Event {
 
 impl Display for Change {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { from, to, reason, .. } = self;
-        let what = match (self.action, self.mode) {
-            (_, Mode::Partitionable) => format!("reserve room for {to}"),
-            (Action::Reserve, _) => {
-                format!("reserve slots of its {to} for the jobs that need them")
-            }
-            (Action::Restore, _) => format!("restore {from} to {to}"),
-            (Action::Reshape, _) => format!("reshape {from} to {to}"),
-            (Action::Drain, _) => {
-                format!(
-                    "drain, for about {}, and reshape {from} to {to}",
-                    span(self.expected_wait_s)
-                )
-            }
-        };
-        write!(f, "{} {what}: {reason}", if self.dry_run { "would" } else { "will" })
+        let (will, step) = (
+            if self.dry_run { "would" } else { "will" },
+            self.action.step(self.mode, &self.from, &self.to),
+        );
+        write!(f, "{will} {step}: {}", self.reason)
     }
 }
 
@@ -152,7 +139,9 @@ impl OrderResult {
         match self {
             Self::Opened => f.write_str("open to all jobs again"),
             Self::Closed => f.write_str("closed to new jobs where they would be in the way"),
-            Self::Restarting => f.write_str("idle and fenced, so its startd is restarting"),
+            Self::Restarting => {
+                f.write_str("idle and closed to new jobs, so its startd is restarting")
+            }
             Self::Reshaped { layout } if reservations.is_empty() => write!(f, "now has {layout}"),
             Self::Reshaped { layout } => write!(f, "now has {layout}, with {}", whose()),
             Self::Reserved { jobs, each } => {

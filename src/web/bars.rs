@@ -1,13 +1,11 @@
-//! A node as a bar of its slots, now and as planned.
-//!
-//! A slot's width is the mean of its shares of the node's cores and of its memory.
+//! A node as bars of its slots, now and as planned: one bar for cores, one for memory, one for GPUs.
 
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
 use crate::apply::Goal;
-use crate::pool::{Admission, Mode, Node, Pass, Reservation, Restrictions, SlotState, SlotType};
+use crate::pool::{Mode, Node, Reservation, Restrictions, SlotType, Use, parts};
 use crate::units::{Size, Time};
 
 /// Slots narrower than this share of the bar are drawn as one, which also bounds a bar's size.
@@ -15,55 +13,9 @@ const NARROWEST: f64 = 0.015;
 /// The share of a bar that one letter of a label takes.
 const LETTER: f64 = 0.017;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Use {
-    Busy,
-    /// Idle, and kept for the jobs that need it.
-    Reserved,
-    /// Idle, and taking no job.
-    Closed,
-    Free,
-}
-
-impl Use {
-    pub const ALL: [Self; 4] = [Self::Busy, Self::Reserved, Self::Closed, Self::Free];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Busy => "busy",
-            Self::Reserved => "reserved",
-            Self::Closed => "closed",
-            Self::Free => "free",
-        }
-    }
-}
-
 /// How many slots there are of each use and size.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Slots(BTreeMap<(Use, Size), u32>);
-
-/// Calls `each` for every part of the node, under the restrictions that are in force.
-pub fn parts(node: &Node, restrictions: &Restrictions, mut each: impl FnMut(Use, Size)) {
-    for slot in &node.slots {
-        let admission = restrictions.admission(slot.id, slot.kind, slot.size);
-        let reserved = admission.passes().iter().rev().find_map(|pass| match pass {
-            Pass::Leaves(room, _) => Some(slot.size.min_each(room.size)),
-            Pass::OneOf { .. } => Some(slot.size),
-            Pass::Favoured { .. } | Pass::Backfills { .. } | Pass::Ranked => None,
-        });
-        match (&slot.state, admission, reserved) {
-            (SlotState::Busy(_), ..) => each(Use::Busy, slot.size),
-            // An overlay's other slots are not on the hardware at all.
-            _ if !node.is_open(slot) => {}
-            (SlotState::Free, Admission::Open, _) => each(Use::Free, slot.size),
-            (SlotState::Free, _, Some(reserved)) => {
-                each(Use::Reserved, reserved);
-                each(Use::Free, slot.size - reserved);
-            }
-            _ => each(Use::Closed, slot.size),
-        }
-    }
-}
 
 fn is_kept(size: Size, keep: &[Reservation<crate::pool::Slots>], types: &[SlotType]) -> bool {
     types
@@ -111,26 +63,43 @@ impl Slots {
     }
 
     fn add(&mut self, usage: Use, size: Size, count: u32) {
-        // What is left of a partitionable slot is of no use without both cores and memory.
-        let usable = usage != Use::Free || (size.cpus.0 > 0 && size.memory.0 > 0);
-        if count > 0 && size != Size::ZERO && usable {
+        if count > 0 && size != Size::ZERO {
             *self.0.entry((usage, size)).or_default() += count;
         }
     }
 
     pub fn draw(&self, total: Size, types: &[SlotType]) -> Markup {
         let whole = total.max_each(self.0.iter().map(|((_, size), count)| *size * *count).sum());
-        let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64 / 2.0;
+        let name = |size: Size| {
+            types.iter().find(|it| it.size == size).map_or(short(size), |it| it.name.to_string())
+        };
+        let each = self
+            .0
+            .iter()
+            .map(|((usage, size), count)| format!("{count} {} {}", name(*size), usage.name()));
+        let summary = Vec::from_iter(each).join(", ");
+        let lanes = ["cores", "memory", "GPUs"].into_iter().zip(whole.amounts()).enumerate();
+        html! {
+            div.lanes role="img" aria-label=(summary) {
+                @for (resource, (title, all)) in lanes.filter(|(_, (_, all))| *all > 0) {
+                    small { (title) }
+                    (bar(&self.blocks(resource, all), title))
+                }
+            }
+        }
+    }
+
+    /// For one of [`Size::amounts`], of which the node has `all`.
+    fn blocks(&self, resource: usize, all: u64) -> Vec<Block> {
+        let amount = |size: Size| match resource {
+            0 => size.cpus.0.to_string(),
+            1 => gigabytes(size),
+            _ => size.gpus.0.to_string(),
+        };
         let mut blocks = Vec::new();
-        let mut summary = Vec::new();
-        for (&(usage, size), &count) in &self.0 {
-            let named =
-                types.iter().find(|kind| kind.size == size).map(|kind| kind.name.to_string());
-            let label = named.unwrap_or_else(|| short(size));
-            let width = share(size.cpus.0.into(), whole.cpus.0.into())
-                + share(size.memory.0, whole.memory.0);
+        for (&(usage, size), &count) in self.0.iter().filter(|it| it.0.1.amounts()[resource] > 0) {
+            let (width, label) = (size.amounts()[resource] as f64 / all as f64, amount(size));
             let title = format!("{count} {} of {size}", usage.name());
-            summary.push(format!("{count} {label} {}", usage.name()));
             if has_room(width, &label) {
                 let block = Block { usage, width, slots: 1, label, title };
                 blocks.extend(std::iter::repeat_n(block, count as usize));
@@ -140,16 +109,19 @@ impl Slots {
                 blocks.push(Block { usage, width, slots, label, title });
             }
         }
-        bar(&blocks, &summary.join(", "))
+        blocks
+    }
+}
+
+fn gigabytes(size: Size) -> String {
+    match size.memory.0 {
+        megabytes @ ..1024 => format!("{megabytes} MB"),
+        megabytes => format!("{} GB", (megabytes as f64 / 102.4).round() / 10.0),
     }
 }
 
 fn short(size: Size) -> String {
-    let memory = match size.memory.0 {
-        megabytes @ ..1024 => format!("{megabytes}M"),
-        megabytes => format!("{}G", (megabytes as f64 / 102.4).round() / 10.0),
-    };
-    format!("{}c {memory}", size.cpus.0)
+    format!("of {} and {}", size.cpus, gigabytes(size))
 }
 
 /// Cores by use, for many nodes together.
@@ -195,9 +167,12 @@ struct Block {
     title: String,
 }
 
+pub fn percent(share: f64) -> String {
+    format!("{:.2}%", share * 100.0)
+}
+
 /// SVG, since its sizes are attributes, and the page allows no inline style.
 fn bar(blocks: &[Block], summary: &str) -> Markup {
-    let percent = |share: f64| format!("{:.2}%", share * 100.0);
     let lefts =
         blocks.iter().scan(0.0, |left, block| Some(std::mem::replace(left, *left + block.width)));
     html! {

@@ -11,8 +11,9 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
-use crate::control::status::{Ending, Status};
+use crate::control::status::{Ending, Status, Totals};
 use crate::diagnose::Verdict;
+use crate::ledger::{Outcome, Tally};
 use crate::plan::{Demand, Plan};
 use crate::reconcile::Pace;
 use crate::resources::Resource;
@@ -38,6 +39,7 @@ struct Metrics(Registry);
 pub fn render(status: &Status) -> String {
     let mut metrics = Metrics(Registry::with_prefix("slotwright"));
     metrics.controller(status);
+    metrics.ledger(&status.totals);
     if let Some((decision, made)) = &status.latest {
         metrics.gauge("plan_age_seconds", "Time since the last plan", made.elapsed().as_secs_f64());
         metrics.plan(&decision.plan);
@@ -86,6 +88,34 @@ impl Metrics {
         self.0.register("changes", "Changes and leases that have ended", changes);
     }
 
+    /// The counts of `report`, but for its idle cores, which are `held_idle_core_seconds`.
+    fn ledger(&mut self, totals: &Totals) {
+        let Tally { jobs_served, jobs_backfilled, jobs_passed, costs } = totals.tally;
+        for (name, help, total) in [
+            ("jobs_served", "Jobs that started in room that was made for them", jobs_served),
+            ("jobs_backfilled", "Short jobs that ran in reserved room meanwhile", jobs_backfilled),
+            ("jobs_passed", "Jobs that took reserved room because they came first", jobs_passed),
+            ("pool_core_seconds", "Core-time that the pool has had", costs.pool_core_s),
+            ("held_idle_gpu_seconds", "GPU-time that leases have kept idle", costs.idle_gpu_s),
+            ("stranded_core_seconds", "Core-time idle for lack of memory", costs.stranded_core_s),
+            (
+                "stranded_gpu_seconds",
+                "GPU-time idle for lack of cores or memory",
+                costs.stranded_gpu_s,
+            ),
+        ] {
+            self.0.register(name, help, ConstCounter::new(total));
+        }
+        let reservations = Family::<Label, Counter>::default();
+        for (outcome, name, _) in Outcome::ALL {
+            let count = totals.reservations.get(&outcome).copied().unwrap_or(0);
+            reservations.get_or_create(&[("outcome", name.to_owned())]).inc_by(count);
+        }
+        self.0.register("reservations", "Reservations that have ended", reservations);
+        let help = "How long the jobs that got room had waited";
+        self.0.register("served_wait_seconds", help, totals.waits.0.clone());
+    }
+
     fn plan(&mut self, plan: &Plan) {
         let jobs =
             |classes: &mut dyn Iterator<Item = &Demand>| classes.map(|it| f64::from(it.jobs)).sum();
@@ -110,6 +140,7 @@ impl Metrics {
 
         let idle_cores = plan.in_flight.iter().map(|lease| lease.idle_cores as usize).sum();
         for (name, help, value) in [
+            ("paused", "1 while `slotwright pause` is in force", plan.pool.paused.into()),
             ("nodes", "Nodes in the pool", plan.pool.nodes),
             ("enrolled_nodes", "Nodes that are enrolled", plan.pool.enrolled),
             ("left_alone_nodes", "Nodes on which no change may begin", plan.left_alone.len()),

@@ -2,11 +2,13 @@
 
 mod bars;
 mod connections;
+mod jobs;
 mod metrics;
 mod nodes;
 mod page;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 use std::sync::Arc;
 

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 use rustc_hash::FxHashMap;
 
-use super::bars::{CoreUse, Slots, Use};
-use super::page::{View, figure, plural};
+use super::bars::{CoreUse, Slots};
+use super::page::View;
 use crate::control::Decision;
 use crate::plan::{Bar, Change, InFlight, LeaseState};
 use crate::policy::{Policy, mode_of};
-use crate::pool::{Mode, Node};
+use crate::pool::{Mode, Node, Use};
 use crate::reconcile::standing_goal;
+use crate::text::{grouped, plural};
 use crate::units::Size;
 
 const PAGE: usize = 25;
@@ -57,7 +58,7 @@ pub fn section(decision: &Decision, policy: &Policy, view: &View) -> Markup {
     html! {
         section #nodes {
             h2 {
-                "Nodes " span.count { (figure(nodes.len() as u64)) }
+                "Nodes " span.count { (grouped(nodes.len() as u64)) }
                 span.legend {
                     @for usage in Use::ALL { span class=(usage.name()) { (usage.name()) } }
                     span.unused { "in no slot" }
@@ -76,7 +77,7 @@ pub fn section(decision: &Decision, policy: &Policy, view: &View) -> Markup {
                 form.pager action="#nodes" {
                     input type="hidden" name="q" value=(view.q);
                     button name="page" value=(page - 1) disabled[page == 1] { "Previous" }
-                    span { "Page " (page) " of " (figure(pages as u64)) ", changing nodes first" }
+                    span { "Page " (page) " of " (grouped(pages as u64)) ", changing nodes first" }
                     button name="page" value=(page + 1) disabled[page == pages] { "Next" }
                 }
             }
@@ -105,14 +106,14 @@ fn summary(nodes: &[(&Node, Standing<'_>)], decision: &Decision) -> Markup {
         let having =
             |test: fn(&Standing<'_>) -> bool| nodes.iter().filter(|it| test(&it.1)).count() as u64;
         let counts = [
-            (having(|it| matches!(it, Standing::Leased(_))), "in flight"),
+            (having(|it| matches!(it, Standing::Leased(_))), "reserved or closed"),
             (having(|it| matches!(it, Standing::Planned(_))), "planned"),
             (having(|it| matches!(it, Standing::LeftAlone(_))), "left alone"),
             (having(|it| matches!(it, Standing::Steady)), "unchanged"),
         ];
         let counts = counts.iter().filter(|(count, _)| *count > 0);
         let words: Vec<_> =
-            counts.map(|(count, what)| format!("{} {what}", figure(*count))).collect();
+            counts.map(|(count, what)| format!("{} {what}", grouped(*count))).collect();
         html! { tr {
             td { b { (plural(nodes.len() as u64, "node")) } small { (kind) } }
             td { (cores.draw()) }

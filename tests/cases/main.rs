@@ -1,5 +1,6 @@
 //! Single jobs and nodes with known answers, through `plan` and `explain`.
 
+mod admin;
 mod explain;
 mod faults;
 mod hazards;

@@ -26,7 +26,7 @@ const IN_SLOTS: &str = "\
     TotalCpus TotalMemory TotalGPUs TotalDisk TotalSlots TotalVirtualMachines NumDynamicSlots \
     ChildName ChildCpus ChildMemory ChildGPUs ChildDisk ChildState ChildEnteredCurrentState \
     ChildAccountingGroup ChildRemoteUser ChildCurrentRank CurrentRank \
-    State EnteredCurrentState JobStart AccountingGroup RemoteUser RemoteOwner \
+    State EnteredCurrentState JobStart ResidentSetSize AccountingGroup RemoteUser RemoteOwner \
     MyCurrentTime LastHeardFrom DaemonStartTime Absent Offline SlotBrokenReason BackfillSlot \
     Draining DrainReason DedicatedScheduler LoadAvg CondorLoadAvg CondorVersion SlotwrightGate \
     Arch OpSys OpSysAndVer FileSystemDomain HasFileTransfer Activity";

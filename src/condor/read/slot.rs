@@ -8,7 +8,7 @@ use crate::pool::profile::{self, Attributes};
 use crate::pool::{RunningJob, Slot, SlotId, SlotKind, SlotState};
 use crate::resources::{Custom, GpuSet, Resources, narrow};
 use crate::text::brief;
-use crate::units::{Kilobytes, Size, Time};
+use crate::units::{Kilobytes, Megabytes, Size, Time};
 
 /// Stands for the disk of a slot whose ad leaves it out: a petabyte, so that disk blocks no job.
 pub const UNKNOWN_DISK: Kilobytes = Kilobytes(1 << 40);
@@ -92,6 +92,8 @@ pub fn read(ad: &Ad, address: &Address, custom: &[Attributes]) -> Result<Slot, S
         None => state_of(state, || running(ad, size)),
     };
     let started = matches!(state, SlotState::Busy(_)).then(|| ad.time("JobStart")).flatten();
+    let resident = ad.amount("ResidentSetSize").filter(|_| started.is_some());
+    let entered = ad.time("EnteredCurrentState").unwrap_or_default();
     Ok(Slot {
         id: address.id.unwrap_or(0),
         kind: kind(ad, address),
@@ -100,7 +102,9 @@ pub fn read(ad: &Ad, address: &Address, custom: &[Attributes]) -> Result<Slot, S
         custom: amounts(custom, |it| ad.amount(it.amount.as_str())),
         gpus: GpuSet::default(),
         state,
-        since: started.or_else(|| ad.time("EnteredCurrentState")).unwrap_or_default(),
+        since: started.unwrap_or(entered),
+        entered,
+        resident: resident.map(|kilobytes| Megabytes(kilobytes.div_ceil(1024))),
         profile: 0,
     })
 }
@@ -187,6 +191,7 @@ pub fn children(ad: &Ad, parent: &Slot) -> Option<Vec<(Option<u32>, Slot)>> {
         let user = text(group.as_deref()).or_else(|| text(user.as_deref()));
         let user = user.as_deref().unwrap_or_default().into();
         let state = text(state.as_deref()).unwrap_or_else(|| "Claimed".into());
+        let since = amount(since.as_deref()).map_or(parent.since, |time| Time(time as i64));
         let slot = Slot {
             id: parent.id,
             kind: SlotKind::Dynamic,
@@ -195,7 +200,9 @@ pub fn children(ad: &Ad, parent: &Slot) -> Option<Vec<(Option<u32>, Slot)>> {
             custom: amounts(&custom, |it| amount(list(it.children.as_str()).as_deref())),
             gpus: GpuSet::default(),
             state: state_of(state, || RunningJob { user, request: size, limit: None }),
-            since: amount(since.as_deref()).map_or(parent.since, |time| Time(time as i64)),
+            since,
+            entered: since,
+            resident: None,
             profile: 0,
         };
         let number = text(name.as_deref()).and_then(|n| numbers(n.split('@').next()?, None)?.1);

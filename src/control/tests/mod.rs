@@ -19,6 +19,7 @@ macro_rules! on_both_formats {
 
 mod daemon;
 mod faults;
+mod pause;
 mod release;
 mod restart;
 
@@ -95,6 +96,7 @@ struct Links {
     poll_takes: Cell<u64>,
     call_takes: Cell<u64>,
     dry_run: Cell<bool>,
+    paused: Cell<bool>,
     collector_down: Cell<bool>,
     writes_refused: Cell<bool>,
     /// Every node refuses the commands that this picks, as it does to a token with too few rights.
@@ -231,6 +233,7 @@ impl Observe for Rc<Site> {
             return Err(PoolError(format!("no collector at second {}", self.seconds())));
         }
         let mut snapshot = self.now().pool.observe().await?;
+        snapshot.instructions.paused_since = self.paused.get().then_some(self.origin.0);
         snapshot.unheard = self.silent.borrow().clone();
         snapshot.classes.retain(|class| !self.hidden.borrow().contains(&class.user.as_str()));
         if self.unhealthy.get() {

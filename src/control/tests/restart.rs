@@ -98,3 +98,18 @@ async fn the_run_times_that_one_controller_learned_are_the_next_ones_forecast() 
         "{forecasts:?}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_ledger_has_a_job_once_however_often_the_controller_restarts_and_needs_no_journal() {
+    let (site, state) = bob_waits(Format::Two);
+    for _ in 0..30 {
+        site.run(Some(state.path()), async |_| wait(45).await).await;
+        std::fs::remove_file(state.path().join("journal.jsonl")).unwrap();
+    }
+    let reading =
+        crate::store::Folder::open(state.path()).unwrap().ledger(&(Time(0)..Time(i64::MAX)));
+    let summary = crate::ledger::Summary::of(&reading.unwrap().records, 0);
+    let ended = summary.reservations.values().sum::<u64>();
+    assert_eq!((summary.total.jobs_served, ended, summary.pairs.len()), (1, 1, 1));
+    assert!((600..1200).contains(&summary.total.costs.idle_core_s), "{summary:?}");
+}

@@ -2,9 +2,10 @@
 
 use maud::{Markup, html};
 
-use super::plot::{Axis, Plot, WIDTH, legend};
-use super::words::{counted, percent, span, title};
+use super::words::{counted, percent, title};
+use crate::report::plot::{Axis, Plot, WIDTH, legend};
 use crate::sim::{Comparison, Run, Sample, Strategy};
+use crate::text::span;
 
 fn range(values: impl Iterator<Item = f64>) -> (f64, f64) {
     values.fold((f64::MAX, 0.0), |(low, high), value| (low.min(value), high.max(value)))

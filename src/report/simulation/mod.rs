@@ -2,7 +2,6 @@
 
 mod charts;
 mod page;
-mod plot;
 mod table;
 mod words;
 

@@ -1,11 +1,13 @@
 //! The report: one HTML file, with no script and nothing fetched.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::charts;
 use super::table::{self, Table};
-use super::words::{alarms, grouped, headline, percent, setting, span, verdict};
+use super::words::{alarms, headline, percent, setting, verdict};
+use crate::report::document;
 use crate::sim::{Comparison, Run, Strategy};
+use crate::text::{grouped, span};
 
 /// `trace` is the name of the workload.
 pub fn page(comparison: &Comparison, trace: &str) -> String {
@@ -13,64 +15,53 @@ pub fn page(comparison: &Comparison, trace: &str) -> String {
     let (main, all) = (comparison.main_runs(), Vec::from_iter(&comparison.runs));
     let any_large = comparison.trace.large_jobs > 0;
     let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "Slotwright: " (trace) }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
-            body { main {
-                p.eyebrow { "Slotwright " (env!("CARGO_PKG_VERSION")) " · a simulated replay of " (trace) }
-                h1 { (headline(comparison).as_deref().unwrap_or("How each strategy serves this workload")) }
-                p { (verdict(comparison).join(" ")) }
-                @for alarm in alarms(comparison) { p.alarm { (alarm) } }
-                (cards(comparison))
-                section {
-                    h2 { "The main runs" }
-                    (grid(table::waits(&main), &featured))
-                    (grid(table::ratios(&main), &featured))
-                    (grid(table::groups(comparison, &featured), &[]))
-                }
-                @if any_large {
-                    section {
-                        h2 { "Waiting time against idle cores" }
-                        p {
-                            "Making room for a large job leaves cores idle for a while. Each dot is \
-                             one strategy at one setting. Lower and further left is better."
-                        }
-                        (charts::trade_off(comparison))
-                    }
-                }
-                section {
-                    h2 { "Who waits" }
-                    p { "The mean wait for each size of job." }
-                    (charts::wait_by_size(&featured))
-                }
-                @if any_large {
-                    section {
-                        h2 { "The queue over time" }
-                        (charts::over_time(&featured, "Large jobs waiting", |it| it.large_waiting as f64))
-                    }
-                }
-                section {
-                    h2 { "Layouts over time" }
-                    p { "The room given to each size of slot above the smallest." }
-                    (charts::layouts(comparison, &featured))
-                    (charts::over_time(&featured, "Nodes draining, closed or holding room", |it| {
-                        it.making_room.into()
-                    }))
-                }
-                section { details {
-                    summary { "Every run. Point at a row for its settings in full." }
-                    (grid(table::waits(&all), &featured))
-                } }
-                section { h2 { "What was simulated" } (method(comparison)) }
-            } }
+        p.eyebrow { "Slotwright " (env!("CARGO_PKG_VERSION")) " · a simulated replay of " (trace) }
+        h1 { (headline(comparison).as_deref().unwrap_or("How each strategy serves this workload")) }
+        p { (verdict(comparison).join(" ")) }
+        @for alarm in alarms(comparison) { p.alarm { (alarm) } }
+        (cards(comparison))
+        section {
+            h2 { "The main runs" }
+            (grid(table::waits(&main), &featured))
+            (grid(table::ratios(&main), &featured))
+            (grid(table::groups(comparison, &featured), &[]))
         }
+        @if any_large {
+            section {
+                h2 { "Waiting time against idle cores" }
+                p {
+                    "Making room for a large job leaves cores idle for a while. Each dot is \
+                     one strategy at one setting. Lower and further left is better."
+                }
+                (charts::trade_off(comparison))
+            }
+        }
+        section {
+            h2 { "Who waits" }
+            p { "The mean wait for each size of job." }
+            (charts::wait_by_size(&featured))
+        }
+        @if any_large {
+            section {
+                h2 { "The queue over time" }
+                (charts::over_time(&featured, "Large jobs waiting", |it| it.large_waiting as f64))
+            }
+        }
+        section {
+            h2 { "Layouts over time" }
+            p { "The room given to each size of slot above the smallest." }
+            (charts::layouts(comparison, &featured))
+            (charts::over_time(&featured, "Nodes draining, closed or holding room", |it| {
+                it.making_room.into()
+            }))
+        }
+        section { details {
+            summary { "Every run. Point at a row for its settings in full." }
+            (grid(table::waits(&all), &featured))
+        } }
+        section { h2 { "What was simulated" } (method(comparison)) }
     };
-    page.into_string()
+    document(&format!("Slotwright: {trace}"), page)
 }
 
 fn cards(comparison: &Comparison) -> Markup {

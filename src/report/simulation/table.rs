@@ -1,7 +1,8 @@
 //! The tables that the terminal and the page share, and the terminal's 80 columns.
 
-use super::words::{alarms, headline, percent, setting, span, title, verdict};
+use super::words::{alarms, headline, percent, setting, title, verdict};
 use crate::sim::{Comparison, Estimate, Ratios, Run};
+use crate::text::span;
 use crate::text::{fit, grid};
 
 pub(super) struct Table<'a> {

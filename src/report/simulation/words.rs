@@ -2,26 +2,10 @@
 
 use super::table::ratio;
 use crate::sim::{Caveat, Comparison, LEEWAY, Run, Skip, Strategy};
-
-/// `12,345`.
-pub fn grouped(number: impl ToString) -> String {
-    let digits = number.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    groups.collect::<Vec<_>>().join(",")
-}
+use crate::text::{grouped, plural, span};
 
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
-}
-
-/// A wait in one unit, so that a column of them can be compared at a glance.
-pub fn span(seconds: f64) -> String {
-    match seconds {
-        ..100.0 => format!("{seconds:.0} s"),
-        ..6000.0 => format!("{:.0} min", seconds / 60.0),
-        ..172_800.0 => format!("{:.1} h", seconds / 3600.0),
-        _ => format!("{:.1} d", seconds / 86_400.0),
-    }
+    plural(count as u64, noun)
 }
 
 pub fn percent(fraction: f64) -> String {

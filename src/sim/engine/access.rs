@@ -78,7 +78,7 @@ impl Engine {
             let ask = self.workload.ask(claim.job);
             let running =
                 RunningJob { user: ask.user.clone(), request: ask.request, limit: ask.limit };
-            let Claim { size, disk, since, .. } = *claim;
+            let Claim { size, disk, since, opened, .. } = *claim;
             let id = startd.slots[claim.slot].id;
             Slot {
                 id,
@@ -87,6 +87,7 @@ impl Engine {
                 disk,
                 state: SlotState::Busy(running),
                 since,
+                entered: opened,
                 profile,
                 ..Slot::default()
             }

@@ -31,7 +31,7 @@ use super::inputs::{EPOCH, Machine, Timings};
 use super::negotiation::Negotiation;
 use super::workload::{JobId, Workload};
 use crate::policy::Policy;
-use crate::pool::{Drain, Profiles};
+use crate::pool::{Drain, Grounds, Profiles};
 use crate::units::{Size, Time};
 use accountant::Groups;
 use queue::Queue;
@@ -75,6 +75,9 @@ pub struct Counts {
     pub restarts: u64,
     /// Drains begun by a rival.
     pub drains: u64,
+    /// Claims of reserved room: by the jobs that it was for, and by short ones.
+    pub jobs_served: u64,
+    pub jobs_backfilled: u64,
 }
 
 #[derive(Debug)]
@@ -299,6 +302,9 @@ impl Engine {
         let class = &self.workload.classes[self.workload.jobs[job].class];
         let startd = &mut self.nodes[node];
         let before = startd.claimed.cpus;
+        let grounds = startd.grounds(slot, &class.ask, self.now);
+        self.counts.jobs_served += u64::from(grounds == Some(Grounds::Served));
+        self.counts.jobs_backfilled += u64::from(grounds == Some(Grounds::Backfilled));
         let claim = startd.claim(slot, &class.ask, job, self.now);
         self.counts.overcommits += u64::from(!startd.claimed.fits_in(startd.machine.size));
         let using = self.queue.users[class.user].using + (startd.claimed.cpus - before);

@@ -8,8 +8,8 @@ use super::drain::SiteRule;
 use crate::classad::{Ad, Scope};
 use crate::policy::{NodeGroup, Policy};
 use crate::pool::{
-    Applicant, Drain, Gate, Layout, Mode, Node, ProfileId, Restrictions, Setting, SlotId, SlotKind,
-    SlotType, Terms, carved,
+    Applicant, Drain, Gate, Grounds, Layout, Mode, Node, ProfileId, Restrictions, Setting, SlotId,
+    SlotKind, SlotType, Terms, carved,
 };
 use crate::resources::{GpuSet, Resources};
 use crate::sim::inputs::{Ask, EPOCH, Machine};
@@ -277,13 +277,19 @@ impl Startd {
         if self.machine.reserves && larger && ask.request.fits_in(types[0].size) {
             return false;
         }
-        let Ask { user, request, disk, limit, .. } = ask;
-        let (request, unfit, left) =
-            (&Resources::new(*request, *disk), GpuSet::default(), &left.into());
-        let job = Applicant { user, request, unfit, limit: *limit, ranked: false };
+        let (request, left) = (Resources::new(ask.request, ask.disk), &left.into());
+        let job = applicant(ask, &request);
         let admits =
             |it: &Restrictions| it.admission(slot.id, slot.kind, slot.size).admits(job, left, now);
         self.site_rule.admits(ask, now) && self.restrictions(now).is_none_or(admits)
+    }
+
+    /// Why a job that is about to claim the slot may take reserved room, if it takes any.
+    pub fn grounds(&self, slot: usize, ask: &Ask, now: Time) -> Option<Grounds> {
+        let Slot { id, kind, size, disk, .. } = self.slots[slot];
+        let admission = self.restrictions(now)?.admission(id, kind, size);
+        let request = Resources::new(ask.request, ask.disk);
+        admission.grounds(applicant(ask, &request), &Resources::new(size, disk).into(), now)
     }
 
     /// Claims the slot, or carves a dynamic one from it, and gives the claim's index.
@@ -316,6 +322,16 @@ impl Startd {
         }
         self.claimed -= claim.size;
         Some(claim)
+    }
+}
+
+fn applicant<'a>(ask: &'a Ask, request: &'a Resources) -> Applicant<'a> {
+    Applicant {
+        user: &ask.user,
+        request,
+        unfit: GpuSet::default(),
+        limit: ask.limit,
+        ranked: false,
     }
 }
 

@@ -12,6 +12,7 @@ mod guests;
 mod policies;
 mod quotas;
 mod room;
+mod rules;
 mod settling;
 mod spares;
 

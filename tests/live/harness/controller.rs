@@ -155,8 +155,7 @@ impl Pool {
 
     /// The binary, with these arguments and the pool's policy.
     pub fn slotwright(&self, args: &[&str]) -> Command {
-        let binary = std::env::var_os("SLOTWRIGHT_BIN");
-        let mut command = self.command(binary.unwrap_or(env!("CARGO_BIN_EXE_slotwright").into()));
+        let mut command = self.binary();
         command.args(args).arg("--policy").arg(self.path("policy.toml"));
         command
     }
@@ -204,6 +203,18 @@ impl Pool {
         Controller { child: self.run_command(flags).0.spawn().unwrap(), trap: None }
     }
 
+    /// Starts `slotwright run` with the state folder that [`Self::admin`] uses.
+    pub fn lasting_controller(&self) -> Controller {
+        let mut command = self.logged(self.slotwright(&["run", "--state-dir"]));
+        Controller { child: command.arg(self.path("state")).spawn().unwrap(), trap: None }
+    }
+
+    /// What a command prints when it is given that folder, and no policy.
+    #[track_caller]
+    pub fn admin(&self, args: &[&str]) -> String {
+        stdout(self.binary().args(args).arg("--state-dir").arg(self.path("state")))
+    }
+
     /// Starts a controller that will hang at `stop`.
     pub fn controller_stopping(&self, stop: Stop) -> Controller {
         let (mut command, dir) = self.run_command(&[]);
@@ -225,11 +236,20 @@ impl Pool {
 
     fn run_command(&self, flags: &[&str]) -> (Command, PathBuf) {
         let dir = tempfile::tempdir_in(self.path("")).unwrap().keep();
+        let mut command = self.logged(self.slotwright(&["run"]));
+        command.args(flags).arg("--state-dir").arg(dir.join("state"));
+        (command, dir)
+    }
+
+    fn logged(&self, mut command: Command) -> Command {
         let log = File::options().create(true).append(true).open(self.path("controller.log"));
         let log = log.unwrap();
-        let mut command = self.slotwright(&["run"]);
-        command.args(flags).arg("--state-dir").arg(dir.join("state"));
         command.stdout(log.try_clone().unwrap()).stderr(log);
-        (command, dir)
+        command
+    }
+
+    fn binary(&self) -> Command {
+        let binary = std::env::var_os("SLOTWRIGHT_BIN");
+        self.command(binary.unwrap_or(env!("CARGO_BIN_EXE_slotwright").into()))
     }
 }

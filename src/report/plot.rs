@@ -2,7 +2,10 @@
 
 use maud::{Markup, html};
 
-use super::words::span;
+use crate::text::span;
+use crate::units::Time;
+
+const DAY: i64 = 86_400;
 
 pub const WIDTH: f64 = 880.0;
 const LEFT: f64 = 64.0;
@@ -66,6 +69,22 @@ impl Axis {
         };
         let ticks = WAITS[first..=last].iter().map(|tick| (*tick, label(*tick))).collect();
         Self { title: title.to_owned(), ticks, logarithmic: true }
+    }
+
+    /// Marks at round times, in UTC.
+    pub fn times(from: Time, to: Time) -> Self {
+        const STEPS_S: [i64; 9] =
+            [600, 1800, 3600, 10_800, 21_600, DAY, 2 * DAY, 7 * DAY, 28 * DAY];
+        let rough = to.0.saturating_sub(from.0) / 7;
+        let step = STEPS_S.into_iter().find(|step| *step >= rough).unwrap_or(rough / DAY * DAY);
+        let tick = |index: i64| {
+            let at = index.saturating_mul(step);
+            let form = if at % DAY == 0 { "%b %d" } else { "%H:%M" };
+            (at as f64, Time(at).format(form))
+        };
+        let (first, last) = (from.0 / step, to.0.saturating_add(step - 1) / step);
+        let ticks = (first..=last.max(first + 1)).map(tick).collect();
+        Self { title: "Time (UTC)".to_owned(), ticks, logarithmic: false }
     }
 
     /// How far along the axis a value lies, from 0 to 1.

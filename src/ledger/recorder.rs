@@ -1,0 +1,244 @@
+//! Follows a controller's plans, and writes down what came of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::claims::{self, Claim, Queue};
+use super::{Costs, Ended, Outcome, Record, Span, Start, stranded};
+use crate::plan::{Action, Change, InFlight, LeaseState, Plan};
+use crate::policy::Control;
+use crate::pool::{Grounds, Jobs, Mode, Node, Restrictions, Slot, Snapshot, Submitter, Use, parts};
+use crate::units::{NodeName, Time};
+
+/// Costs are summed over this long, which makes some 4,400 lines a month.
+const SPAN: Duration = Duration::from_secs(600);
+
+/// It is kept in the state file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recorder {
+    open: BTreeMap<NodeName, Open>,
+    /// Those that still run, on each node with a reservation.
+    pub claims: BTreeMap<NodeName, Vec<Claim>>,
+    /// The one that is not yet a record.
+    pub span: Option<Span>,
+    /// The last plan's time, and what each second after it costs.
+    rate: Option<(Time, Costs)>,
+    #[serde(skip)]
+    queue: Queue,
+}
+
+/// A reservation that has not ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Open {
+    since: Time,
+    forecast_s: Option<u64>,
+    /// When its room was first seen to be ready, or was first taken.
+    ready: Option<Time>,
+    has_served: bool,
+    /// When a plan last had it.
+    seen: Time,
+    /// New slots that no smaller job could take are not reserved, so they are known by their jobs.
+    awaited: Vec<Jobs>,
+}
+
+impl Recorder {
+    pub fn open_reservations(&self) -> usize {
+        self.open.len()
+    }
+
+    /// Returns the new records, and the costs since the last plan. A dry run has no reservations.
+    pub fn follow(
+        &mut self,
+        (snapshot, plan): (&Snapshot, &Plan),
+        control: &Control,
+        dry_run: bool,
+    ) -> (Vec<Record>, Costs) {
+        let is_ours = |it: &&InFlight| !dry_run && it.reason != LeaseState::Theirs;
+        let leases: Vec<_> = plan.in_flight.iter().filter(is_ours).collect();
+        let mut records = self.starts(snapshot, &leases);
+        leases.iter().for_each(|lease| records.extend(self.review(lease, plan.now)));
+        for change in plan.changes.iter().filter(|_| !dry_run) {
+            records.extend(self.end(&change.node, Outcome::Replaced, plan.now));
+            let open =
+                (change.action != Action::Restore).then(|| Open::new(change, snapshot, plan));
+            self.open.extend(open.map(|it| (change.node.clone(), it)));
+        }
+        records.extend(self.end_unseen(snapshot, control));
+        self.queue = Queue::new(&snapshot.classes);
+        let costs = self.meter(plan.now, rate(snapshot, plan, &leases), control);
+        let is_full = |span: &mut Span| plan.now.since(span.at) >= SPAN || plan.now < span.at;
+        records.extend(self.span.take_if(is_full).map(Record::Span));
+        (records, costs)
+    }
+
+    fn starts(&mut self, snapshot: &Snapshot, leases: &[&InFlight]) -> Vec<Record> {
+        let leased: BTreeSet<_> = leases.iter().map(|it| &it.node).collect();
+        let watched = leased.iter().copied().chain(self.open.keys()).cloned();
+        let (watched, mut known): (BTreeSet<_>, _) =
+            (watched.collect(), std::mem::take(&mut self.claims));
+        let mut records = Vec::new();
+        for name in watched {
+            let mut claims = known.remove(&name).unwrap_or_default();
+            if let Some(node) = snapshot.node(&name) {
+                let restrictions = node.gate().zip(node.lease()).filter(|_| leased.contains(&name));
+                let restrictions = restrictions.map(|(gate, lease)| Restrictions::of(gate, lease));
+                claims = self.claims_on(
+                    node,
+                    &restrictions.unwrap_or_default(),
+                    claims,
+                    snapshot.now,
+                    &mut records,
+                );
+            }
+            self.claims.insert(name, claims);
+        }
+        records
+    }
+
+    fn claims_on(
+        &mut self,
+        node: &Node,
+        restrictions: &Restrictions,
+        known: Vec<Claim>,
+        now: Time,
+        records: &mut Vec<Record>,
+    ) -> Vec<Claim> {
+        let (clock, mut open) = (node.time_at(now), self.open.get_mut(&node.name));
+        let lease = node.lease();
+        let began = open.as_ref().map(|it| clock - now.since(it.since));
+        let (mut claims, new) =
+            claims::sort(node, lease.map(|it| it.since).or(began).unwrap_or(clock), known);
+        for (slot, grounds) in new.iter().zip(claims::grounds(node, restrictions, &new)) {
+            let Some(job) = slot.running() else { continue };
+            let was_awaited = open.as_mut().is_some_and(|it| it.take_awaited(slot));
+            let in_force = lease.is_some_and(|it| slot.entered <= it.until);
+            let grounds = was_awaited.then_some(Grounds::Served).or(grounds.filter(|_| in_force));
+            claims.push(Claim {
+                entered: slot.entered,
+                user: job.user.clone(),
+                size: slot.size,
+                grounds,
+            });
+            let Some(grounds) = grounds else { continue };
+            let (at, is_served) = (now - clock.since(slot.entered), grounds == Grounds::Served);
+            if let Some(open) = open.as_mut().filter(|_| is_served) {
+                (open.has_served, open.ready) = (true, open.ready.or(Some(at)));
+            }
+            let idle_since = is_served.then(|| self.queue.take(slot)).flatten();
+            records.push(Record::Start(Start {
+                at,
+                node: node.name.clone(),
+                user: job.user.clone(),
+                size: job.request,
+                grounds,
+                waited_s: idle_since.map(|since| at.since(since).as_secs()),
+            }));
+        }
+        claims
+    }
+
+    fn review(&mut self, lease: &InFlight, now: Time) -> Option<Record> {
+        if let Some(outcome) = Outcome::of(lease.reason) {
+            return self.end(&lease.node, outcome, now);
+        }
+        // One that was taken over from another controller has no forecast of ours.
+        if lease.unblocks > 0 && !self.open.contains_key(&lease.node) {
+            self.open.insert(lease.node.clone(), Open { since: lease.since, ..Open::default() });
+        }
+        let open = self.open.get_mut(&lease.node)?;
+        let is_ready = matches!(lease.reason, LeaseState::Ready | LeaseState::Switching);
+        (open.seen, open.ready) = (now, open.ready.or(is_ready.then_some(now)));
+        None
+    }
+
+    /// Ends those that have no lease: at once if their job has come, and else when it no longer will.
+    fn end_unseen(&mut self, snapshot: &Snapshot, control: &Control) -> Vec<Record> {
+        let now = snapshot.now;
+        let outcome = |(name, open): (&NodeName, &Open)| {
+            let unseen = now.since(open.seen);
+            let is_done = open.has_served && open.awaited.is_empty();
+            let was_made = open.ready.is_some() && !open.awaited.is_empty();
+            let outcome = if was_made { Outcome::Unclaimed } else { Outcome::Interrupted };
+            (unseen > control.claim_within || (is_done && !unseen.is_zero()))
+                .then(|| (name.clone(), outcome))
+        };
+        let ended: Vec<_> = self.open.iter().filter_map(outcome).collect();
+        ended.into_iter().filter_map(|(name, outcome)| self.end(&name, outcome, now)).collect()
+    }
+
+    fn end(&mut self, node: &NodeName, outcome: Outcome, at: Time) -> Option<Record> {
+        let Open { since, forecast_s, ready, has_served, .. } = self.open.remove(node)?;
+        let outcome = if has_served { Outcome::Served } else { outcome };
+        let took_s = ready.map(|ready| ready.since(since).as_secs());
+        Some(Record::Reservation(Ended {
+            at,
+            node: node.clone(),
+            since,
+            outcome,
+            forecast_s,
+            took_s,
+        }))
+    }
+
+    /// The last plan's rate holds until this one, but no lease outlasts a plan by more than its length.
+    fn meter(&mut self, now: Time, rate: Costs, control: &Control) -> Costs {
+        let Some((at, before)) = self.rate.replace((now, rate)) else { return Costs::default() };
+        let costs = before.times(now.since(at).min(control.lease).as_secs());
+        self.span.get_or_insert(Span { at, costs: Costs::default() }).costs += costs;
+        costs
+    }
+}
+
+impl Open {
+    fn new(change: &Change, snapshot: &Snapshot, plan: &Plan) -> Self {
+        let classes = snapshot.classes.iter().zip(&plan.demand);
+        let own = classes.filter(|(_, it)| it.planned > 0 && change.jobs.contains(&it.example));
+        let jobs = own.flat_map(|(class, demand)| {
+            let jobs = Jobs { least: class.request.size.into(), submitter: Submitter::of(class) };
+            std::iter::repeat_n(jobs, demand.planned as usize)
+        });
+        let slots = if change.mode == Mode::Partitionable { 0 } else { change.unblocks };
+        Self {
+            since: plan.now,
+            forecast_s: Some(change.expected_wait_s),
+            ready: (change.action == Action::Reshape).then_some(plan.now),
+            has_served: false,
+            seen: plan.now,
+            awaited: jobs.take(slots as usize).collect(),
+        }
+    }
+
+    fn take_awaited(&mut self, slot: &Slot) -> bool {
+        let is_it = |jobs: &Jobs| {
+            slot.running().is_some_and(|it| jobs.include(&it.user, &it.request.into()))
+        };
+        self.awaited.iter().position(is_it).map(|at| self.awaited.remove(at)).is_some()
+    }
+}
+
+/// The costs of one second.
+fn rate(snapshot: &Snapshot, plan: &Plan, leases: &[&InFlight]) -> Costs {
+    let mut idle_gpu_s = 0;
+    for node in
+        leases.iter().filter_map(|it| snapshot.node(&it.node)).filter(|it| it.total.gpus.0 > 0)
+    {
+        parts(node, &node.restrictions(plan.now), |usage, size| {
+            idle_gpu_s +=
+                u64::from(size.gpus.0) * u64::from(matches!(usage, Use::Reserved | Use::Closed));
+        });
+    }
+    let (cores, gpus) = stranded::of(snapshot, plan);
+    let present = snapshot.nodes.iter().filter(|it| it.away.is_none());
+    Costs {
+        watched_s: 1,
+        pool_core_s: present.map(|it| u64::from(it.total.cpus.0)).sum(),
+        idle_core_s: leases.iter().map(|it| u64::from(it.idle_cores)).sum(),
+        idle_gpu_s,
+        stranded_core_s: cores.0.into(),
+        stranded_gpu_s: gpus.0.into(),
+    }
+}
