@@ -17,6 +17,14 @@ groups:
           summary: Changes keep failing, so Slotwright has stopped them all
           description: Read the recent decisions on its page, and run `slotwright doctor`.
 
+      - alert: SlotwrightStillPaused
+        expr: slotwright_paused == 1
+        for: 1d
+        labels: { severity: info }
+        annotations:
+          summary: Slotwright has been paused for a day
+          description: It makes no room until `slotwright resume`.
+
       - alert: SlotwrightChangeFailed
         expr: increase(slotwright_changes_total{outcome="failed"}[1h]) > 0
         labels: { severity: warning }

@@ -275,27 +275,26 @@ fn a_list_that_cannot_be_completed_is_never_taken_for_the_queue() {
     assert!(unheard.contains("cut short: 2 of 3 idle jobs"), "{unheard}");
 }
 
-/// Writes `cert.pem` for 127.0.0.1. `None` where there is no `openssl`.
-fn self_signed(folder: &Path) -> Option<rustls::ServerConfig> {
+/// Writes `cert.pem` for 127.0.0.1.
+fn self_signed(folder: &Path) -> rustls::ServerConfig {
     let args = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem \
                 -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1 \
                 -addext basicConstraints=critical,CA:FALSE";
-    Command::new("openssl").args(args.split_whitespace()).current_dir(folder).output().ok()?;
-    let certificate = CertificateDer::from_pem_file(folder.join("cert.pem")).ok()?;
+    Command::new("openssl").args(args.split_whitespace()).current_dir(folder).output().unwrap();
+    let certificate = CertificateDer::from_pem_file(folder.join("cert.pem")).unwrap();
     let key = PrivateKeyDer::from_pem_file(folder.join("key.pem")).unwrap();
     #[allow(deprecated, reason = "ring is the provider that the HTTP client is built with")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config = rustls::ServerConfig::builder_with_provider(provider);
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    Some(config.with_single_cert(vec![certificate], key).unwrap())
+    config.with_single_cert(vec![certificate], key).unwrap()
 }
 
 #[test]
+#[ignore = "needs openssl"]
 fn a_certificate_is_trusted_only_once_it_is_given() {
     let folder = tempfile::tempdir().unwrap();
-    let Some(config) = self_signed(folder.path()) else {
-        return eprintln!("skipped: there is no openssl to make a certificate with");
-    };
+    let config = self_signed(folder.path());
     let url = serve_with(Some(Arc::new(config)), sample);
     assert!(failure(plan(&url, &[]), 1).contains("invalid peer certificate"));
     let ca = format!("--restd-ca-file={}", folder.path().join("cert.pem").display());
@@ -337,7 +336,7 @@ fn a_chain_of_sixteen_attributes_costs_only_its_job() {
     let (odd, _) = with_odd_job(chain(16));
     assert_eq!(
         odd["reason"],
-        "cannot be judged: it reads a chain of more than the limit of 8 attributes"
+        "it cannot be judged: it reads a chain of more than the limit of 8 attributes"
     );
     assert_eq!(with_odd_job(chain(8)).0["verdict"], "runnable");
 }

@@ -65,17 +65,21 @@ fn it_serves_the_plan_and_its_metrics_and_takes_no_write() {
 }
 
 #[test]
-fn the_alert_rules_and_the_manual_name_the_metrics_that_there_are() {
+fn the_alert_rules_the_dashboard_and_the_manual_name_the_metrics_that_there_are() {
     let folder = pool();
     let metrics = serve(folder.path(), "").ask("GET /metrics");
     let samples = metrics.lines().filter(|line| line.starts_with("slotwright_"));
     let served: Vec<_> = samples.filter_map(|line| line.split([' ', '{']).next()).collect();
-    let words =
-        include_str!("../deploy/alerts.yml").split(|it: char| !it.is_alphanumeric() && it != '_');
+    let files =
+        concat!(include_str!("../deploy/alerts.yml"), include_str!("../deploy/dashboard.json"));
+    let words = files.split(|it: char| !it.is_alphanumeric() && it != '_');
     let used: Vec<_> = words.filter(|word| word.starts_with("slotwright_")).collect();
     assert!(!used.is_empty() && used.iter().all(|name| served.contains(name)), "{used:?}");
     for name in served {
-        let quoted = format!("`{}`", name.trim_start_matches("slotwright_"));
+        let stem = name.trim_start_matches("slotwright_");
+        let stem =
+            ["_bucket", "_sum", "_count"].iter().fold(stem, |it, end| it.trim_end_matches(end));
+        let quoted = format!("`{}`", stem);
         assert!(include_str!("../docs/operating.md").contains(&quoted), "{name}");
     }
 }

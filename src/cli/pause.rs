@@ -11,6 +11,7 @@ use crate::units::{Time, roughly};
 /// The controller opens its nodes at its next poll, and stays paused if it restarts. It goes on
 /// watching the pool. Static and overlay nodes keep the slots that they have.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  slotwright pause --state-dir /var/lib/slotwright")]
 pub struct Pause {
     #[command(flatten)]
     folder: StateDirArg,
@@ -18,6 +19,7 @@ pub struct Pause {
 
 /// Let the controller make room again after `pause`
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  slotwright resume --state-dir /var/lib/slotwright")]
 pub struct Resume {
     #[command(flatten)]
     folder: StateDirArg,

@@ -198,7 +198,7 @@ impl fmt::Display for HeldBack {
                 write!(f, "more room would take {group} past its quota while other groups wait")
             }
             Self::IdleCeiling(key) => write!(f, "the reservation could keep more idle than {key} allows"),
-            Self::NoGain => f.write_str("the jobs in its way are about as large as it is, so it only waits its turn"),
+            Self::NoGain => f.write_str("a reservation would not start it sooner, so it waits its turn"),
             Self::NoBudget => f.write_str("as many nodes are changing as max_changing allows"),
             Self::Restrained => f.write_str("changes have been failing, so no more may begin now"),
             Self::NextPlan => f.write_str(

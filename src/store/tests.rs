@@ -69,13 +69,16 @@ fn the_state_file_is_replaced_whole_and_only_when_it_has_changed() {
     write(&mut store, "no change of state").unwrap();
     assert_eq!(file(), before);
 
-    std::os::unix::fs::symlink("/dev/full", folder.path().join("state.json.new")).unwrap();
+    let obstacle = folder.path().join("state.json.new");
+    fs::create_dir(&obstacle).unwrap();
     strike(&mut store);
     let error = write(&mut store, "journalled all the same").unwrap_err().to_string();
-    assert!(error.contains("state.json: No space left"), "{error}");
+    assert!(error.contains("state.json: File exists"), "{error}");
     assert_eq!(file(), before);
     assert!(fs::read_to_string(path_of(folder.path(), 0)).unwrap().contains("all the same"));
 
+    fs::remove_dir(&obstacle).unwrap();
+    std::os::unix::fs::symlink("/dev/full", &obstacle).unwrap();
     store.flush().unwrap();
     assert!(file().0 != before.0 && file().1 != before.1);
 }
@@ -120,7 +123,19 @@ fn a_stored_memory_is_read_and_written_again_as_it_was() {
     let counts = vec![[3, 900]; 24];
     let memory = json!({
         "at": 90,
+        "recorder": {
+            "open": {"a": {
+                "since": 10, "forecast_s": 60, "ready": null, "has_served": false, "seen": 90,
+                "awaited": [],
+            }},
+            "claims": {"a": [{
+                "entered": 20, "user": "ann", "grounds": "backfilled",
+                "size": {"cpus": 1, "memory_mb": 2048, "gpus": 0},
+            }]},
+            "span": null, "rate": null,
+        },
         "notes": {
+            "promised": {"a": 70}, "reconsidered": 30,
             "ready": {"a": 60},
             "purposes": {"a": {"classes": [u64::MAX], "silent": ["west"], "at": 90}},
             "unwanted": [[["b", "fat"], 30]],
@@ -143,7 +158,7 @@ fn a_stored_memory_is_read_and_written_again_as_it_was() {
     fs::write(folder.path().join("state.json"), state.to_string()).unwrap();
     let read = open(folder.path()).memory().clone();
     let again = crate::control::Planner::resume(None, &read).memory(read.at);
-    assert_eq!(json!(Memory { leases: read.leases, ..again }), memory);
+    assert_eq!(json!(Memory { leases: read.leases, recorder: read.recorder, ..again }), memory);
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn a_change_in_flight_is_listed_and_its_idle_slots_are_drawn_as_closed_or_reserv
         let status = Status { latest, policy: Arc::new(policy), ..Status::new(Some(id)) };
 
         let page = page::render(&status, &page::View::default()).into_string();
-        for words in [now, "waiting for running jobs to end", "room for 1 is on its way"] {
+        for words in [now, "waiting for running jobs to end", "room is being made for it"] {
             assert!(page.contains(words), "{mode} lacks {words}: {page}");
         }
         assert!(metrics::render(&status).contains("slotwright_held_idle_cores 1.0"), "{mode}");

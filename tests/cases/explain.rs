@@ -23,7 +23,7 @@ fn a_blocked_job_is_told_its_need_the_offer_the_remedy_and_when_it_may_start() {
     let text = explain("1.0");
     for part in [
         "1 core, 6000 MB",
-        "the largest on offer has 2 GB",
+        "the largest slot has 2 GB",
         "a.lab: reshape from 4 slim",
         "next negotiation",
     ] {
@@ -34,7 +34,7 @@ fn a_blocked_job_is_told_its_need_the_offer_the_remedy_and_when_it_may_start() {
 #[test]
 fn any_job_of_a_class_can_be_asked_about() {
     let text = explain("4");
-    assert!(text.contains("one of 2 like jobs") && text.contains("too_large"), "{text}");
+    assert!(text.contains("one of 2 similar jobs") && text.contains("too_large"), "{text}");
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn a_node_that_comes_back_smaller_than_its_hold_is_opened_and_another_is_planned
 #[test]
 fn a_lease_is_read_on_its_nodes_clock() {
     let plan = Pool::case("slow-clock").plan();
-    assert_eq!(plan["in_flight"][0]["reason"], "another controller holds the lease");
+    assert_eq!(plan["in_flight"][0]["reason"], "it belongs to another controller");
     assert_eq!(plan["demand"][0]["under_way"], 1);
 }
 
@@ -33,7 +33,7 @@ fn a_nodes_clock_has_gone_on_since_the_collector_heard_of_it() {
         let pool = pool.job(1, &job).types("partitionable", [2048, 6144], "max_changing = 0");
         pool.plan()["in_flight"][0]["reason"].take()
     };
-    assert_eq!(reason(10), "another controller holds the lease");
+    assert_eq!(reason(10), "it belongs to another controller");
     assert_eq!(reason(200), "waiting for running jobs to end");
     assert_eq!(reason(301), "released: the lease ran out");
 }
@@ -77,7 +77,7 @@ fn a_hold_is_kept_while_its_job_waits_and_the_node_fails_a_health_check() {
         pool.job(1, job).plan()["in_flight"][0].take()
     };
     let kept = lease("RequestMemory = 6000");
-    assert!(kept["reason"].as_str().unwrap().starts_with("kept for a while"), "{kept}");
+    assert!(kept["reason"].as_str().unwrap().starts_with("kept for now"), "{kept}");
     assert_eq!((&kept["goal"], &kept["to"]["1c-6016mb"]), (&Value::Null, &1.into()));
     assert_eq!(lease("RequestMemory = 100")["goal"], "open");
 }

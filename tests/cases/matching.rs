@@ -269,7 +269,7 @@ fn a_start_that_counts_dynamic_slots_refuses_a_job_only_for_now() {
     let start = "Start = (NumDynamicSlots ?: 0) < 2; NumDynamicSlots = 2";
     let plan = Pool::default().carved("a", [8, 8192], &[(128, ""); 2], start).job(1, "").plan();
     assert_eq!(verdicts(&plan), ["1.0 waiting"]);
-    assert_says(&plan, "1.0", "reason", &["until running jobs end", "NumDynamicSlots"]);
+    assert_says(&plan, "1.0", "reason", &["while other jobs run there", "NumDynamicSlots"]);
 }
 
 #[test]

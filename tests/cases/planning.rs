@@ -49,7 +49,7 @@ fn a_job_counts_only_once_it_has_waited_min_wait() {
     let pool = Pool::default().fixed("a", [4, 2048], 0, "").job(1, LARGE);
     let plan = pool.types("static", SIZES, "min_wait = '2h'").plan();
     assert_eq!(changes(&plan), NOTHING);
-    assert_eq!(plan["demand"][0]["held_back"], "not yet idle for min_wait (2h)");
+    assert_eq!(plan["demand"][0]["held_back"], "it has not yet waited for min_wait (2h)");
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn a_job_larger_than_a_partitionable_slots_leftover_is_blocked_on_memory() {
     let pool = Pool::default().carved("a", [8, 9632], &[(2048, ""); 3], "");
     let plan = pool.job(1, "RequestMemory = 5500").plan();
     assert_eq!(verdicts(&plan), ["1.0 blocked memory"]);
-    assert_eq!(reason(&plan), "needs 5500 MB; the largest on offer has 3488 MB, on a");
+    assert_eq!(reason(&plan), "it needs 5500 MB; the largest slot has 3488 MB, on a");
     assert_eq!(changes(&plan), ["a hold {1c-5504mb:1}"]);
 }
 
@@ -54,7 +54,7 @@ fn a_job_larger_than_every_node_is_too_large_and_others_are_still_served() {
     let pool = pool.job(1, "RequestMemory = 3072").job(2, "RequestMemory = 2500");
     let plan = pool.types("static", [1400, 2800], "max_changing = 2").plan();
     assert_eq!(verdicts(&plan), ["1.0 too_large memory", "2.0 blocked memory"]);
-    assert_eq!(reason(&plan), "needs 3 GB; the largest node that it matches, a, has 2800 MB");
+    assert_eq!(reason(&plan), "it needs 3 GB; the largest node that it matches, a, has 2800 MB");
     assert_eq!(changes(&plan), ["a reshape {fat:1}"]);
 }
 
@@ -193,7 +193,7 @@ fn free_room_that_refuses_a_job_for_now_is_named_although_busy_slots_would_do() 
     let start = "Start = NumDynamicSlots =!= 1";
     let plan = Pool::default().carved("a", [4, 8192], &[(2048, "")], start).job(1, "").plan();
     assert_eq!(verdicts(&plan), ["1.0 waiting"]);
-    assert!(reason(&plan).starts_with("it would fit, but until running jobs end"), "{plan}");
+    assert!(reason(&plan).starts_with("it would fit, but while other jobs run there"), "{plan}");
 }
 
 #[test]
@@ -229,7 +229,7 @@ fn a_parallel_job_is_told_how_many_of_its_slots_there_are() {
     assert_eq!(verdicts(&plan), ["1.0 waiting"]);
     assert_eq!(
         reason(&plan),
-        "needs 3 slots at once; of the 4 that are large enough, only 2 can be had now"
+        "it needs 3 slots at once; of the 4 that are large enough, only 2 can be had now"
     );
 
     let pool =
@@ -237,7 +237,10 @@ fn a_parallel_job_is_told_how_many_of_its_slots_there_are() {
     let pool = pool.job(1, &format!("{job}; RequestMemory = 6000"));
     let plan = pool.types("static", [2048, 6144], "").plan();
     assert_eq!(verdicts(&plan), ["1.0 blocked memory"]);
-    assert_eq!(reason(&plan), "needs 3 slots at once; free or busy, the pool has 2 of that size");
+    assert_eq!(
+        reason(&plan),
+        "it needs 3 slots at once; free or busy, the pool has 2 of that size"
+    );
 }
 
 #[test]

@@ -43,7 +43,8 @@ fn jobs_that_the_history_shows_to_be_short_run_in_the_room_and_the_large_job_is_
     assert_eq!((large.started(), unknown.started()), (0, 0));
 
     // More keep coming, and at most those that are running when the room comes free are waited for.
-    let more = pool.submit(Job::of(2000).times(200).by("quick").lasting(2));
+    // The controller learns of that by a poll, so each outlasts the slowest poll of a busy machine.
+    let more = pool.submit(Job::of(2000).times(200).by("quick").lasting(12));
     more.wait_for_more(2);
     in_the_way.finish();
     let before = more.started();

@@ -141,9 +141,7 @@ fn each_fault_of_a_node_is_found_on_that_node_alone() {
 fn a_node_whose_clock_is_behind_is_found_until_the_clock_is_set() {
     let library =
         format!("/usr/lib/{}-linux-gnu/faketime/libfaketime.so.1", std::env::consts::ARCH);
-    if !std::path::Path::new(&library).exists() {
-        return eprintln!("skipped: libfaketime is not installed");
-    }
+    assert!(std::path::Path::new(&library).exists(), "install libfaketime");
     let clock = tempfile::NamedTempFile::new().unwrap();
     fs::write(&clock, "-30").unwrap();
     let late = format!(

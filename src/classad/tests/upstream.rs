@@ -1,4 +1,4 @@
-//! The HTCondor Team's own test cases, read in place from `../shared/data/classad/`.
+//! The HTCondor Team's own test cases, read from the folder `CLASSAD_CASES`.
 
 use std::collections::HashMap;
 
@@ -6,9 +6,9 @@ use super::show_in;
 use crate::classad::lexer::{Escapes, Lexer, Token};
 use crate::classad::{Ad, Expr, Scope, Value};
 
-fn cases(file: &str) -> Option<String> {
-    let path = format!("{}/../shared/data/classad/{file}", env!("CARGO_MANIFEST_DIR"));
-    std::fs::read_to_string(&path).inspect_err(|_| eprintln!("skipped: {path} is absent")).ok()
+fn cases(file: &str) -> String {
+    let folder = std::env::var("CLASSAD_CASES").expect("CLASSAD_CASES is set");
+    std::fs::read_to_string(format!("{folder}/{file}")).unwrap()
 }
 
 /// Cases that HTCondor 25.14 fails too, with what it gives for the left side.
@@ -27,8 +27,9 @@ fn evaluate(text: &str, variables: &Ad) -> Value {
 }
 
 #[test]
+#[ignore = "needs CLASSAD_CASES, the folder src/classad of HTCondor's source"]
 fn the_functional_cases_pass() {
-    let Some(text) = cases("functional_tests.txt") else { return };
+    let text = cases("functional_tests.txt");
     let mut variables = Ad::default();
     let (mut lines, mut checked) = (text.lines(), 0);
     while let Some(line) = lines.next() {
@@ -80,8 +81,9 @@ fn the_functional_cases_pass() {
 }
 
 #[test]
+#[ignore = "needs CLASSAD_CASES, the folder src/classad of HTCondor's source"]
 fn the_lexer_and_matching_cases_pass() {
-    let Some(text) = cases("tests.txt") else { return };
+    let text = cases("tests.txt");
     let mut ads = HashMap::new();
     let mut lines = text.lines();
     while let Some(line) = lines.next() {

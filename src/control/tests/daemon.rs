@@ -21,7 +21,9 @@ async fn a_starved_job_starts_and_each_step_is_told_once_and_journalled(format: 
     let (site, state) = (one_large_job(format, "static"), tempfile::tempdir().unwrap());
     let handle = site.run(Some(state.path()), async |_| wait(1200).await).await;
     assert_eq!(site.now().starts("bob").len(), 1);
-    for words in ["will reshape 4 slim", "is restarting", "now has 1 fat + 1 slim", "in cooldown"] {
+    for words in
+        ["will reshape from 4 slim", "is restarting", "now has 1 fat + 1 slim", "in cooldown"]
+    {
         assert_eq!(handle.said(words), 1, "{words}: {:#?}", handle.status.borrow().recent);
     }
     assert!(handle.status.borrow().recent.len() < 12);
@@ -212,7 +214,7 @@ async fn a_reload_takes_effect_at_once_and_a_bad_one_changes_nothing() {
         handle.ask(Request::Reload(Box::new(Err("line 3 is wrong".to_owned()))));
         wait(601).await;
         assert_eq!((site.written().len(), handle.said("keeping the old policy: line 3")), (0, 1));
-        assert_eq!((handle.said("max_changing allows no more"), handle.said("no change:")), (1, 1));
+        assert_eq!((handle.said("as max_changing allows"), handle.said("no change:")), (1, 1));
         handle.ask(Request::Reload(Box::new(Ok((policy("overlay", "1"), None)))));
         wait(1).await;
         assert_eq!((site.written().len(), &handle.status.borrow().policy_fault), (1, &None));

@@ -7,8 +7,8 @@ fn ruled(mode: &str, rule: &str) -> Scenario {
     let rules = parse(rule).rules;
     let jobs = [
         stream(200, "bob", SLIM, 0, HOUR),
-        batch(1, "atlas.ann", FAT, 600, HOUR),
-        batch(1, "cms.cid", FAT, 660, HOUR),
+        batch(1, "atlas.ann", FAT, 590, HOUR),
+        batch(1, "cms.cid", FAT, 600, HOUR),
     ];
     let mut site = site(Policy { rules, ..slim_and_fat(mode, "") }, &machines(1, NODE), &jobs);
     site.run_until(12 * HOUR);

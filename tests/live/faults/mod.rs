@@ -11,8 +11,6 @@ pub use rig::*;
 
 on_both_formats! {
     with_the_collector_down_a_closure_lapses_and_is_made_again_afterwards,
-    with_one_schedd_down_the_other_is_served_and_its_own_jobs_are_afterwards,
-    room_that_is_held_for_a_silent_schedds_job_is_not_given_up,
     a_node_that_is_cut_off_in_mid_change_delays_no_other_and_finishes_afterwards,
     a_node_that_is_cut_off_between_its_write_and_its_reconfig_takes_no_harm,
     with_one_node_of_three_refusing_every_write_the_others_serve_their_jobs,
@@ -23,6 +21,17 @@ on_both_formats! {
     with_the_state_disk_full_changes_go_on_and_the_journal_resumes_afterwards,
     a_second_controller_leaves_the_firsts_node_alone_until_the_first_dies,
     two_controllers_that_see_one_job_at_once_restart_no_node_twice,
+}
+
+/// From 25.10, a file of the first release gets no lease while a schedd is silent, since that schedd
+/// may run a job that checkpoints itself. So `scripts/live` leaves out format 1 of these there.
+mod silent_schedd {
+    use super::*;
+
+    on_both_formats! {
+        with_one_schedd_down_the_other_is_served_and_its_own_jobs_are_afterwards,
+        room_that_is_held_for_a_silent_schedds_job_is_not_given_up,
+    }
 }
 
 /// The controller's token has the least access that such nodes call for.
@@ -43,16 +52,6 @@ fn in_mid_change(pool: &Pool) -> (Sidecar, Batch<'_>, Batch<'_>) {
     let sidecar = Sidecar::start(pool);
     wait_until("the lease", || pool.lease_owner("a") > Some(0));
     (sidecar, small, large)
-}
-
-/// From 25.10, a file of the first release gets no lease while a schedd is silent, since that schedd
-/// may run a job that checkpoints itself.
-fn is_leased_while_a_schedd_is_silent(pool: &Pool) -> bool {
-    let is_leased = pool.format == Format::Two || pool.version() < [25, 10, 0];
-    if !is_leased {
-        eprintln!("skipped: this file would evict self-checkpointing jobs");
-    }
-    is_leased
 }
 
 #[track_caller]
@@ -77,9 +76,6 @@ fn with_the_collector_down_a_closure_lapses_and_is_made_again_afterwards(format:
 
 fn with_one_schedd_down_the_other_is_served_and_its_own_jobs_are_afterwards(format: Format) {
     let mut pool = pool_of(format, "overlay", &["a"]);
-    if !is_leased_while_a_schedd_is_silent(&pool) {
-        return;
-    }
     pool.add_schedd("second");
     let small = pool.submit(Job::of(2000));
     small.wait_to_start();
@@ -99,9 +95,6 @@ fn with_one_schedd_down_the_other_is_served_and_its_own_jobs_are_afterwards(form
 
 fn room_that_is_held_for_a_silent_schedds_job_is_not_given_up(format: Format) {
     let mut pool = pool_of(format, "partitionable", &["a"]);
-    if !is_leased_while_a_schedd_is_silent(&pool) {
-        return;
-    }
     pool.add_schedd("second");
     let small = pool.submit(Job::of(2000).times(2));
     small.wait_to_start();
