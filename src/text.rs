@@ -58,7 +58,7 @@ pub fn about(seconds: u64) -> String {
 
 /// With a full stop, and a capital unless its first word may be a name.
 pub fn sentence(words: &str) -> String {
-    const OPENINGS: &str = "a all it its no only room the this";
+    const OPENINGS: &str = "a all both it its no only room the this";
     let first = words.split(' ').next().unwrap_or_default();
     match OPENINGS.split(' ').any(|it| it == first) {
         true => format!("{}{}.", words[..1].to_uppercase(), &words[1..]),

@@ -255,13 +255,14 @@ impl fmt::Display for Why {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let best_free = |f: &mut fmt::Formatter<'_>, short: &Option<Shortfall>| {
             let Some(short) = short else { return Ok(()) };
-            write!(f, ": {}, on {}", short.against("the best free slot"), short.node)
+            write!(f, "; {}, on {}", short.against("the best free slot"), short.node)
         };
         match self {
             Self::Runnable => f.write_str("a free slot matches it now"),
             Self::Waiting(slots, short) => {
                 match slots {
                     1 => f.write_str("the one slot that is large enough is busy")?,
+                    2 => f.write_str("both slots that are large enough are busy")?,
                     _ => write!(f, "all {slots} slots that are large enough are busy")?,
                 }
                 best_free(f, short)
@@ -289,7 +290,7 @@ impl fmt::Display for Why {
                  is reserved in a backfill slot"
             ),
             Self::Blocked(short) => {
-                write!(f, "{}, on {}", short.against("the largest slot"), short.node)
+                write!(f, "{}, on {}", short.against("the best slot, free or busy,"), short.node)
             }
             Self::TooFewFree { slots, free, usable } => write!(
                 f,
@@ -306,7 +307,7 @@ impl fmt::Display for Why {
             }
             Self::NoTypes(short, node) => {
                 if let Some(short) = short {
-                    write!(f, "{}; ", short.against("the largest slot"))?;
+                    write!(f, "{}; ", short.against("the best slot, free or busy,"))?;
                 }
                 write!(f, "{node} is large enough, but the policy has no slot type for that node")
             }

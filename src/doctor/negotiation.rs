@@ -65,11 +65,18 @@ fn figures(snapshot: &Snapshot) -> Check {
 }
 
 fn unread(snapshot: &Snapshot, wanted: impl Fn(Figure) -> bool) -> Vec<Finding> {
-    let mend = "see that the daemon is up, and that this user has READ access to it with HTCondor's \
-                tools; before 24.0.19, its settings can be read only if READ needs no authentication";
+    let mend = |what| match what {
+        Figure::Slots => "look at that slot with `condor_status -long`, and mend its node's config",
+        _ => {
+            "see that the daemon is up, and that this user has READ access to it with HTCondor's \
+             tools; before 24.0.19, its settings can be read only if READ needs no authentication"
+        }
+    };
     let unread = snapshot.unread.iter().filter(|it| wanted(it.what));
     unread
-        .map(|it| Finding::new(Status::Warn, it.what.consequence(), mend).because(&it.cause))
+        .map(|it| {
+            Finding::new(Status::Warn, it.what.consequence(), mend(it.what)).because(&it.cause)
+        })
         .collect()
 }
 

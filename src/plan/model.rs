@@ -114,7 +114,6 @@ impl Action {
     pub fn step(self, mode: Mode, from: &Layout, to: &Layout) -> String {
         let jobs = |(size, jobs): (_, u32)| format!("{} of size {size}", count(jobs.into(), "job"));
         match (mode, self) {
-            (Mode::Partitionable, _) if to.is_empty() => "open to all jobs again".to_owned(),
             (Mode::Partitionable, _) => {
                 format!("reserve room for {}", Vec::from_iter(to.iter().map(jobs)).join(" and "))
             }
@@ -134,7 +133,12 @@ impl Change {
 
 impl InFlight {
     pub fn step(&self) -> String {
-        self.action.step(self.mode, &self.from, &self.to)
+        match self.reason {
+            reason if reason.releases() => "open to all jobs again".to_owned(),
+            // This plan would end it, and so does not say what it is for.
+            LeaseState::Theirs if self.to == self.from => "keep some jobs out".to_owned(),
+            _ => self.action.step(self.mode, &self.from, &self.to),
+        }
     }
 
     pub fn progress(&self) -> String {
@@ -235,6 +239,9 @@ impl Demand {
         };
         match (room, &self.held_back) {
             (Some(room), Some(rest)) => Some(format!("{room}, and for no more: {rest}")),
+            (None, Some(rest)) if self.verdict == Verdict::Runnable && self.jobs > 1 => {
+                Some(format!("no room is made for any that must wait: {rest}"))
+            }
             (None, Some(rest)) => Some(format!("no room is made: {rest}")),
             (room, None) => room,
         }

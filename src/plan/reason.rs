@@ -193,7 +193,7 @@ impl fmt::Display for HeldBack {
             Self::Exempt(rule) => write!(f, "{rule} has weight 0"),
             Self::Paused => f.write_str("Slotwright is paused"),
             Self::NotOffered(why) => why.fmt(f),
-            Self::FairShare => f.write_str("more would put its submitter above a fair share of the pool"),
+            Self::FairShare => f.write_str("that would put its submitter above a fair share of the pool"),
             Self::OverQuota(group) => {
                 write!(f, "more room would take {group} past its quota while other groups wait")
             }

@@ -9,7 +9,7 @@ use crate::plan::{Bar, Change, Demand, InFlight, Plan};
 use crate::policy::NodeGroup;
 use crate::pool::{Layout, Mode, Node, SlotKind};
 use crate::resources::Resources;
-use crate::text::{about, count, fit, printable, sentence};
+use crate::text::{about, fit, printable, sentence};
 use crate::units::{NodeName, Size, roughly};
 
 /// Of the changes made for one job.
@@ -129,26 +129,20 @@ impl<'a> JobAnswer<'a> {
         text.extend(leases.chain(changes).take(MAX_LISTED).map(|line| fit(&line, 2)));
         let enrolled = self.changes.iter().all(|it| it.enrolled) || !self.in_flight.is_empty();
         let condition = match () {
-            _ if !enrolled => "Once the node is enrolled and `slotwright run` is on, it",
+            _ if !enrolled => "Once the node is enrolled and `slotwright run` is on, ",
             _ if !self.changes.is_empty() && self.in_flight.is_empty() && !self.is_acted_on => {
-                "With `slotwright run` on, it"
+                "With `slotwright run` on, "
             }
-            _ => "It",
+            _ => "",
         };
-        let subject = if demand.jobs > 1 { " (the first of them)" } else { "" };
-        if !demand.verdict.wants_slot() {
-            return text;
-        }
-        text + &fit(
-            &match demand.starts_in_s {
-                Some(0) => format!("{condition}{subject} can start at the next negotiation."),
-                Some(wait) => {
-                    format!("{condition}{subject} may start in {}.", about(wait))
-                }
-                None => "There is no forecast of when it will start.".to_owned(),
-            },
-            0,
-        )
+        let subject = if demand.jobs > 1 { "the first of them" } else { "it" };
+        let start = match demand.starts_in_s {
+            _ if !demand.verdict.wants_slot() => return text,
+            Some(0) => format!("{condition}{subject} can start at the next negotiation"),
+            Some(wait) => format!("{condition}{subject} may start in {}", about(wait)),
+            None => "There is no forecast of when it will start".to_owned(),
+        };
+        text + &fit(&sentence(&start), 0)
     }
 }
 
@@ -194,12 +188,11 @@ impl<'a> NodeAnswer<'a> {
         };
         let enrolled = if self.enrolled { "enrolled" } else { "not enrolled" };
         let mut lines =
-            vec![format!("Node {} has {}, {group}, and is {enrolled}.", self.node, self.total)];
+            vec![format!("Node {} has {}. It {group}, and is {enrolled}.", self.node, self.total)];
         let mut slots = Vec::new();
         slots.extend((!self.layout.is_empty()).then(|| self.layout.to_string()));
         slots.extend(self.unclaimed.map(|left| format!("a partitionable slot with {left} left")));
-        let busy = count(self.busy_slots as u64, "slot");
-        lines.push(format!("It has {}, with {busy} busy.", slots.join(" and ")));
+        lines.push(format!("Its slots: {}. Busy: {}.", slots.join(", and "), self.busy_slots));
         lines.extend(self.in_flight.map(|lease| format!("Under way: {}.", under_way(lease))));
         lines.extend(self.change.map(|change| format!("Planned: {}.", planned(change))));
         lines.extend(self.reason.iter().map(|reason| format!("It is not changing: {reason}.")));

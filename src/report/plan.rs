@@ -1,11 +1,10 @@
 //! A plan, for a person at a terminal.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use crate::diagnose::Verdict;
 use crate::plan::{Bar, Demand, Plan};
-use crate::text::{count, fit, grid, printable};
+use crate::text::{count, fit, grid};
 use crate::units::{NodeName, roughly};
 
 /// Of each list. The JSON has them all.
@@ -112,11 +111,11 @@ fn left_alone(plan: &Plan) -> String {
     }
     let mut text = String::new();
     for (reason, nodes) in reasons.iter().take(MAX_ROWS) {
-        let mut names = printable(nodes[0].as_str());
-        if nodes.len() > 1 {
-            let _ = write!(names, " and {} more", nodes.len() - 1);
-        }
-        text += &fit(&format!("Left alone: {names}: {reason}"), 0);
+        let names = match nodes.len() {
+            1 => format!("{} is", nodes[0]),
+            all => format!("{} and {} more are", nodes[0], all - 1),
+        };
+        text += &fit(&format!("{names} left alone: {reason}"), 0);
     }
     text + &more(reasons.len(), "more reason")
 }

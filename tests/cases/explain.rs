@@ -23,7 +23,7 @@ fn a_blocked_job_is_told_its_need_the_offer_the_remedy_and_when_it_may_start() {
     let text = explain("1.0");
     for part in [
         "1 core, 6000 MB",
-        "the largest slot has 2 GB",
+        "the best slot, free or busy, has 2 GB",
         "a.lab: reshape from 4 slim",
         "next negotiation",
     ] {

@@ -95,3 +95,12 @@ fn a_submitter_gets_no_more_room_by_making_each_job_a_class() {
     };
     assert!((1..=6).contains(&planned(0)) && planned(1) <= planned(0) + 1, "{}", planned(1));
 }
+
+#[test]
+fn another_controllers_reservation_is_not_said_to_be_ending() {
+    let text = Pool::case("real-gpu-kinds").text(&["explain", "g1.lab"]);
+    assert!(
+        text.contains("Under way: keep some jobs out; it belongs to another controller."),
+        "{text}"
+    );
+}

@@ -30,7 +30,7 @@ fn a_job_larger_than_a_partitionable_slots_leftover_is_blocked_on_memory() {
     let pool = Pool::default().carved("a", [8, 9632], &[(2048, ""); 3], "");
     let plan = pool.job(1, "RequestMemory = 5500").plan();
     assert_eq!(verdicts(&plan), ["1.0 blocked memory"]);
-    assert_eq!(reason(&plan), "it needs 5500 MB; the largest slot has 3488 MB, on a");
+    assert_eq!(reason(&plan), "it needs 5500 MB; the best slot, free or busy, has 3488 MB, on a");
     assert_eq!(changes(&plan), ["a hold {1c-5504mb:1}"]);
 }
 

@@ -103,7 +103,7 @@ async fn room_outlasts_a_failed_health_check_but_not_for_ever(format: Format) {
             wait(540).await;
             site.unhealthy.set(false);
             wait(900).await;
-            assert_eq!((since(), handle.said("does not match the node now")), (began, 1), "{mode}");
+            assert_eq!((since(), handle.said("does not match the node at")), (began, 1), "{mode}");
             site.unhealthy.set(true);
             wait(700).await;
             assert_eq!(site.leased(), 0, "{mode}");
