@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print the tables of docs/simulation.md.
+"""Print the simulated tables of docs/results.md.
 
     benches/figures.py TRACES                                  every part, with six replicas
     benches/figures.py TRACES --part logs --trace hpc2n --replicas 3 --strategy slotwright

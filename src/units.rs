@@ -264,7 +264,7 @@ pub fn seconds(hours: f64) -> u64 {
 /// A span as people say it, in its two largest units: `3h 20m`.
 pub fn roughly(span: Duration) -> String {
     let text = humantime::format_duration(Duration::from_secs(span.as_secs())).to_string();
-    text.split(' ').take(2).collect::<Vec<_>>().join(" ")
+    text.split(' ').take(2).collect::<Vec<_>>().join(" ").replace("days", "d").replace("day", "d")
 }
 
 macro_rules! name {

@@ -1,4 +1,4 @@
-//! Every bound on untrusted text. `docs/classads.md` states them.
+//! Every bound on untrusted text.
 
 /// Levels in an expression's tree. Parsing, printing and dropping recurse on them, and must fit a
 /// 2 MB stack in a debug build. A run of like operators is one level, however long.

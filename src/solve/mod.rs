@@ -1,6 +1,6 @@
 //! Solves the integer program. Knows nothing of pools, jobs or time.
 //!
-//! The modules are listed in an order to read them in. `docs/solver.md` says what
+//! The modules are listed in an order to read them in. `docs/results.md` says what
 //! each stage is worth.
 
 // The count of work that limits every stage.

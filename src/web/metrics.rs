@@ -94,7 +94,7 @@ impl Metrics {
         for (name, help, total) in [
             ("jobs_served", "Jobs that started in room that was made for them", jobs_served),
             ("jobs_backfilled", "Short jobs that ran in reserved room meanwhile", jobs_backfilled),
-            ("jobs_passed", "Jobs that took reserved room because they came first", jobs_passed),
+            ("jobs_passed", "Jobs that took reserved room by priority", jobs_passed),
             ("pool_core_seconds", "Core-time that the pool has had", costs.pool_core_s),
             ("held_idle_gpu_seconds", "GPU-time that leases have kept idle", costs.idle_gpu_s),
             ("stranded_core_seconds", "Core-time idle for lack of memory", costs.stranded_core_s),

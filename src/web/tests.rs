@@ -60,3 +60,35 @@ fn a_users_name_is_cut_and_cannot_turn_the_text_around_it() {
     let page = page::render(&status, &page::View::default()).into_string();
     assert!(page.contains(&format!(">?{}...<", "x".repeat(255))) && !page.contains('\u{202e}'));
 }
+
+#[test]
+fn the_time_line_has_whom_a_room_is_for_and_who_backfills_and_only_starved_jobs_are_listed() {
+    let policy = policy::parse("[[group]]\nname = 'all'\nmode = 'partitionable'", "").unwrap();
+    let small = Size::new(1, 2000, 0);
+    let mut short = batch(1, "<i>cid", small, 20_000, 900);
+    short[0].ask.limit = Some(std::time::Duration::from_secs(1000));
+    let jobs = [
+        batch(3, "ann", small, 0, 86_400),
+        batch(1, "<b>bob", Size::new(4, 8000, 0), 18_000, 600),
+        batch(50, "ann", small, 19_000, 86_400),
+        short,
+    ];
+    let nodes = [Machine::new("a", Size::new(4, 8192, 0))];
+    let mut site = Scenario::new(policy.clone(), &nodes, jobs.concat(), Timings::default());
+    let (id, mut recorder) = (ControllerId(1), crate::ledger::Recorder::default());
+    site.run_until(20_400);
+    let snapshot = site.pool.engine().snapshot();
+    let decision = Planner::new(Some(id)).decide(snapshot.into(), &policy, Coverage::Enrolled);
+    recorder.follow((&decision.snapshot, &decision.plan), &policy.control, false);
+    let (latest, claims) = (Some((Arc::new(decision), Instant::now())), Arc::new(recorder.claims));
+    let status = Status { latest, claims, ..Status::new(Some(id)) };
+    let page = page::render(&status, &page::View::default()).into_string();
+    let section = |id: &str| page.split("<section id=").find(|it| it[1..].starts_with(id)).unwrap();
+    for words in
+        ["&lt;b&gt;bob", "job 4.0", "ready in about", "1 job backfilled: &lt;i&gt;cid", "<circle"]
+    {
+        assert!(section("in-flight").contains(words), "{words}: {}", section("in-flight"));
+    }
+    assert!(section("starved").contains("count\">1<") && !section("starved").contains("ann"));
+    assert!(section("nodes").contains(">cores<") && section("nodes").contains(">memory<"));
+}

@@ -165,6 +165,6 @@ fn meanwhile(lease: &InFlight, claims: &[Claim]) -> Markup {
     html! {
         (count(lease.idle_cores.into(), "core")) " idle"
         (running(Grounds::Backfilled, "backfilled"))
-        (running(Grounds::Passed, "came first"))
+        (running(Grounds::Passed, "by priority"))
     }
 }

@@ -1,4 +1,4 @@
-//! Sets up the pool that `tests/recorded` replays. `docs/architecture.md` says how to keep a recording.
+//! Sets up the pool that `tests/recorded` replays. `docs/development.md` says how to keep a recording.
 
 #[path = "../recorded/scene.rs"]
 mod scene;

@@ -135,7 +135,7 @@ impl Generator {
 
     fn of_kind(&mut self, kind: char, depth: usize) -> String {
         let kind = if kind == '?' { self.pick("bbbiinssl".chars()) } else { kind };
-        // Now and then an operand has the wrong type, except where `docs/classads.md` lists a difference.
+        // Now and then an operand has the wrong type, except where `docs/development.md` lists a difference.
         if !"jgR".contains(kind) && self.0.u8(..30) == 0 {
             return self
                 .pick(

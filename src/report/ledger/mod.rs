@@ -117,19 +117,19 @@ fn reservations(summary: &Summary) -> Section {
     let Tally { jobs_backfilled, jobs_passed, costs, .. } = summary.total;
     let gpus =
         (costs.idle_gpu_s > 0).then(|| format!(" and {} GPU-hours", hours(costs.idle_gpu_s)));
+    let open = match summary.reservations_open {
+        0 => String::new(),
+        open => format!(", with {} more still open", grouped(open)),
+    };
     let sentences = vec![
+        format!("{} ended{open}.", plural(summary.reservations.values().sum(), "reservation")),
         format!(
-            "{} ended, and {} had not at the last poll.",
-            plural(summary.reservations.values().sum(), "reservation"),
-            grouped(summary.reservations_open)
-        ),
-        format!(
-            "They kept {}{} idle.",
+            "Reservations kept {}{} idle.",
             core_hours(costs.idle_core_s, costs),
             gpus.unwrap_or_default()
         ),
         format!(
-            "{} backfilled reserved room, and {} took it by coming first.",
+            "{} backfilled reserved room, and {} took it by priority.",
             plural(jobs_backfilled, "short job"),
             plural(jobs_passed, "other job")
         ),

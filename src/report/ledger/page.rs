@@ -64,7 +64,7 @@ fn charts(topic: Topic, summary: &Summary) -> Markup {
     let served: Layer = ("slotwright", "got room", |it| it.jobs_served as f64);
     let guests: [Layer; 2] = [
         ("band2", "backfilled", |it| it.jobs_backfilled as f64),
-        ("band5", "came first", |it| it.jobs_passed as f64),
+        ("band5", "by priority", |it| it.jobs_passed as f64),
     ];
     let idle: Layer = ("band3", "kept idle", |it| mean(it.costs.idle_core_s, it));
     let stranded: Layer = ("none", "stranded", |it| mean(it.costs.stranded_core_s, it));

@@ -1,4 +1,4 @@
-//! Prints the tables of `docs/solver.md`. Needs Linux, for the thread's CPU time.
+//! Prints the solver's table of `docs/results.md`. Needs Linux, for the thread's CPU time.
 
 use super::instances::{self, MODES, Pool};
 use super::oracle::{changes, check, served};

@@ -207,7 +207,7 @@ impl Sidecar {
 
     pub fn state_bytes(&self) -> u64 {
         let files = fs::read_dir(self.dir.join("state")).unwrap().flatten();
-        files.flat_map(|file| file.metadata()).map(|it| it.len()).sum()
+        files.flat_map(|file| file.metadata()).filter(|it| it.is_file()).map(|it| it.len()).sum()
     }
 }
 

@@ -205,8 +205,9 @@ impl Pool {
 
     /// Starts `slotwright run` with the state folder that [`Self::admin`] uses.
     pub fn lasting_controller(&self) -> Controller {
-        let mut command = self.logged(self.slotwright(&["run", "--state-dir"]));
-        Controller { child: command.arg(self.path("state")).spawn().unwrap(), trap: None }
+        let mut command = self.logged(self.slotwright(&["run"]));
+        command.arg("--state-dir").arg(self.path("state"));
+        Controller { child: command.spawn().unwrap(), trap: None }
     }
 
     /// What a command prints when it is given that folder, and no policy.
