@@ -2,12 +2,15 @@
 //!
 //! A claim that begins and ends between two polls is never seen, so the counts are lower bounds.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::pool::{Applicant, Grounds, JobClass, Node, Restrictions, Slot, SlotKind, carved};
+use crate::pool::{
+    Applicant, Grounds, JobClass, Node, Restrictions, Slot, SlotKind, Snapshot, carved,
+};
 use crate::resources::GpuSet;
 use crate::units::{Size, Time, UserName};
 
@@ -69,28 +72,44 @@ pub fn grounds(node: &Node, restrictions: &Restrictions, new: &[&Slot]) -> Vec<O
     new.iter().enumerate().map(of).collect()
 }
 
-/// The idle jobs of the last poll. Those of a class are taken to start oldest first.
-#[derive(Clone, Debug, Default)]
-pub struct Queue {
-    classes: Vec<Arc<JobClass>>,
-    /// By a class's place, how many have started since.
-    started: FxHashMap<usize, u32>,
-}
+/// A slot's ad can reach the collector some polls after its job has left the idle ones.
+const QUEUES_KEPT: usize = 4;
 
-/// It is not stored, so it is no reason to write the state file.
-impl PartialEq for Queue {
+/// The idle jobs of the last few polls, newest first.
+#[derive(Clone, Debug, Default)]
+pub struct Queues(VecDeque<Queue>);
+
+/// They are not stored, so they are no reason to write the state file.
+impl PartialEq for Queues {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
-impl Queue {
-    pub fn new(classes: &[Arc<JobClass>]) -> Self {
-        Self { classes: classes.to_vec(), started: FxHashMap::default() }
+impl Queues {
+    pub fn add(&mut self, snapshot: &Snapshot) {
+        let (at, classes) = (snapshot.now, snapshot.classes.clone());
+        self.0.truncate(QUEUES_KEPT - 1);
+        self.0.push_front(Queue { at, classes, started: FxHashMap::default() });
     }
 
-    /// Takes out the job that has claimed `slot`, and says since when it had been idle.
-    pub fn take(&mut self, slot: &Slot) -> Option<Time> {
+    /// Since when the job had been idle that claimed `slot` at this time.
+    pub fn take(&mut self, slot: &Slot, at: Time) -> Option<Time> {
+        self.0.iter_mut().find(|it| it.at < at)?.take(slot)
+    }
+}
+
+/// The jobs of a class are taken to start oldest first.
+#[derive(Clone, Debug)]
+struct Queue {
+    at: Time,
+    classes: Vec<Arc<JobClass>>,
+    /// By a class's place, how many have started since.
+    started: FxHashMap<usize, u32>,
+}
+
+impl Queue {
+    fn take(&mut self, slot: &Slot) -> Option<Time> {
         let job = slot.running()?;
         let next = |(at, class): (usize, &Arc<JobClass>)| {
             let size = class.request.size;

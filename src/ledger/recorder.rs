@@ -5,15 +5,24 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::claims::{self, Claim, Queue};
+use super::claims::{self, Claim, Queues};
 use super::{Costs, Ended, Outcome, Record, Span, Start, stranded};
 use crate::plan::{Action, Change, InFlight, LeaseState, Plan};
 use crate::policy::Control;
-use crate::pool::{Grounds, Jobs, Mode, Node, Restrictions, Slot, Snapshot, Submitter, Use, parts};
+use crate::pool::{
+    Grounds, Jobs, Lease, Mode, Node, Restrictions, Slot, Snapshot, Submitter, Use, parts,
+};
 use crate::units::{NodeName, Time};
 
 /// Costs are summed over this long, which makes some 4,400 lines a month.
 const SPAN: Duration = Duration::from_secs(600);
+
+/// A job leaves the idle ones before its slot's ad reaches the collector. So a reservation that ends
+/// for lack of a job is watched for this much longer, which is many times that delay.
+const LINGER: Duration = Duration::from_secs(60);
+
+/// From a poll until its node is open again, with the error in our reading of the node's clock.
+const RELEASE_TAKES: Duration = Duration::from_secs(3);
 
 /// It is kept in the state file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,7 +36,7 @@ pub struct Recorder {
     /// The last plan's time, and what each second after it costs.
     rate: Option<(Time, Costs)>,
     #[serde(skip)]
-    queue: Queue,
+    queues: Queues,
 }
 
 /// A reservation that has not ended.
@@ -43,6 +52,9 @@ struct Open {
     seen: Time,
     /// New slots that no smaller job could take are not reserved, so they are known by their jobs.
     awaited: Vec<Jobs>,
+    /// Set while it lingers: when it ended, and its lease, cut short at that time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ended: Option<(Time, Lease)>,
 }
 
 impl Recorder {
@@ -60,7 +72,7 @@ impl Recorder {
         let is_ours = |it: &&InFlight| !dry_run && it.reason != LeaseState::Theirs;
         let leases: Vec<_> = plan.in_flight.iter().filter(is_ours).collect();
         let mut records = self.starts(snapshot, &leases);
-        leases.iter().for_each(|lease| records.extend(self.review(lease, plan.now)));
+        leases.iter().for_each(|lease| records.extend(self.review(lease, snapshot)));
         for change in plan.changes.iter().filter(|_| !dry_run) {
             records.extend(self.end(&change.node, Outcome::Replaced, plan.now));
             let open =
@@ -68,7 +80,7 @@ impl Recorder {
             self.open.extend(open.map(|it| (change.node.clone(), it)));
         }
         records.extend(self.end_unseen(snapshot, control));
-        self.queue = Queue::new(&snapshot.classes);
+        self.queues.add(snapshot);
         let costs = self.meter(plan.now, rate(snapshot, plan, &leases), control);
         let is_full = |span: &mut Span| plan.now.since(span.at) >= SPAN || plan.now < span.at;
         records.extend(self.span.take_if(is_full).map(Record::Span));
@@ -84,15 +96,9 @@ impl Recorder {
         for name in watched {
             let mut claims = known.remove(&name).unwrap_or_default();
             if let Some(node) = snapshot.node(&name) {
-                let restrictions = node.gate().zip(node.lease()).filter(|_| leased.contains(&name));
-                let restrictions = restrictions.map(|(gate, lease)| Restrictions::of(gate, lease));
-                claims = self.claims_on(
-                    node,
-                    &restrictions.unwrap_or_default(),
-                    claims,
-                    snapshot.now,
-                    &mut records,
-                );
+                let lingering = self.open.get(&name).and_then(|it| Some(it.ended.clone()?.1));
+                let lease = lingering.as_ref().or(node.lease().filter(|_| leased.contains(&name)));
+                claims = self.claims_on(node, lease, claims, snapshot.now, &mut records);
             }
             self.claims.insert(name, claims);
         }
@@ -102,17 +108,19 @@ impl Recorder {
     fn claims_on(
         &mut self,
         node: &Node,
-        restrictions: &Restrictions,
+        lease: Option<&Lease>,
         known: Vec<Claim>,
         now: Time,
         records: &mut Vec<Record>,
     ) -> Vec<Claim> {
         let (clock, mut open) = (node.time_at(now), self.open.get_mut(&node.name));
-        let lease = node.lease();
+        let restrictions = node.gate().zip(lease).map(|(gate, it)| Restrictions::of(gate, it));
         let began = open.as_ref().map(|it| clock - now.since(it.since));
         let (mut claims, new) =
             claims::sort(node, lease.map(|it| it.since).or(began).unwrap_or(clock), known);
-        for (slot, grounds) in new.iter().zip(claims::grounds(node, restrictions, &new)) {
+        for (slot, grounds) in
+            new.iter().zip(claims::grounds(node, &restrictions.unwrap_or_default(), &new))
+        {
             let Some(job) = slot.running() else { continue };
             let was_awaited = open.as_mut().is_some_and(|it| it.take_awaited(slot));
             let in_force = lease.is_some_and(|it| slot.entered <= it.until);
@@ -128,7 +136,7 @@ impl Recorder {
             if let Some(open) = open.as_mut().filter(|_| is_served) {
                 (open.has_served, open.ready) = (true, open.ready.or(Some(at)));
             }
-            let idle_since = is_served.then(|| self.queue.take(slot)).flatten();
+            let idle_since = is_served.then(|| self.queues.take(slot, at)).flatten();
             records.push(Record::Start(Start {
                 at,
                 node: node.name.clone(),
@@ -141,9 +149,19 @@ impl Recorder {
         claims
     }
 
-    fn review(&mut self, lease: &InFlight, now: Time) -> Option<Record> {
-        if let Some(outcome) = Outcome::of(lease.reason) {
-            return self.end(&lease.node, outcome, now);
+    fn review(&mut self, lease: &InFlight, snapshot: &Snapshot) -> Option<Record> {
+        let (now, node) = (snapshot.now, snapshot.node(&lease.node)?);
+        match Outcome::of(lease.reason) {
+            Some(Outcome::NotNeeded) => {
+                let cut_short =
+                    Lease { until: node.time_at(now) + RELEASE_TAKES, ..node.lease()?.clone() };
+                let open = self.open.get_mut(&lease.node)?;
+                open.awaited.clear();
+                open.ended.get_or_insert((now, cut_short));
+                return None;
+            }
+            Some(outcome) => return self.end(&lease.node, outcome, now),
+            None => {}
         }
         // One that was taken over from another controller has no forecast of ours.
         if lease.unblocks > 0 && !self.open.contains_key(&lease.node) {
@@ -151,7 +169,7 @@ impl Recorder {
         }
         let open = self.open.get_mut(&lease.node)?;
         let is_ready = matches!(lease.reason, LeaseState::Ready | LeaseState::Switching);
-        (open.seen, open.ready) = (now, open.ready.or(is_ready.then_some(now)));
+        (open.ended, open.seen, open.ready) = (None, now, open.ready.or(is_ready.then_some(now)));
         None
     }
 
@@ -159,19 +177,20 @@ impl Recorder {
     fn end_unseen(&mut self, snapshot: &Snapshot, control: &Control) -> Vec<Record> {
         let now = snapshot.now;
         let outcome = |(name, open): (&NodeName, &Open)| {
-            let unseen = now.since(open.seen);
+            let unseen = now.since(open.ended.as_ref().map_or(open.seen, |it| it.0));
             let is_done = open.has_served && open.awaited.is_empty();
             let was_made = open.ready.is_some() && !open.awaited.is_empty();
             let outcome = if was_made { Outcome::Unclaimed } else { Outcome::Interrupted };
-            (unseen > control.claim_within || (is_done && !unseen.is_zero()))
-                .then(|| (name.clone(), outcome))
+            let patience = if open.ended.is_some() { LINGER } else { control.claim_within };
+            (unseen > patience || (is_done && !unseen.is_zero())).then(|| (name.clone(), outcome))
         };
         let ended: Vec<_> = self.open.iter().filter_map(outcome).collect();
         ended.into_iter().filter_map(|(name, outcome)| self.end(&name, outcome, now)).collect()
     }
 
     fn end(&mut self, node: &NodeName, outcome: Outcome, at: Time) -> Option<Record> {
-        let Open { since, forecast_s, ready, has_served, .. } = self.open.remove(node)?;
+        let Open { since, forecast_s, ready, has_served, ended, .. } = self.open.remove(node)?;
+        let (at, outcome) = ended.map_or((at, outcome), |(at, _)| (at, Outcome::NotNeeded));
         let outcome = if has_served { Outcome::Served } else { outcome };
         let took_s = ready.map(|ready| ready.since(since).as_secs());
         Some(Record::Reservation(Ended {
@@ -208,6 +227,7 @@ impl Open {
             ready: (change.action == Action::Reshape).then_some(plan.now),
             has_served: false,
             seen: plan.now,
+            ended: None,
             awaited: jobs.take(slots as usize).collect(),
         }
     }

@@ -97,6 +97,8 @@ struct Links {
     call_takes: Cell<u64>,
     dry_run: Cell<bool>,
     paused: Cell<bool>,
+    /// The collector has these in place of the nodes' newest ads.
+    stale: RefCell<Option<Vec<Arc<Node>>>>,
     collector_down: Cell<bool>,
     writes_refused: Cell<bool>,
     /// Every node refuses the commands that this picks, as it does to a token with too few rights.
@@ -234,6 +236,7 @@ impl Observe for Rc<Site> {
         }
         let mut snapshot = self.now().pool.observe().await?;
         snapshot.instructions.paused_since = self.paused.get().then_some(self.origin.0);
+        snapshot.nodes = self.stale.borrow().clone().unwrap_or(snapshot.nodes);
         snapshot.unheard = self.silent.borrow().clone();
         snapshot.classes.retain(|class| !self.hidden.borrow().contains(&class.user.as_str()));
         if self.unhealthy.get() {

@@ -106,10 +106,31 @@ async fn the_ledger_has_a_job_once_however_often_the_controller_restarts_and_nee
         site.run(Some(state.path()), async |_| wait(45).await).await;
         std::fs::remove_file(state.path().join("journal.jsonl")).unwrap();
     }
-    let reading =
-        crate::store::Folder::open(state.path()).unwrap().ledger(&(Time(0)..Time(i64::MAX)));
-    let summary = crate::ledger::Summary::of(&reading.unwrap().records, 0);
+    let summary = summary(state.path());
     let ended = summary.reservations.values().sum::<u64>();
     assert_eq!((summary.total.jobs_served, ended, summary.pairs.len()), (1, 1, 1));
     assert!((600..1200).contains(&summary.total.costs.idle_core_s), "{summary:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_is_counted_with_its_wait_although_it_leaves_the_queue_before_its_slot_is_seen() {
+    let (site, _) = bob_waits(Format::Two);
+    let script = async |handle: &Handle| {
+        wait(880).await;
+        site.stale.replace(Some(site.now().pool.engine().snapshot().nodes));
+        site.wait_until(|_| handle.said("no job is waiting for it") > 0).await;
+        site.stale.replace(None);
+        wait(120).await;
+    };
+    let state = tempfile::tempdir().unwrap();
+    site.run(Some(state.path()), script).await;
+    let start = &site.now().starts("bob")[0];
+    let summary = summary(state.path());
+    assert_eq!(summary.waits, [start.at - start.submitted]);
+    assert_eq!(summary.reservations[&crate::ledger::Outcome::Served], 1);
+}
+
+fn summary(state: &Path) -> crate::ledger::Summary {
+    let reading = crate::store::Folder::open(state).unwrap().ledger(&(Time(0)..Time(i64::MAX)));
+    crate::ledger::Summary::of(&reading.unwrap().records, 0)
 }
