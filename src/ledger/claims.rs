@@ -93,9 +93,10 @@ impl Queues {
         self.0.push_front(Queue { at, classes, started: FxHashMap::default() });
     }
 
-    /// Since when the job had been idle that claimed `slot` at this time.
+    /// Since when the job had been idle that claimed `slot` at this time. That may be a second off,
+    /// so older polls are tried too.
     pub fn take(&mut self, slot: &Slot, at: Time) -> Option<Time> {
-        self.0.iter_mut().find(|it| it.at < at)?.take(slot)
+        self.0.iter_mut().filter(|it| it.at < at).find_map(|it| it.take(slot))
     }
 }
 
