@@ -255,11 +255,15 @@ impl RuntimeModel {
         self.punctuality.iter().filter(|(_, it)| it.overruns()).map(|(user, _)| user)
     }
 
-    /// The time within which such a job ends with this `chance`, if enough of its like have ended.
+    /// Whether enough of the job's like have ended to tell how long it runs.
+    pub fn knows(&self, job: &RunningJob) -> bool {
+        let own = self.by_user.get(&(job.user.clone(), job.limit));
+        own.is_some_and(|it| it.endings.iter().sum::<f32>() >= TELLING_ENDINGS)
+    }
+
+    /// The time within which such a job ends with this `chance`, if that is [known](Self::knows).
     pub fn ends_within(&self, job: &RunningJob, chance: f32) -> Option<Duration> {
-        let own = self.by_user.get(&(job.user.clone(), job.limit))?;
-        let is_telling = own.endings.iter().sum::<f32>() >= TELLING_ENDINGS;
-        is_telling.then(|| self.outlook(job, Duration::ZERO).within(chance))
+        self.knows(job).then(|| self.outlook(job, Duration::ZERO).within(chance))
     }
 
     /// How long the job is taken to run when it backfills. `None` if it may not.

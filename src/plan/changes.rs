@@ -180,7 +180,6 @@ fn motive(
     let (example, user) = (first.example.clone(), first.user.clone());
     let wait = (action != Action::Reshape).then_some(wait);
     let mut running = state.node.slots.iter().filter_map(|slot| slot.running());
-    let is_guess =
-        wait.is_some() && running.all(|job| cx.history.runtimes.ends_within(job, 0.5).is_none());
+    let is_guess = wait.is_some() && !running.any(|job| cx.history.runtimes.knows(job));
     Some(Motive::Room { jobs: total(jobs), example, user, wait, is_guess })
 }
