@@ -9,6 +9,8 @@ Version: %{own_version}
 Release: 1
 Summary: %{own_summary}
 License: Apache-2.0
+# For the unit's reload.
+Requires: /usr/bin/kill
 Requires(post): shadow-utils
 Suggests: condor
 

@@ -276,7 +276,7 @@ impl fmt::Display for LeaseState {
             Self::NotOffered => "kept for now: its job is not offered to the negotiator now",
             Self::ClosesTooSoon => "given up: the node will refuse its job before the room is free",
             Self::Served => "released: the room is now in use",
-            Self::DemandGone => "released: no job is waiting for it",
+            Self::DemandGone => "released: no job is waiting for it any more",
             Self::Unclaimed => "released: the room was ready, but no job started in it",
             Self::TooCostly => "given up: the cores would stand idle for longer than urgency allows",
             Self::Lapsed => "released: the lease ran out",

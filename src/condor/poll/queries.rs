@@ -230,7 +230,9 @@ impl Daemons for Queries {
         // `-completedsince` would stop at the first job that was removed.
         let since = format!("EnteredCurrentStatus<={}", since.0);
         let query = ["-since", &since, "-limit", MAX_HISTORY_JOBS, "-attributes", attributes];
-        let args = [&["-name", schedd, "-json"][..], &query].concat();
+        // It has no `-address`, but takes one for a name.
+        let address = self.addresses().get(schedd).cloned();
+        let args = [&["-name", address.as_deref().unwrap_or(schedd), "-json"][..], &query].concat();
         parse(self.tools.ask("condor_history", &args).await?, "condor_history").await
     }
 

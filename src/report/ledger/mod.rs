@@ -75,7 +75,8 @@ fn sections(summary: &Summary) -> [Section; 4] {
 
 fn hours(seconds: u64) -> String {
     match seconds {
-        1..36_000 => format!("{:.1}", seconds as f64 / 3600.0),
+        1..3600 => format!("{:.2}", seconds as f64 / 3600.0),
+        3600..36_000 => format!("{:.1}", seconds as f64 / 3600.0),
         _ => grouped(seconds.saturating_add(1800) / 3600),
     }
 }
@@ -92,8 +93,7 @@ fn core_hours(seconds: u64, costs: Costs) -> String {
 
 fn served(summary: &Summary) -> Section {
     let Waits { jobs, median_s, max_s } = summary.wait;
-    let mut sentences =
-        vec![format!("{} started in room that was made for them.", plural(jobs, "job"))];
+    let mut sentences = vec![format!("{} got the room that Slotwright made.", plural(jobs, "job"))];
     sentences.extend(median_s.map(|_| {
         format!(
             "The median wait was {}, and the longest {}. How long they would have waited without \
@@ -151,9 +151,9 @@ fn forecasts(it: Forecasts) -> Section {
     let sentence = match it.reservations {
         0 => "No room that had to be waited for became ready.".to_owned(),
         all => format!(
-            "Room was waited for {}. The median forecast was {}, and the median time taken {}. Room \
-             that was given up before it was ready is not counted.",
-            plural(all as u64, "time"),
+            "Over {} whose room had to be waited for, the median forecast was {}, and the median \
+             time taken {}. Those that ended before their room was ready are not counted.",
+            plural(all as u64, "reservation"),
             time(it.median_forecast_s),
             time(it.median_took_s)
         ),
