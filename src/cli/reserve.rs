@@ -27,8 +27,8 @@ Examples:
 
 /// Make room for this job first, whatever the rules say
 ///
-/// The job comes before all others until it is no longer idle. Rules, shares, quotas, min_wait and
-/// urgency do not apply to it. No running job is evicted for it.
+/// The job comes before all others until it is no longer idle. Rules, shares, min_wait and urgency
+/// do not apply to it. No running job is evicted for it.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -19,7 +19,7 @@ macro_rules! on_both_formats {
 
 mod daemon;
 mod faults;
-mod pause;
+mod instructions;
 mod release;
 mod restart;
 
@@ -36,7 +36,9 @@ use tokio::time::{Instant, sleep};
 use super::status::Status;
 use super::{Daemon, Reporter, Request};
 use crate::policy::{self, Policy};
-use crate::pool::{Act, Command, ControllerId, Format, Node, Observe, PoolError, Snapshot};
+use crate::pool::{
+    Act, Command, ControllerId, Expedited, Format, Node, Observe, PoolError, Snapshot,
+};
 use crate::sim::{Job, Machine, Scenario, Timings, batch};
 use crate::store::Store;
 use crate::units::{NodeName, Size, Time};
@@ -97,6 +99,8 @@ struct Links {
     call_takes: Cell<u64>,
     dry_run: Cell<bool>,
     paused: Cell<bool>,
+    /// `reserve` has named this user's job.
+    expedited: Cell<Option<&'static str>>,
     /// The collector has these in place of the nodes' newest ads.
     stale: RefCell<Option<Vec<Arc<Node>>>>,
     collector_down: Cell<bool>,
@@ -237,6 +241,14 @@ impl Observe for Rc<Site> {
         let mut snapshot = self.now().pool.observe().await?;
         snapshot.instructions.paused_since = self.paused.get().then_some(self.origin.0);
         snapshot.nodes = self.stale.borrow().clone().unwrap_or(snapshot.nodes);
+        for class in &mut snapshot.classes {
+            if Some(class.user.as_str()) == self.expedited.get() {
+                let (job, user, since) = (class.example.clone(), class.user.clone(), self.origin.0);
+                let job = Expedited { global_id: job.clone(), job, user, since, node: None };
+                snapshot.instructions.expedited.push(job.clone());
+                Arc::make_mut(class).expedited = Some(Arc::new(job));
+            }
+        }
         snapshot.unheard = self.silent.borrow().clone();
         snapshot.classes.retain(|class| !self.hidden.borrow().contains(&class.user.as_str()));
         if self.unhealthy.get() {

@@ -1,4 +1,4 @@
-//! `pause` and `resume`, as the loop heeds them.
+//! `pause`, `resume` and `reserve`, as the loop heeds them.
 
 use super::*;
 use crate::ledger::Outcome;
@@ -33,3 +33,25 @@ async fn a_pause_opens_every_node_within_two_intervals_and_nothing_begins_until_
 }
 
 on_both_formats!(a_pause_opens_every_node_within_two_intervals_and_nothing_begins_until_resume);
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_reserve_names_takes_over_the_only_reservation_at_the_next_poll() {
+    for named in [None, Some("cid")] {
+        let jobs = [
+            batch(40, "ann", SMALL, 0, 900),
+            batch(1, "bob", LARGE, 100, 600),
+            batch(1, "cid", Size::new(2, 7000, 0), 700, 600),
+        ];
+        let mut policy = policy("partitionable", "1");
+        policy.groups[0].types.clear();
+        let site = Site::new(Format::Two, policy, 1, jobs.concat());
+        let script = async |_: &Handle| {
+            wait(800).await;
+            site.expedited.set(named);
+            wait(300).await;
+        };
+        site.run(None, script).await;
+        let started = ["bob", "cid"].map(|user| site.now().starts(user).len());
+        assert_eq!(started, if named.is_some() { [0, 1] } else { [1, 0] });
+    }
+}
