@@ -62,7 +62,7 @@ fn four_nodes_are_drawn_and_refreshed_and_odd_names_stay_text() {
     assert_eq!(rows.len(), 4);
     assert!(rows[0].contains("aria-label=\"4 slim free\""), "{}", rows[0]);
     assert!(rows[0].contains("aria-label=\"1 fat reserved, 1 slim free\""), "{}", rows[0]);
-    assert!(page.contains("this plan makes room for 1") && !page.contains(SECRET));
+    assert!(page.contains("this plan makes room for it") && !page.contains(SECRET));
 }
 
 #[test]
