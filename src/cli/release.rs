@@ -99,7 +99,7 @@ impl Args {
         };
         let cause = match self.folder.open().and_then(is_at_work) {
             Ok(true) => "a controller is running, and",
-            Err(_) if nodes.iter().any(|it| it.leased) => "a controller that is still running",
+            Err(_) if nodes.iter().any(|it| it.leased) => "if a controller is still running, it",
             _ => return None,
         };
         Some(format!("{cause} will undo this at its next poll; `slotwright pause` prevents that"))

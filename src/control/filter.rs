@@ -214,6 +214,7 @@ impl EventFilter {
     fn jobs(&mut self, Decision { plan, snapshot }: &Decision) -> Vec<Event> {
         let unserved = |demand: &Demand| {
             is_starved(demand)
+                && demand.verdict != Verdict::Runnable
                 && demand.planned + demand.under_way == 0
                 && !matches!(demand.held_back, Some(HeldBack::TooYoung(_) | HeldBack::Paused))
         };

@@ -22,10 +22,14 @@ pub struct Requests([BTreeMap<u64, u32>; 3]);
 
 impl Requests {
     pub fn count(&mut self, request: Size) {
+        self.add(request, 1);
+    }
+
+    fn add(&mut self, request: Size, jobs: u32) {
         for (counts, amount) in self.0.iter_mut().zip(request.amounts()) {
             let dropped = (u64::BITS - amount.leading_zeros()).saturating_sub(DIGITS);
             let count = counts.entry(amount >> dropped << dropped).or_default();
-            *count = count.saturating_add(1);
+            *count = count.saturating_add(jobs);
         }
     }
 
@@ -36,10 +40,14 @@ impl Requests {
         }
     }
 
-    /// In each resource apart, of these jobs and those that run now.
+    /// In each resource apart, of these jobs and those that run now. With none, of the idle ones:
+    /// a median of zero would make every job large, and let small ones take reserved room.
     pub fn median_with_running(&self, snapshot: &Snapshot) -> Size {
         let (mut all, slots) = (self.clone(), snapshot.nodes.iter().flat_map(|node| &node.slots));
         slots.filter_map(|slot| slot.running()).for_each(|job| all.count(job.request));
+        if all == Self::default() {
+            snapshot.classes.iter().for_each(|it| all.add(it.request.size, it.count()));
+        }
         let [cpus, memory, gpus] = all.0.map(|counts| {
             let (half, mut below) = (jobs(&counts).div_ceil(2), 0);
             let middle = counts.into_iter().find(|(_, count)| {

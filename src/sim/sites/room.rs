@@ -160,3 +160,13 @@ fn a_reserved_slot_that_stood_free_is_not_unclaimed_by_a_job_that_has_just_come(
     site.run_until(20 * MINUTE + 5);
     assert_eq!(site.plan().unwrap().in_flight[0].reason, LeaseState::Keeping);
 }
+
+#[test]
+fn small_jobs_do_not_take_the_room_of_a_new_controller_once_no_job_is_running() {
+    let policy = parse("[control]\nmin_wait = 0\n[[group]]\nname = 'all'\nmode = 'partitionable'");
+    let jobs = [batch(200, "ann", SLIM, 0, 20), batch(1, "ann", FAT, 0, 600)];
+    let mut site = site(policy, &machines(1, NODE), &jobs);
+    site.run_until(600);
+    let large = site.starts("ann").into_iter().find(|it| it.request == FAT);
+    assert_eq!(large.map(|it| it.at), Some(60));
+}
