@@ -51,10 +51,7 @@ impl Args {
         let dump = source.dump(&wanted, standpoint.instructions.clone()).await?;
         let job = JobRef::parse(&self.subject);
         let mut ad = job.and_then(|job| job.among(&dump.jobs));
-        // A live poll gives counts of like jobs, and not each job.
-        if let Some(job) =
-            job.filter(|_| ad.is_none() && !source.is_saved() && source.restd.is_none())
-        {
+        if let Some(job) = job.filter(|_| ad.is_none() && source.groups_jobs()) {
             ad =
                 job.among(&job.fetch(&source.tools(wanted.timeout)).await.map_err(Error::failure)?);
         }

@@ -105,8 +105,7 @@ impl Args {
         let (source, wanted, job) = (&standpoint.source, standpoint.wanted(), self.job);
         let mut dump = source.dump(&wanted, Default::default()).await?;
         let mut ads = std::mem::take(&mut dump.jobs);
-        // A live poll gives counts of like jobs, and not each job.
-        if !source.is_saved() && source.restd.is_none() {
+        if source.groups_jobs() {
             ads = job.fetch(&source.tools(wanted.timeout)).await.map_err(Error::failure)?;
         }
         let (ad, global_id) = self.only(ads)?;

@@ -138,6 +138,11 @@ impl SourceArgs {
         self.slots.is_some() || self.snapshot.is_some()
     }
 
+    /// Whether a poll gives counts of like jobs, and not each job.
+    pub fn groups_jobs(&self) -> bool {
+        !self.is_saved() && self.restd.is_none()
+    }
+
     /// Whether the pool is the one that the tools find by themselves.
     pub fn is_default(&self) -> bool {
         !self.is_saved() && self.pool.is_none() && self.restd.is_none()

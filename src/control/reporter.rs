@@ -111,8 +111,8 @@ impl Reporter {
     /// A dry run keeps no state, so its last minutes go into the ledger now.
     pub(super) fn close(&mut self) {
         if self.own_state().is_none() {
-            let span = self.recorder.span.take();
-            self.record(span.map(Record::Span).into_iter().collect());
+            let last = self.recorder.close();
+            self.record(Vec::from_iter(last));
         }
     }
 

@@ -58,6 +58,11 @@ struct Open {
 }
 
 impl Recorder {
+    /// The last minutes, for a controller that stops with no state file to keep them in.
+    pub fn close(&mut self) -> Option<Record> {
+        self.span.take().map(Record::Span)
+    }
+
     pub fn open_reservations(&self) -> usize {
         self.open.len()
     }

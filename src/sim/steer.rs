@@ -89,8 +89,8 @@ impl Slotwright {
     }
 
     pub fn take_records(&mut self) -> Vec<Record> {
-        let last = self.recorder.as_mut().and_then(|it| it.span.take());
-        self.records.drain(..).chain(last.map(Record::Span)).collect()
+        let last = self.recorder.as_mut().and_then(Recorder::close);
+        self.records.drain(..).chain(last).collect()
     }
 
     /// A poll is left out only if the last plan still stands. The controller never learns of
