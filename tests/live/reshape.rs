@@ -1,7 +1,5 @@
 //! The whole loop on idle static nodes, and the races on the way to a restart.
 
-use std::net::TcpListener;
-
 use crate::harness::*;
 
 fn static_pool(nodes: &[&str], site: &str) -> Pool {
@@ -77,7 +75,7 @@ fn a_job_that_lands_between_the_last_look_and_the_fence_runs_on() {
 #[ignore = "needs HTCondor"]
 fn a_restart_that_comes_after_the_node_has_restarted_and_refilled_evicts_nothing() {
     // On a port of its own choosing the new startd would not even hear the command.
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = free_port();
     let pool = static_pool(&["a"], &format!("STARTD_ARGS = -p {port}\n{NO_EARLY_RESTART}"));
     let large = pool.submit(Job::of(6000));
     let controller = pool.controller_stopping(Stop::before("condor_restart"));

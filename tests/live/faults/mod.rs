@@ -171,26 +171,18 @@ fn a_claim_that_arrives_just_after_a_closure_harms_nothing(format: Format, mode:
     let pool = pool_of(format, mode, &["a"]);
     let running = pool.submit(Job::of(2000));
     running.wait_to_start();
+    let fault = pool.withhold_updates("a");
     let until = now() + 3600;
     if format == Format::One {
         let layout = if mode == "overlay" { "2,2,2,2,0" } else { "4,0" };
         pool.write_knob("a", &format!("1,{until},0,0,0,{layout}{}", ",0".repeat(12)));
+        pool.reconfig("a");
     } else {
-        // A publication would wait its turn among the claims, so these come as config.
-        let closure = format!(
-            "SlotwrightUntil = {until}\nSlotwrightAdmit = false\nSlotwrightEndClaims = true\n\
-             STARTD_ATTRS = $(STARTD_ATTRS) SlotwrightUntil SlotwrightAdmit SlotwrightEndClaims"
-        );
-        pool.install("a", "zz-closure.conf", &closure);
+        pool.close("a", until);
     }
+    wait_until("the closure", || pool.lease("a").is_some_and(|lease| lease.in_force));
 
-    let fault = pool.freeze("a", "condor_startd");
     let late = pool.submit(Job::of(2000).times(3).by("other").lasting(1));
-    let matches = || pool.log("central", "NegotiatorLog").matches("Successfully matched").count();
-    wait_until("the matches", || matches() >= 4);
-    // The reconfig that puts the closure in force. It is handled before any socket is read.
-    pool.signal("a", "condor_startd", "-HUP");
-    drop(fault);
     let late_claim = pool.late_claim("Request accepted");
     wait_until("a claim", || pool.log("a", "StartLog").matches(late_claim).count() > 1);
     let claimed = || pool.slots("a", &["State"]).iter().filter(|it| *it == "Claimed").count();
@@ -205,6 +197,7 @@ fn a_claim_that_arrives_just_after_a_closure_harms_nothing(format: Format, mode:
     } else {
         pool.publish("a", "SlotwrightUntil = 0");
     }
+    drop(fault);
     late.finish();
     running.finish();
     pool.assert_no_harm();

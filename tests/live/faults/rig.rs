@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
@@ -112,6 +112,29 @@ impl Pool {
         Fault::until(move || self.signal(host, daemon, "-CONT"))
     }
 
+    /// The node's startd stops updating the collector, whose ads of it stay as they are now.
+    pub fn withhold_updates<'a>(&'a self, node: &'a str) -> Fault<'a> {
+        let of_node = format!("Machine == \"{node}\"");
+        let known = || self.tool("condor_status", &["-constraint", &of_node, "-af", "State"]);
+        let sorted = |mut states: Vec<String>| (states.sort(), states).1;
+        wait_until("the collector to be up to date", || {
+            sorted(known().lines().map(Into::into).collect())
+                == sorted(self.slots(node, &["State"]))
+        });
+        let configure = move |lines| {
+            let before = self.reconfigs(node);
+            self.install(node, "zz-collector.conf", lines);
+            self.reconfig(node);
+            wait_until("the reconfig", || self.reconfigs(node) > before);
+        };
+        configure("STARTD.COLLECTOR_HOST =");
+        Fault::until(move || {
+            if !std::thread::panicking() {
+                configure("")
+            }
+        })
+    }
+
     pub fn signal(&self, host: &str, daemon: &str, signal: &str) {
         let log = self.log(host, "MasterLog");
         let started = |line: &&str| line.contains("Started DaemonCore") && line.contains(daemon);
@@ -148,7 +171,7 @@ impl Sidecar {
             fs::write(&wrapper, WRAPPER).unwrap();
             fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
         }
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         let run = pool.slotwright_by_token(&["run", "--listen", &format!("127.0.0.1:{port}")]);
         // With the signal ignored, a write past the limit on file size fails as on a full disk.
         let mut command = pool.command("sh");

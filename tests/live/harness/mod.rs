@@ -6,6 +6,8 @@ mod jobs;
 mod pool;
 
 use std::fmt::Debug;
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use controller::*;
@@ -41,6 +43,15 @@ pub fn wait_for<W: Debug, T: Debug + PartialEq<W>>(
 
 pub fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs()
+}
+
+/// A port for a process that has yet to bind it. The kernel hands out ports from 32768 up, and might
+/// give one of those to another pool's daemon first, or while this one is stopped.
+pub fn free_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let next = || std::process::id() * 307 + TAKEN.fetch_add(1, Ordering::Relaxed);
+    let mut ports = std::iter::repeat_with(|| 12_000 + (next() % 20_000) as u16);
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 /// Makes two tests of each function that takes a [`Format`].

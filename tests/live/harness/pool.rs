@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
 use tempfile::TempDir;
 
-use super::{Format, OUR_FILE, wait_for, wait_until};
+use super::{Format, OUR_FILE, free_port, wait_for, wait_until};
 
 /// Stock HTCondor, but on loopback, for one user, and with its timers shortened.
 ///
@@ -94,7 +93,7 @@ impl Pool {
         let keep = std::env::var_os("SLOTWRIGHT_LIVE_KEEP").is_some();
         let dir = tempfile::Builder::new().prefix("pool").disable_cleanup(keep).tempdir().unwrap();
         println!("the pool is in {}", dir.path().display());
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port();
         let (masters, nodes) = Default::default();
         let mut pool = Self { dir, port, masters, format: Format::Two, nodes };
         pool.configure("central", "COLLECTOR, NEGOTIATOR, SCHEDD", config);
