@@ -116,7 +116,10 @@ impl Pool {
     pub fn withhold_updates<'a>(&'a self, node: &'a str) -> Fault<'a> {
         let of_node = format!("Machine == \"{node}\"");
         let known = || self.tool("condor_status", &["-constraint", &of_node, "-af", "State"]);
-        let sorted = |mut states: Vec<String>| (states.sort(), states).1;
+        let sorted = |mut states: Vec<String>| {
+            states.sort();
+            states
+        };
         wait_until("the collector to be up to date", || {
             sorted(known().lines().map(Into::into).collect())
                 == sorted(self.slots(node, &["State"]))
