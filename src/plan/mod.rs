@@ -32,6 +32,7 @@ mod standing;
 #[cfg(test)]
 mod tests;
 mod tuning;
+mod unserved;
 
 pub use checked::checked;
 pub use context::{Coverage, PlanningInput, Restraint};
@@ -75,7 +76,7 @@ fn plan<'a>(input: PlanningInput<'a>, diagnosis: &'a Diagnosis<'a>, rejected: &R
     // What each node is told, and who else may use its room meanwhile.
     let left = nodes::less(budget, &nodes, &planned);
     let held_back =
-        report::held_back(cx, &nodes, &classes, (&selection, &planned, &refused), &demand, &left);
+        unserved::of(cx, &nodes, &classes, (&selection, &planned, &refused), &demand, &left);
     let mut planned = reconsider::settle(cx, (&mut reviews, &mut nodes), planned, &mut demand);
     let demand = demand.less_planned(&planned);
     let mut reviews = ongoing::release_short_gangs(cx, reviews, &demand);

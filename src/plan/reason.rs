@@ -51,6 +51,7 @@ pub enum HeldBack {
     IdleCeiling(&'static str),
     NoGain,
     NoBudget,
+    NodesTaken,
     Restrained,
     /// With one that could hold it, if some such node is left alone.
     NoNode(Option<(NodeName, Bar)>),
@@ -200,6 +201,7 @@ impl fmt::Display for HeldBack {
             Self::IdleCeiling(key) => write!(f, "the reservation could keep more idle than {key} allows"),
             Self::NoGain => f.write_str("a reservation would not start it sooner, so it waits its turn"),
             Self::NoBudget => f.write_str("as many nodes are changing as max_changing allows"),
+            Self::NodesTaken => f.write_str("the nodes that could make room for it are being changed already"),
             Self::Restrained => f.write_str("changes have been failing, so no more may begin now"),
             Self::NextPlan => f.write_str(
                 "a node is reserved for one submitter at a time, so its turn comes at the next poll",

@@ -1,23 +1,19 @@
-//! Puts what the stages decided together as a plan, with a reason for every job that gets no room.
+//! Puts what the stages decided together as a plan.
 
 use super::context::{ClassId, Context};
 use super::demand::UnmetDemand;
+use super::hazard;
 use super::history::Notes;
 use super::model::Planned;
 use super::model::{Demand, FORMAT, LeftAlone, Plan, SolverReport, Summary};
 use super::nodes::{self, NodeState};
-use super::objective::ClassDemand;
 use super::ongoing::{Purpose, Review, reconsider};
 use super::reason::{HeldBack, LeaseState};
 use super::restore::Restores;
-use super::select::Selection;
 use super::spare::Arrivals;
-use super::{Restraint, hazard};
-use crate::diagnose::{Family, Verdict, Why};
-use crate::policy::Allowance;
-use crate::resources::Resources;
+use super::unserved::Unserved;
+use crate::diagnose::{Verdict, Why};
 use crate::units::seconds;
-use rustc_hash::FxHashMap;
 
 pub(super) struct Stages<'a> {
     pub nodes: Vec<NodeState<'a>>,
@@ -28,98 +24,6 @@ pub(super) struct Stages<'a> {
     pub restores: Restores,
     pub arrivals: Arrivals,
     pub solver: SolverReport,
-}
-
-/// What is to be said of one class's jobs that get no room.
-#[derive(Clone, Default)]
-pub(super) struct Unserved {
-    why: Option<HeldBack>,
-    /// In how many hours a slot should come free for them anyway.
-    next_slot: Option<f64>,
-}
-
-/// One for each of the snapshot's classes. `budget` is what the changes for demand have left.
-pub(super) fn held_back(
-    cx: &Context<'_>,
-    nodes: &[NodeState<'_>],
-    classes: &[ClassDemand<'_>],
-    (selection, planned, refused): (&Selection, &[Planned], &[(Planned, HeldBack)]),
-    demand: &UnmetDemand,
-    budget: &Allowance,
-) -> Vec<Unserved> {
-    let [mut granted, mut made] = [(); 2].map(|()| vec![0; demand.counts.len()]);
-    planned.iter().flat_map(|it| &it.jobs).for_each(|(class, count)| made[*class] += count);
-    for grant in selection.picks.iter().flat_map(|pick| &pick.grants) {
-        granted[grant.class] += grant.count;
-    }
-    let refused = refused.iter().flat_map(|(it, why)| it.jobs.iter().map(move |job| (job.0, why)));
-    let refused: FxHashMap<_, _> = refused.collect();
-    // The nodes that could change but for their group's budget, and those that are left alone.
-    let is_spent = |it: &&NodeState<'_>| it.open_to_change().is_some_and(|it| budget.of(it.0) == 0);
-    let spent = one_of_each_kind(cx, nodes.iter().filter(is_spent));
-    let barred = one_of_each_kind(cx, nodes.iter().filter(|it| it.bar.is_some()));
-    let changing = one_of_each_kind(cx, nodes.iter().filter(|it| it.committed.changing));
-
-    let mut unserved = vec![Unserved::default(); demand.counts.len()];
-    for (valued, prospect) in classes.iter().zip(&selection.prospects) {
-        let (class, counts) = (valued.class, &demand.counts[valued.class]);
-        let free = cx.finding(class).free.min(counts.open());
-        let holds = |(family, total, _): &&(Family, Resources, &NodeState<'_>)| {
-            cx.fits.need(class, *family).is_some_and(|need| need.room.fits_in(total))
-        };
-        let left_alone = || {
-            let (.., state) = barred.iter().find(holds)?;
-            Some((state.node.name.clone(), state.bar.clone()?))
-        };
-        let has_other = || prospect.has_node || spent.iter().chain(&changing).any(|it| holds(&it));
-        let has_room = if selection.picks.is_empty() {
-            free
-        } else {
-            made[class].max(granted[class].min(made[class] + free))
-        };
-        let why = if cx.snapshot.is_paused() {
-            (free < counts.open()).then_some(HeldBack::Paused)
-        } else if has_room >= counts.open() || made[class] >= valued.entitled {
-            let quota =
-                counts.allowed.as_ref().filter(|_| counts.within_quota() <= free + valued.entitled);
-            let why = quota.map_or(HeldBack::FairShare, |it| HeldBack::OverQuota(it.group.clone()));
-            (free + valued.entitled < counts.open()).then_some(why)
-        } else if let Some(why) = refused.get(&class) {
-            Some(HeldBack::clone(why))
-        } else if budget.total() == 0 && cx.input.restraint != Restraint::None {
-            Some(HeldBack::Restrained)
-        } else if let Some(named) = left_alone().filter(|_| !has_other()) {
-            Some(HeldBack::NoNode(Some(named)))
-        } else if budget.total() == 0 || spent.iter().any(|it| holds(&it)) {
-            Some(HeldBack::NoBudget)
-        } else if granted[class] > has_room {
-            Some(HeldBack::NextPlan)
-        } else if prospect.passed_over.is_some() {
-            prospect.passed_over.clone()
-        } else {
-            let has_peers = prospect.has_node && !cx.is_blocked(class);
-            Some(if has_peers { HeldBack::NoGain } else { HeldBack::NoNode(None) })
-        };
-        unserved[class] =
-            Unserved { why, next_slot: (valued.turnover > 0.0).then(|| 1.0 / valued.turnover) };
-    }
-    unserved
-}
-
-/// Each with its family and all that it has.
-fn one_of_each_kind<'n, 'a>(
-    cx: &Context<'_>,
-    nodes: impl Iterator<Item = &'n NodeState<'a>>,
-) -> Vec<(Family, Resources, &'n NodeState<'a>)> {
-    let mut all = Vec::new();
-    for state in nodes {
-        let total = cx.fits.rounded_down(&state.node.resources());
-        let slots = state.node.slots.chunk_by(|a, b| a.profile == b.profile);
-        all.extend(slots.map(|it| (cx.pool(state.node, &it[0]), total.clone(), state)));
-    }
-    all.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
-    all.dedup_by(|a, b| (a.0, &a.1) == (b.0, &b.1));
-    all
 }
 
 pub(super) fn plan(cx: &Context<'_>, stages: Stages<'_>) -> Plan {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
 
-use super::candidates::{CandidateKind, Program, Prospect};
+use super::candidates::{CandidateKind, Program, Prospects};
 use super::context::{ClassId, Context, NodeId};
 use super::demand::UnmetDemand;
 use super::model::SolverReport;
@@ -17,8 +17,7 @@ use crate::solve::{self, Choice, Limits, Problem, Solution, Supply, Use, Want};
 pub(super) struct Selection {
     /// For each node whose slots some job is to have, whether it changes or not.
     pub picks: Vec<Pick>,
-    /// For each class that was valued.
-    pub prospects: Vec<Prospect>,
+    pub prospects: Prospects,
     pub report: SolverReport,
 }
 

@@ -253,3 +253,68 @@ fn the_checker_refuses_each_kind_of_unsafe_plan() {
         assert!(refusal(&foreign, &policy, &sound).contains("not enrolled"));
     }
 }
+
+fn held_back(plan: &Plan, user: &str) -> Option<HeldBack> {
+    plan.demand.iter().find(|it| it.user.as_str() == user).unwrap().held_back.clone()
+}
+
+/// Bob's small jobs fill the nodes and queue behind them. Ann and zoe each wait with a large job.
+fn crowded(mode: Mode, nodes: usize, max_changing: usize) -> Plan {
+    let (small, large) = (Size::new(1, 2000, 0), Size::new(1, 7000, 0));
+    let mut policy = policy(mode, &[small, large]);
+    policy.control.max_changing = Budget::Count(max_changing);
+    let jobs = [(200, "bob", small, 0), (1, "ann", large, 300), (1, "zoe", large, 400)];
+    let jobs = jobs.map(|(count, user, size, at)| batch(count, user, size, at, 7200));
+    let machines = machines(std::iter::repeat_n(Size::new(4, 8192, 0), nodes));
+    planned(&snapshot(&policy, &machines, jobs.concat(), 600), &policy)
+}
+
+#[test]
+fn max_changing_is_not_blamed_for_small_jobs_that_only_wait_their_turn() {
+    for mode in MODES {
+        let unbound = crowded(mode, 4, 4);
+        assert_eq!((unbound.changes.len(), held_back(&unbound, "zoe")), (2, None), "{mode}");
+        for max_changing in [0, 1] {
+            let plan = crowded(mode, 4, max_changing);
+            assert_eq!(held_back(&plan, "zoe"), Some(HeldBack::NoBudget), "{mode}");
+            assert_eq!(held_back(&plan, "bob"), held_back(&unbound, "bob"), "{mode}");
+        }
+    }
+}
+
+#[test]
+fn a_job_whose_only_node_goes_to_another_is_told_so_and_no_setting_is_blamed() {
+    for (mode, max_changing) in MODES.into_iter().flat_map(|it| [(it, 1), (it, 2)]) {
+        let plan = crowded(mode, 1, max_changing);
+        let told = ["ann", "zoe"].map(|user| held_back(&plan, user));
+        assert_eq!(told, [None, Some(HeldBack::NodesTaken)], "{mode}, {max_changing}");
+    }
+}
+
+#[test]
+fn with_the_blamed_setting_lifted_a_job_gets_room_or_meets_the_next_obstacle() {
+    use HeldBack::{NoBudget, NodesTaken, TooCostly};
+    let mut served = [0, 0];
+    for seed in 0..360 {
+        let (mut policy, nodes, jobs) = random_site(seed);
+        policy.control.max_changing = Budget::Count(seed as usize / 3 % 3);
+        policy.control.urgency /= if seed / 9 % 2 == 0 { 100.0 } else { 1.0 };
+        let snapshot = snapshot(&policy, &nodes, jobs, 1801);
+        let bound = planned(&snapshot, &policy).demand;
+        policy.control.max_changing = Budget::Percent(100.0);
+        let any_number = planned(&snapshot, &policy).demand;
+        policy.control.urgency = 1e6;
+        let at_any_cost = planned(&snapshot, &policy).demand;
+        for (at, was) in bound.iter().enumerate() {
+            let (now, served, next) = match was.held_back {
+                Some(NoBudget) => (&any_number[at], &mut served[0], &[NodesTaken, TooCostly][..]),
+                Some(TooCostly) => (&at_any_cost[at], &mut served[1], &[NodesTaken][..]),
+                _ => continue,
+            };
+            *served += u32::from(now.planned > was.planned);
+            let has_next = now.held_back.as_ref().is_some_and(|it| next.contains(it));
+            assert!(now.planned > was.planned || has_next, "seed {seed}: {was:?} became {now:?}");
+        }
+    }
+    assert!(served.iter().all(|it| *it > 20), "only {served:?} got room");
+}

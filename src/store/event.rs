@@ -252,6 +252,7 @@ impl From<&HeldBack> for Reason {
             HeldBack::Paused => "paused",
             HeldBack::NoGain => "no_gain",
             HeldBack::NoBudget => "no_budget",
+            HeldBack::NodesTaken => "nodes_taken",
             HeldBack::Restrained => "restrained",
             HeldBack::NoNode(..) => "no_node",
             HeldBack::OldFile(..) => "old_file",

@@ -6,6 +6,8 @@ mod program;
 
 pub(super) use layout::wait_for;
 
+use std::sync::Arc;
+
 use super::ceiling::{Headroom, Idle};
 use super::context::{Context, NodeId};
 use super::nodes::NodeState;
@@ -30,17 +32,24 @@ pub(super) struct Program {
     pub owners: Vec<usize>,
     /// For each slot class, the index of the type that its new slots have.
     pub types: Vec<Option<usize>>,
+    pub prospects: Prospects,
+}
+
+/// What could be done for each class, from which its reason is found if nothing is.
+#[derive(Default)]
+pub(super) struct Prospects {
     /// For each class that was valued.
-    pub prospects: Vec<Prospect>,
+    pub classes: Vec<Prospect>,
+    /// Each slot class that a change to a node could supply, with or without the budget for it.
+    pub openings: Vec<(NodeId, SlotClassId)>,
 }
 
 /// What the program has for one class.
-#[derive(Clone, Default)]
 pub(super) struct Prospect {
     /// Some node that may change could hold it.
     pub has_node: bool,
-    /// What is to be said if it gets no room, where some node has a candidate that it could use, or
-    /// would have but for this.
+    pub slot_classes: Arc<[SlotClassId]>,
+    /// Some node would have a candidate that it could use, but for this.
     pub passed_over: Option<HeldBack>,
 }
 
@@ -149,7 +158,7 @@ pub(super) fn program(
             headroom,
             passed_over: Vec::new(),
         };
-        match state.open_to_change().filter(|(group, _)| budget.of(*group) > 0) {
+        match state.open_to_change() {
             Some(group) if group.1.mode == Mode::Partitionable => {
                 portion::add(cx, node, group, &mut builder, &mut own);
             }
@@ -161,6 +170,12 @@ pub(super) fn program(
             if why == HeldBack::TooCostly {
                 *known = why;
             }
+        }
+        // Even with no budget for them, its candidates show which jobs the budget holds back.
+        builder.add_openings(at, &own.list[1..]);
+        if state.group_index().is_some_and(|group| budget.of(group) == 0) {
+            own.list.truncate(1);
+            own.kinds.truncate(1);
         }
         if has_free || own.list.len() > 1 {
             builder.add_node(at, own);

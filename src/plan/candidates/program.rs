@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Candidates, Program, Prospect};
+use super::{Candidates, Program, Prospect, Prospects};
 use crate::diagnose::{Family, Need};
 use crate::plan::context::{ClassId, Context, NodeId};
 use crate::plan::layouts::smallest;
@@ -17,7 +17,7 @@ use crate::plan::tuning::{CHANGE_MINUTES, MAX_SIZES};
 use crate::policy::NodeGroup;
 use crate::pool::Mode;
 use crate::resources::{GpuSet, Offer, Resources};
-use crate::solve::{Item, SlotClass, SlotClassId, Supply, Want};
+use crate::solve::{Candidate, Item, SlotClass, SlotClassId, Supply, Want};
 use crate::units::Size;
 
 /// Nodes that no job can tell apart.
@@ -137,6 +137,18 @@ impl<'a> Builder<'a> {
         self.wanted.entry(kind).or_insert(Rc::new(wanted)).clone()
     }
 
+    pub fn add_openings(&mut self, node: NodeId, changes: &[Candidate]) {
+        let Program { problem, prospects: Prospects { openings, .. }, .. } = &mut self.program;
+        for change in changes {
+            match &change.supply {
+                Supply::Fixed(slots) => openings.extend(slots.iter().map(|(id, _)| (node, *id))),
+                Supply::Pack { menu, .. } => {
+                    openings.extend(problem.menus[*menu].iter().map(|it| (node, it.slot_class)));
+                }
+            }
+        }
+    }
+
     pub fn add_node(&mut self, node: NodeId, candidates: Candidates) {
         self.program.problem.nodes.push(candidates.list);
         self.program.nodes.push((node, candidates.kinds));
@@ -146,15 +158,6 @@ impl<'a> Builder<'a> {
     pub fn finish(self, budget: usize) -> Program {
         let Self { cx, classes, passed_over, mut program, usable, .. } = self;
         let Program { problem, owners, prospects, .. } = &mut program;
-        let mut supplied = vec![false; problem.slot_classes.len()];
-        for candidate in problem.nodes.iter().flat_map(|candidates| &candidates[1..]) {
-            match &candidate.supply {
-                Supply::Fixed(slots) => slots.iter().for_each(|(id, _)| supplied[*id] = true),
-                Supply::Pack { menu, .. } => {
-                    problem.menus[*menu].iter().for_each(|it| supplied[it.slot_class] = true);
-                }
-            }
-        }
         // The solver takes wants that share a list together.
         let mut lists = FxHashSet::<Arc<[SlotClassId]>>::default();
         let mut shared = |ids: &[SlotClassId]| {
@@ -168,14 +171,14 @@ impl<'a> Builder<'a> {
         {
             let mut both = [&by_all[..], &by_entitled].concat();
             both.sort_unstable();
-            let why = |id: &SlotClassId| match supplied[*id] {
-                true => Some(&HeldBack::TooCostly),
-                false => passed_over.get(id),
-            };
-            let why = both.iter().filter_map(why).max_by_key(|it| **it == HeldBack::TooCostly);
-            prospects
-                .push(Prospect { has_node: !by_entitled.is_empty(), passed_over: why.cloned() });
+            let why = both.iter().filter_map(|id| passed_over.get(id));
+            let why = why.max_by_key(|it| **it == HeldBack::TooCostly);
             let (by_all, both) = (shared(&by_all), shared(&both));
+            prospects.classes.push(Prospect {
+                has_node: !by_entitled.is_empty(),
+                slot_classes: both.clone(),
+                passed_over: why.cloned(),
+            });
             let all_or_none = cx.class(class.class).parallel.is_some();
             for tier in &class.tiers {
                 let slot_classes = if tier.entitled { both.clone() } else { by_all.clone() };
