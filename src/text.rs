@@ -38,7 +38,7 @@ pub fn span(seconds: f64) -> String {
 }
 
 /// `12,345 jobs`.
-pub fn plural(number: u64, noun: &str) -> String {
+pub fn grouped_count(number: u64, noun: &str) -> String {
     count(number, noun).replacen(&number.to_string(), &grouped(number), 1)
 }
 

@@ -10,7 +10,7 @@ use super::common::{Format, FormatArg, StateDirArg, print, print_json};
 use crate::ledger::{Record, Summary};
 use crate::policy::parse_duration;
 use crate::report::ledger;
-use crate::text::plural;
+use crate::text::grouped_count;
 use crate::units::Time;
 
 const EXAMPLES: &str = "\
@@ -61,7 +61,7 @@ impl Args {
         let recorder = folder.knowledge()?.map(|it| it.memory.recorder).unwrap_or_default();
         let mut reading = folder.ledger(&period)?;
         if let Some(first) = reading.damaged.first() {
-            let lines = plural(reading.damaged.len() as u64, "damaged line");
+            let lines = grouped_count(reading.damaged.len() as u64, "damaged line");
             tracing::warn!("the report is without {lines} of the ledger; the first is {first}");
         }
         // The last minutes are in the state file, unless they have just been moved to the ledger.

@@ -34,7 +34,7 @@ impl Reporter {
         let dry_run = status.borrow().id.is_none();
         let memory = store.as_ref().map(Store::memory).filter(|_| !dry_run);
         let filter = EventFilter::new(dry_run, memory.map(LeaseLog::resume).unwrap_or_default());
-        let recorder = memory.map(|it| it.recorder.clone()).unwrap_or_default();
+        let recorder = Recorder::resume(memory.map(|it| it.recorder.clone()).unwrap_or_default());
         let reporter = Self {
             status,
             store,
@@ -85,7 +85,8 @@ impl Reporter {
             ((&decision.snapshot, &decision.plan), self.status.borrow().id.is_none());
         let (records, costs) = self.recorder.follow(polled, &policy.control, dry_run);
         self.record(records);
-        (memory.leases, memory.recorder) = (self.filter.leases.records(), self.recorder.clone());
+        memory.leases = self.filter.leases.records();
+        memory.recorder = self.recorder.unfinished.clone();
         if let Some(store) = self.own_state() {
             store.set_memory(memory);
             store.drop_expedited(decision.no_longer_idle());
@@ -94,7 +95,7 @@ impl Reporter {
         self.publish(|status| {
             (status.latest, status.poll_fault) = (Some((decision.clone(), Instant::now())), None);
             status.policy = Arc::new(policy);
-            status.claims = Arc::new(self.recorder.claims.clone());
+            status.claims = Arc::new(self.recorder.unfinished.claims.clone());
             status.totals.tally.costs += costs;
             status.totals.polls += 1;
         });

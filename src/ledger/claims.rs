@@ -76,15 +76,8 @@ pub fn grounds(node: &Node, restrictions: &Restrictions, new: &[&Slot]) -> Vec<O
 const QUEUES_KEPT: usize = 4;
 
 /// The idle jobs of the last few polls, newest first.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct Queues(VecDeque<Queue>);
-
-/// They are not stored, so they are no reason to write the state file.
-impl PartialEq for Queues {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
 
 impl Queues {
     pub fn add(&mut self, snapshot: &Snapshot) {
@@ -101,7 +94,6 @@ impl Queues {
 }
 
 /// The jobs of a class are taken to start oldest first.
-#[derive(Clone, Debug)]
 struct Queue {
     at: Time,
     classes: Vec<Arc<JobClass>>,

@@ -15,5 +15,5 @@ mod tests;
 pub use claims::Claim;
 pub use overasking::MemoryUse;
 pub use record::*;
-pub use recorder::Recorder;
+pub use recorder::{Recorder, Unfinished};
 pub use summary::*;

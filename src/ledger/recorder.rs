@@ -24,19 +24,22 @@ const LINGER: Duration = Duration::from_secs(60);
 /// From a poll until its node is open again, with the error in our reading of the node's clock.
 const RELEASE_TAKES: Duration = Duration::from_secs(3);
 
-/// It is kept in the state file.
+#[derive(Default)]
+pub struct Recorder {
+    pub unfinished: Unfinished,
+    queues: Queues,
+}
+
+/// What is not yet a record. It is kept in the state file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Recorder {
+pub struct Unfinished {
     open: BTreeMap<NodeName, Open>,
     /// Those that still run, on each node with a reservation.
     pub claims: BTreeMap<NodeName, Vec<Claim>>,
-    /// The one that is not yet a record.
     pub span: Option<Span>,
     /// The last plan's time, and what each second after it costs.
     rate: Option<(Time, Costs)>,
-    #[serde(skip)]
-    queues: Queues,
 }
 
 /// A reservation that has not ended.
@@ -58,13 +61,13 @@ struct Open {
 }
 
 impl Recorder {
-    /// The last minutes, for a controller that stops with no state file to keep them in.
-    pub fn close(&mut self) -> Option<Record> {
-        self.span.take().map(Record::Span)
+    pub fn resume(unfinished: Unfinished) -> Self {
+        Self { unfinished, queues: Queues::default() }
     }
 
-    pub fn open_reservations(&self) -> usize {
-        self.open.len()
+    /// The last minutes, for a controller that stops with no state file to keep them in.
+    pub fn close(&mut self) -> Option<Record> {
+        self.unfinished.span.take().map(Record::Span)
     }
 
     /// Returns the new records, and the costs since the last plan. A dry run has no reservations.
@@ -74,25 +77,37 @@ impl Recorder {
         control: &Control,
         dry_run: bool,
     ) -> (Vec<Record>, Costs) {
+        let Self { unfinished, queues } = self;
         let is_ours = |it: &&InFlight| !dry_run && it.reason != LeaseState::Theirs;
         let leases: Vec<_> = plan.in_flight.iter().filter(is_ours).collect();
-        let mut records = self.starts(snapshot, &leases);
-        leases.iter().for_each(|lease| records.extend(self.review(lease, snapshot)));
+        let mut records = unfinished.starts(snapshot, &leases, queues);
+        leases.iter().for_each(|lease| records.extend(unfinished.review(lease, snapshot)));
         for change in plan.changes.iter().filter(|_| !dry_run) {
-            records.extend(self.end(&change.node, Outcome::Replaced, plan.now));
+            records.extend(unfinished.end(&change.node, Outcome::Replaced, plan.now));
             let open =
                 (change.action != Action::Restore).then(|| Open::new(change, snapshot, plan));
-            self.open.extend(open.map(|it| (change.node.clone(), it)));
+            unfinished.open.extend(open.map(|it| (change.node.clone(), it)));
         }
-        records.extend(self.end_unseen(snapshot, control));
-        self.queues.add(snapshot);
-        let costs = self.meter(plan.now, rate(snapshot, plan, &leases), control);
+        records.extend(unfinished.end_unseen(snapshot, control));
+        queues.add(snapshot);
+        let costs = unfinished.meter(plan.now, rate(snapshot, plan, &leases), control);
         let is_full = |span: &mut Span| plan.now.since(span.at) >= SPAN || plan.now < span.at;
-        records.extend(self.span.take_if(is_full).map(Record::Span));
+        records.extend(unfinished.span.take_if(is_full).map(Record::Span));
         (records, costs)
     }
+}
 
-    fn starts(&mut self, snapshot: &Snapshot, leases: &[&InFlight]) -> Vec<Record> {
+impl Unfinished {
+    pub fn open_reservations(&self) -> usize {
+        self.open.len()
+    }
+
+    fn starts(
+        &mut self,
+        snapshot: &Snapshot,
+        leases: &[&InFlight],
+        queues: &mut Queues,
+    ) -> Vec<Record> {
         let leased: BTreeSet<_> = leases.iter().map(|it| &it.node).collect();
         let watched = leased.iter().copied().chain(self.open.keys()).cloned();
         let (watched, mut known): (BTreeSet<_>, _) =
@@ -103,7 +118,7 @@ impl Recorder {
             if let Some(node) = snapshot.node(&name) {
                 let lingering = self.open.get(&name).and_then(|it| Some(it.ended.clone()?.1));
                 let lease = lingering.as_ref().or(node.lease().filter(|_| leased.contains(&name)));
-                claims = self.claims_on(node, lease, claims, snapshot.now, &mut records);
+                claims = self.claims_on(node, lease, claims, snapshot.now, queues, &mut records);
             }
             self.claims.insert(name, claims);
         }
@@ -116,6 +131,7 @@ impl Recorder {
         lease: Option<&Lease>,
         known: Vec<Claim>,
         now: Time,
+        queues: &mut Queues,
         records: &mut Vec<Record>,
     ) -> Vec<Claim> {
         let (clock, mut open) = (node.time_at(now), self.open.get_mut(&node.name));
@@ -141,7 +157,7 @@ impl Recorder {
             if let Some(open) = open.as_mut().filter(|_| is_served) {
                 (open.has_served, open.ready) = (true, open.ready.or(Some(at)));
             }
-            let idle_since = is_served.then(|| self.queues.take(slot, at)).flatten();
+            let idle_since = is_served.then(|| queues.take(slot, at)).flatten();
             records.push(Record::Start(Start {
                 at,
                 node: node.name.clone(),

@@ -117,8 +117,8 @@ impl Waits {
 
 fn median(values: impl Iterator<Item = u64>) -> Option<u64> {
     let mut values: Vec<_> = values.collect();
-    values.sort_unstable();
-    values.get(values.len() / 2).copied()
+    let middle = values.len() / 2;
+    (!values.is_empty()).then(|| *values.select_nth_unstable(middle).1)
 }
 
 fn grouped<K: Ord>(jobs: &[&Start], key: impl Fn(&Start) -> K) -> impl Iterator<Item = (K, Waits)> {

@@ -68,3 +68,10 @@ fn cores_are_stranded_only_while_jobs_wait_that_the_memory_left_is_too_small_for
         |jobs| run("partitionable", NODE, &[batch(jobs, "ann", FAT, 0, 1200)], 3600).1.total.costs;
     assert_eq!((stranded(1).stranded_core_s, stranded(2).stranded_core_s), (0, 3 * 1200));
 }
+
+#[test]
+fn an_outcome_has_one_name_in_the_ledger_and_in_the_metrics() {
+    for (outcome, name, _) in Outcome::ALL {
+        assert_eq!(serde_json::json!(outcome), name);
+    }
+}

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Lease;
 use crate::estimate::Evidence;
-use crate::ledger::Recorder;
+use crate::ledger::Unfinished;
 use crate::plan::{Arrivals, Notes, Purpose};
 use crate::units::{NodeName, Time, TypeName};
 
@@ -21,7 +21,7 @@ pub struct Memory {
     pub notes: StoredNotes,
     pub runtimes: Evidence,
     pub leases: Vec<Lease>,
-    pub recorder: Recorder,
+    pub recorder: Unfinished,
 }
 
 /// The rest of a plan's [`Notes`] has become back-offs, or is found again by the next plan.

@@ -12,7 +12,7 @@ use crate::plan::{Bar, Change, InFlight, LeaseState};
 use crate::policy::{Policy, mode_of};
 use crate::pool::{Mode, Node, Use};
 use crate::reconcile::standing_goal;
-use crate::text::{grouped, plural};
+use crate::text::{grouped, grouped_count};
 use crate::units::Size;
 
 const PAGE: usize = 25;
@@ -115,7 +115,7 @@ fn summary(nodes: &[(&Node, Standing<'_>)], decision: &Decision) -> Markup {
         let words: Vec<_> =
             counts.map(|(count, what)| format!("{} {what}", grouped(*count))).collect();
         html! { tr {
-            td { b { (plural(nodes.len() as u64, "node")) } small { (kind) } }
+            td { b { (grouped_count(nodes.len() as u64, "node")) } small { (kind) } }
             td { (cores.draw()) }
             td.quiet { (words.join(", ")) }
         } }

@@ -13,7 +13,7 @@ use crate::diagnose::Verdict;
 use crate::pool::Use;
 use crate::reconcile::Pace;
 use crate::store::Level;
-use crate::text::{self, grouped, plural};
+use crate::text::{self, grouped, grouped_count};
 use crate::units::roughly;
 
 const REFRESH_SECONDS: u32 = 5;
@@ -159,7 +159,7 @@ fn tiles(Decision { snapshot, plan }: &Decision) -> Markup {
             div.tile {
                 h3 { "Reservations" }
                 b { (grouped((plan.changes.len() + plan.in_flight.len()) as u64)) }
-                small { (grouped(plan.changes.len())) " new; room for " (plural(freed.map(u64::from).sum(), "job")) }
+                small { (grouped(plan.changes.len())) " new; room for " (grouped_count(freed.map(u64::from).sum(), "job")) }
             }
             div.tile {
                 h3 { "Nodes" }
@@ -196,7 +196,7 @@ pub fn more(rows: usize, noun: &str) -> Markup {
     html! {
         @if rows > MAX_ROWS {
             p.none {
-                "And " (plural((rows - MAX_ROWS) as u64, noun)) ". Search for one, or see "
+                "And " (grouped_count((rows - MAX_ROWS) as u64, noun)) ". Search for one, or see "
                 a href="api/plan" { "the whole plan" } "."
             }
         }

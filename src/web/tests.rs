@@ -80,7 +80,8 @@ fn the_time_line_has_whom_a_room_is_for_and_who_backfills_and_only_starved_jobs_
     let snapshot = site.pool.engine().snapshot();
     let decision = Planner::new(Some(id)).decide(snapshot.into(), &policy, Coverage::Enrolled);
     recorder.follow((&decision.snapshot, &decision.plan), &policy.control, false);
-    let (latest, claims) = (Some((Arc::new(decision), Instant::now())), Arc::new(recorder.claims));
+    let (latest, claims) =
+        (Some((Arc::new(decision), Instant::now())), Arc::new(recorder.unfinished.claims));
     let status = Status { latest, claims, ..Status::new(Some(id)) };
     let page = page::render(&status, &page::View::default()).into_string();
     let section = |id: &str| page.split("<section id=").find(|it| it[1..].starts_with(id)).unwrap();

@@ -5,7 +5,7 @@ mod page;
 pub use page::page;
 
 use crate::ledger::{Costs, Forecasts, Outcome, Summary, Tally, Waits};
-use crate::text::{self, fit, grouped, plural, span};
+use crate::text::{self, fit, grouped, grouped_count, span};
 
 /// Of each list. The JSON has them all.
 const MAX_ROWS: usize = 15;
@@ -93,7 +93,8 @@ fn core_hours(seconds: u64, costs: Costs) -> String {
 
 fn served(summary: &Summary) -> Section {
     let Waits { jobs, median_s, max_s } = summary.wait;
-    let mut sentences = vec![format!("{} got the room that Slotwright made.", plural(jobs, "job"))];
+    let mut sentences =
+        vec![format!("{} got the room that Slotwright made.", grouped_count(jobs, "job"))];
     sentences.extend(median_s.map(|_| {
         format!(
             "The median wait was {}, and the longest {}. How long they would have waited without \
@@ -122,7 +123,10 @@ fn reservations(summary: &Summary) -> Section {
         open => format!(", with {} more still open", grouped(open)),
     };
     let sentences = vec![
-        format!("{} ended{open}.", plural(summary.reservations.values().sum(), "reservation")),
+        format!(
+            "{} ended{open}.",
+            grouped_count(summary.reservations.values().sum(), "reservation")
+        ),
         format!(
             "Reservations kept {}{} idle.",
             core_hours(costs.idle_core_s, costs),
@@ -130,8 +134,8 @@ fn reservations(summary: &Summary) -> Section {
         ),
         format!(
             "{} backfilled reserved room, and {} took it by priority.",
-            plural(jobs_backfilled, "short job"),
-            plural(jobs_passed, "other job")
+            grouped_count(jobs_backfilled, "short job"),
+            grouped_count(jobs_passed, "other job")
         ),
     ];
     let rows = Outcome::ALL.into_iter().filter_map(|(outcome, name, meaning)| {
@@ -153,7 +157,7 @@ fn forecasts(it: Forecasts) -> Section {
         all => format!(
             "Over {} whose room had to be waited for, the median forecast was {}, and the median \
              time taken {}. Those that ended before their room was ready are not counted.",
-            plural(all as u64, "reservation"),
+            grouped_count(all as u64, "reservation"),
             time(it.median_forecast_s),
             time(it.median_took_s)
         ),

@@ -2,10 +2,10 @@
 
 use super::table::ratio;
 use crate::sim::{Caveat, Comparison, LEEWAY, Run, Skip, Strategy};
-use crate::text::{grouped, plural, span};
+use crate::text::{grouped, grouped_count, span};
 
 pub fn counted(count: usize, noun: &str) -> String {
-    plural(count as u64, noun)
+    grouped_count(count as u64, noun)
 }
 
 pub fn percent(fraction: f64) -> String {
