@@ -203,7 +203,10 @@ impl<'a> Solver<'a> {
             return solve::greedy(problem);
         }
         let deadline = self.deadline.saturating_sub(self.started.elapsed());
-        let solution = solve::solve(problem, Limits { deadline });
+        // Idle room is packed to the last slot. Any other change is priced by a forecast.
+        let is_exact =
+            problem.nodes.iter().flatten().any(|it| matches!(it.supply, Supply::Pack { .. }));
+        let solution = solve::solve(problem, Limits { deadline, is_exact });
         self.deadline_hit |= solution.deadline_hit;
         solution
     }

@@ -61,14 +61,14 @@ pub use problem::*;
 use search::Settings;
 use work::Work;
 
-/// With up to so many nodes that have a choice, the search looks for a proof.
+/// With up to so many nodes that have a choice, the search looks for a proof, if the values are exact.
 const MAX_SMALL_POOL: usize = 32;
 
 /// The best solution found, with a bound on the best that there is.
 pub fn solve(problem: &Problem, limits: Limits) -> Solution {
     let nodes = problem.nodes.iter().filter(|candidates| candidates.len() > 1).count();
-    let settings =
-        if nodes <= MAX_SMALL_POOL { Settings::SMALL_POOL } else { Settings::LARGE_POOL };
+    let seeks_proof = limits.is_exact && nodes <= MAX_SMALL_POOL;
+    let settings = if seeks_proof { Settings::PROOF } else { Settings::NEAR_BOUND };
     let mut work = Work::new(limits.deadline);
     let reruns = Reruns { branching_steps: settings.branching_steps, dives: usize::MAX };
     let found = all_or_none::branch(problem, &mut work, reruns, |model, bonus, work| {

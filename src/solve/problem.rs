@@ -102,8 +102,10 @@ pub struct Use {
     pub count: u32,
 }
 
-/// The search is bounded by work done, so that it repeats. This is only the backstop.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
+    /// The search is bounded by work done, so that it repeats. This is only the backstop.
     pub deadline: Duration,
+    /// If not, the costs are too rough for a proof to be worth its time, and the search stops near the bound.
+    pub is_exact: bool,
 }

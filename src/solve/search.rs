@@ -46,8 +46,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Looks for a proof.
-    pub const SMALL_POOL: Self = Self {
+    pub const PROOF: Self = Self {
         gap: 0.0,
         knapsack: Effort { tolerance: 0.0, steps: 3000 },
         column_steps: 60_000_000,
@@ -56,8 +55,7 @@ impl Settings {
         branching_steps: 300_000_000,
     };
 
-    /// Stops near the bound.
-    pub const LARGE_POOL: Self = Self {
+    pub const NEAR_BOUND: Self = Self {
         gap: 0.005,
         knapsack: Effort { tolerance: 0.001, steps: 60 },
         column_steps: 400_000_000,
@@ -73,7 +71,7 @@ pub struct Outcome {
 }
 
 pub fn greedy_only(model: &Model, work: &mut Work) -> Outcome {
-    let mut search = Search::new(model, Settings::LARGE_POOL, 0.0, work);
+    let mut search = Search::new(model, Settings::NEAR_BOUND, 0.0, work);
     search.greedy();
     search.finish()
 }
@@ -214,7 +212,7 @@ impl<'a> Search<'a> {
     /// Searches a smaller model, and carries back its solution and its prices.
     fn solve_aggregated(&mut self) {
         let Some((smaller, class_of)) = aggregate(self.model) else { return };
-        let mut inner = Search::new(&smaller, Settings::LARGE_POOL, 0.0, self.work);
+        let mut inner = Search::new(&smaller, Settings::NEAR_BOUND, 0.0, self.work);
         inner.run();
         let (assignment, lagrangian) = (inner.best.assignment, inner.lagrangian);
         self.consider(Scored::new(self.model, assignment));

@@ -14,7 +14,7 @@ use oracle::{changes, check, close, served};
 use super::*;
 use crate::units::Size;
 
-const PATIENT: Limits = Limits { deadline: Duration::MAX };
+const PATIENT: Limits = Limits { deadline: Duration::MAX, is_exact: true };
 
 #[track_caller]
 fn checked(problem: &Problem) -> Solution {
@@ -180,7 +180,8 @@ fn the_same_problem_gets_the_same_solution() {
 #[test]
 fn a_missed_deadline_is_reported_with_a_valid_answer() {
     let problem = medium(Mode::Static, 200).problem(4);
-    let (hurried, full) = (solve(&problem, Limits { deadline: Duration::ZERO }), checked(&problem));
+    let (hurried, full) =
+        (solve(&problem, Limits { deadline: Duration::ZERO, ..PATIENT }), checked(&problem));
     check(&problem, &hurried);
     assert!(hurried.deadline_hit && hurried.objective > 0.0 && hurried.bound >= full.objective);
 }

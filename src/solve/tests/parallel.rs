@@ -60,7 +60,7 @@ fn dropping_parallel_jobs_leaves_nothing_worse_than_no_change() {
     wants.extend(vec![parallel(3, 15.0, &[p]); 2]);
     let mut problem = with_two_slot_classes(wants, vec![node(x, y), node(y, x)]);
     problem.slot_classes.push(SlotClass::default());
-    let hurried = solve(&problem, Limits { deadline: Duration::ZERO });
+    let hurried = solve(&problem, Limits { deadline: Duration::ZERO, ..PATIENT });
     for solution in [checked(&problem), greedy(&problem), hurried] {
         assert_eq!((solution.objective, changes(&solution)), (20.0, 0));
     }
